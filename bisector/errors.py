@@ -1,0 +1,49 @@
+"""Every error that bisector reports, each with its cause, its cure and an exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BisectorError(Exception):
+    """Something that the user can act on. It is shown without a traceback."""
+
+    exit_status = 3
+
+    def __init__(self, cause: str, cure: str = "") -> None:
+        super().__init__(cause, cure)
+        self.cause = cause
+        self.cure = cure
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.cure}".strip()
+
+
+class UsageError(BisectorError):
+    """A wrong argument or a bad recipe."""
+
+    exit_status = 2
+
+
+class MachineError(BisectorError):
+    """The machine or the network failed. This never says anything about a revision."""
+
+
+class TransientError(MachineError):
+    """A fault that may pass, so that trying again makes sense."""
+
+
+class DiskFullError(MachineError):
+    def __init__(self, cause: str = "The disk is full.", cure: str = "") -> None:
+        super().__init__(
+            cause,
+            cure
+            or "Free some space (`bisector cache prune` helps), then repeat the command: "
+            "it goes on from the last observation.",
+        )
+
+
+def did_you_mean(wrong: str, choices: Iterable[str]) -> str:
+    """A sentence that suggests the nearest choice, or nothing when none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(wrong.casefold(), by_folded, n=1, cutoff=0.5)
+    return f"Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""

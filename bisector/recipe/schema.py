@@ -1,0 +1,281 @@
+"""The recipe's keys. Each description is what an editor shows, through the JSON Schema."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_validator,
+)
+
+from bisector.units import parse_duration, parse_size
+
+FORMAT = 1
+
+
+def _text(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError(f"without quotes this is the number {value}; put it in quotes")
+    return str(value) if type(value) is int else value
+
+
+def _setting(value: object) -> object:
+    return ("1" if value else "0") if isinstance(value, bool) else _text(value)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+def _words(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def _pattern(value: str) -> str:
+    try:
+        compiled = re.compile(value)
+    except re.error as error:
+        raise ValueError(
+            f"'{value}' is not a regular expression ({error}); "
+            f"to match it literally write '{re.escape(value)}'"
+        ) from None
+    if compiled.search("") and compiled.search("any output"):
+        raise ValueError(f"'{value}' matches every output; give text that only the bug prints")
+    return value
+
+
+def _either(*types: str) -> WithJsonSchema:
+    items = {"items": {"type": ["string", "integer"]}} if "array" in types else {}
+    return WithJsonSchema({"type": list(types), **items})
+
+
+Text = Annotated[str, BeforeValidator(_text), _either("string", "integer")]
+Setting = Annotated[str, BeforeValidator(_setting), _either("string", "integer", "boolean")]
+Texts = Annotated[list[Text], BeforeValidator(_listed), _either("array", "string")]
+Words = Annotated[list[Text], BeforeValidator(_words), _either("array", "string")]
+Patterns = Annotated[
+    list[Annotated[str, AfterValidator(_pattern)]],
+    BeforeValidator(_listed),
+    _either("array", "string"),
+]
+Duration = Annotated[float, BeforeValidator(parse_duration), _either("number", "string")]
+Size = Annotated[int, BeforeValidator(parse_size), _either("integer", "string")]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Source(Table):
+    """The repository, and the ends to search between."""
+
+    repo: Text
+    """A git URL or a local path."""
+    good: Text | None = None
+    """A revision without the bug. When it is the newer end, the search is for the fix."""
+    bad: Text | None = None
+    """A revision with the bug."""
+    main: Text | None = None
+    """The branch that backports come from. By default the repository's HEAD."""
+    web: str | None = None
+    """The repository's page on its forge, for links. By default derived from `repo`."""
+    exclude: Texts = []
+    """Folders and submodules to leave out of every checkout."""
+    redirects: dict[str, str] = {}
+    """A submodule's path or recorded URL, and the URL to fetch it from instead."""
+
+
+class Repro(Table):
+    """The predicate: a command, or a pytest node ID."""
+
+    command: Words = []
+    """The program and its arguments. No shell reads them."""
+    pytest: str | None = None
+    """A pytest node ID to run instead of a command, such as "tests/test_pool.py::test_grad"."""
+    pytest_revision: Text | None = None
+    """Take the test's folder from this revision of the repository, whichever is being tested."""
+    prepare: Words = []
+    """Runs before the repro, to compile it for instance. If it fails, that is untestable."""
+    signatures: Patterns = []
+    """Regular expressions for what the bug prints, on either stream."""
+    timeout: Duration = 600
+    """For one run."""
+    memory: Size | None = None
+    """For all processes of one run. By default most of the machine's memory."""
+    processes: int = Field(default=1024, gt=0)
+    """How many processes one run may have at a time."""
+    env: dict[str, Setting] = {}
+    """Variables. Values may use $BISECTOR_SOURCE, $BISECTOR_BUILD and $BISECTOR_ENV."""
+    files: list[Path] = []
+    """Further files and folders that the repro reads."""
+
+    @model_validator(mode="after")
+    def _one_predicate(self) -> Self:
+        if bool(self.command) == bool(self.pytest):
+            raise ValueError("give either `command` or `pytest`")
+        if self.pytest_revision and not self.pytest:
+            raise ValueError("`pytest_revision` needs `pytest`")
+        return self
+
+
+class Packages(Table):
+    """The interpreter and libraries that the repro runs with."""
+
+    conda: Texts = []
+    """conda-forge packages, such as "python=3.6"."""
+    pip: Texts = []
+    """Python requirements, such as "numpy==1.16.6"."""
+
+
+class Release(Table):
+    """One published wheel."""
+
+    version: Text
+    package: str | None = None
+    """When it differs from `releases.package`."""
+    tag: Text | None = None
+    """The revision that it was built from, when `releases.tag` does not give it."""
+
+
+def _release(value: object) -> object:
+    return value if isinstance(value, dict | Release) else {"version": value}
+
+
+class Releases(Table):
+    """Published wheels, all of which are tried before anything is built."""
+
+    package: str
+    """The name on the package index."""
+    versions: list[
+        Annotated[Release, BeforeValidator(_release, json_schema_input_type=Release | str)]
+    ] = Field(min_length=1)
+    """Oldest first."""
+    tag: str = "{version}"
+    """The tag of a version."""
+    commit_file: str | None = None
+    """A file in the wheel that names its commit."""
+    find_links: list[Path] = []
+    """Folders of wheels, used in place of the package index."""
+    run_env: dict[str, Setting] = {}
+    """Variables for the repro on a release, which is installed in $BISECTOR_BUILD."""
+
+
+class Proof(Table):
+    """Shows that an option took effect. A build without it is untestable."""
+
+    define: str | None = None
+    """NAME or NAME=VALUE, which the compile command of some unit of the targets must define."""
+    symbol: str | None = None
+    """A regular expression for a demangled symbol that `file` must define or use."""
+    file: str | None = None
+    """A pattern for the file that holds `symbol`, in the build folder."""
+    command: Words = []
+    """Must exit 0, in the build folder."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.define, self.symbol, self.command))) != 1:
+            raise ValueError("give one of `define`, `symbol` and `command`")
+        if bool(self.symbol) != bool(self.file):
+            raise ValueError("`symbol` and `file` go together")
+        if self.symbol:
+            _pattern(self.symbol)
+        return self
+
+
+class BuildSettings(Table):
+    """What both `[build]` and an era can say."""
+
+    conda: Texts = []
+    """conda-forge compilers, CMake and libraries. An era's replace those of the same name."""
+    options: dict[str, Setting] = {}
+    """CMake's -D options. Values may use $BISECTOR_TOOLS, where `conda` is installed."""
+    env: dict[str, Setting] = {}
+    """Variables for configuring and compiling."""
+    patches: list[Path] = []
+    """Patch files. Each is applied to the revisions that it fits, and to no others."""
+    downloads: bool | None = None
+    """Let the configure step use the network, and keep what it fetches."""
+    targets: Texts = []
+    """What to build. By default everything."""
+
+
+class Era(BuildSettings):
+    """Settings for a stretch of history. Every era that holds a revision applies, in order."""
+
+    name: str
+    since: Text | None = None
+    """Holds this commit or tag and its descendants."""
+    until: Text | None = None
+    """Holds neither this commit or tag nor its descendants."""
+    environment: Packages | None = None
+    """Replaces the recipe's `[environment]`."""
+
+
+class Build(BuildSettings):
+    """Build each revision with CMake, Ninja and ccache. Without this table nothing is built."""
+
+    subdirectory: str = "."
+    """Where the top CMakeLists.txt is."""
+    require: list[Proof] = []
+    eras: list[Era] = []
+    run_env: dict[str, Setting] = {}
+    """Variables for the repro on a built revision."""
+    timeout: Duration = 6 * 3600
+    """For one build."""
+    jobs: int | None = Field(default=None, gt=0)
+    """By default as many as the cores and memory allow."""
+    memory_per_job: Size = 1 << 30
+    """What the largest unit needs."""
+    slim: bool | Literal["auto"] = "auto"
+    """Compile only what the repro needs: always, never, or when that is expected to pay."""
+
+
+class Hints(Table):
+    """Names from the report. They make the search cheaper when right, and never decide it."""
+
+    files: Texts = []
+    functions: Texts = []
+
+
+class Recipe(Table):
+    """One bug: where its source is, how to build it, and how to show it."""
+
+    format: Literal[1] = 1
+    """The version of these keys."""
+    extends: str | None = None
+    """A file of shared settings. Its tables merge with these; other values are replaced."""
+    issue: Text = ""
+    """Names the results. By default the recipe's folder."""
+    title: Text = ""
+    url: str | None = None
+    """The bug report."""
+    source: Source
+    repro: Repro
+    environment: Packages = Packages()
+    releases: Releases | None = None
+    build: Build | None = None
+    hints: Hints = Hints()
+
+    @model_validator(mode="after")
+    def _has_ends(self) -> Self:
+        if bool(self.source.good) != bool(self.source.bad):
+            raise ValueError("[source] needs both `good` and `bad`")
+        if not self.source.good and not self.releases:
+            raise ValueError("give `good` and `bad` under [source], or a [releases] table")
+        return self
+
+
+def json_schema() -> dict[str, Any]:
+    schema = Recipe.model_json_schema()
+    # A recipe may take any of these from the file that it extends.
+    for table in (schema, schema["$defs"]["Source"], schema["$defs"]["Releases"]):
+        del table["required"]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -1,0 +1,67 @@
+"""What a sandbox is asked to run, and what it answers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 600
+    memory: int | None = None
+    """Resident bytes of all processes together. None is most of the machine's memory."""
+    processes: int = 1024
+    output: int = 1 << 20
+    """Characters kept, half from the head and half from the tail."""
+
+
+@dataclass(frozen=True)
+class Command:
+    """Paths are the same inside and outside. The system's programs are always readable.
+
+    The sandbox adds a private HOME and TMPDIR, and PATH and LANG unless `env` has them.
+    """
+
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str] = field(default_factory=dict)
+    readable: Sequence[Path] = ()
+    writable: Sequence[Path] = ()
+    network: bool = False
+    limits: Limits = field(default_factory=Limits)
+
+
+@dataclass(frozen=True)
+class Completed:
+    status: int
+    """As a shell gives it: 128+n for signal n, 127 for a missing program."""
+    output: str
+    """Both streams, interleaved; bytes that are not UTF-8 are replaced."""
+    seconds: float
+    cpu_seconds: float
+    exceeded: Literal["time", "memory", "processes"] | None = None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status == 0 and self.exceeded is None
+
+
+Watcher = Callable[[str], bool | None]
+"""Sees all output, in pieces that end at a line's end where they can.
+
+Once it returns true the outcome is known, and the command gets only a short while to finish.
+"""
+
+
+class Sandbox(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def run(self, command: Command, watch: Watcher | None = None) -> Completed:
+        """Leaves no process behind. Raises MachineError when the sandbox itself fails."""
+
+    def interact(self, command: Command) -> int:
+        """Run on the caller's terminal, with no limit on time or output."""

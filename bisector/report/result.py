@@ -1,0 +1,206 @@
+"""The result of an investigation: what `--json` prints and what the write-ups are made from.
+
+Fields are only ever added, with defaults. Text in it is other people's, and not yet escaped.
+"""
+
+import json
+from typing import Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from bisector.errors import UsageError
+
+FORMAT = 1
+
+Kind = Literal["first-bad", "first-fixed"]
+Status = Literal["found", "range", "not-reproduced", "no-difference", "still-broken", "unfinished"]
+
+
+class ReleaseRow(BaseModel):
+    version: str
+    verdict: Literal["good", "bad", "untestable"]
+    runs: int
+    failures: int
+    package: str = ""
+    tag: str = ""
+    commit: str | None = None
+    detail: str = ""
+    """How it failed, or why it could not be tested."""
+
+
+class Commit(BaseModel):
+    commit: str
+    subject: str = ""
+    author: str = ""
+    date: str = ""
+    """ISO 8601."""
+    refs: list[str] = []
+    """For a backport, tags and branches that hold it."""
+
+
+class End(BaseModel):
+    name: str
+    """A release's version, or the revision as the user gave it."""
+    commit: str | None = None
+
+
+class Submodule(BaseModel):
+    path: str
+    commit: str
+    details: Commit | None = None
+    web: str | None = None
+
+
+class Original(Commit):
+    """The main line's commit of which the culprit is a backport."""
+
+    matched_by: Literal["trailer", "patch-id", "subject"]
+    confirmed: bool
+    """Whether runs showed the same change there."""
+
+
+class OtherChange(BaseModel):
+    """A further transition that the evidence shows, after `before` and no later than `after`."""
+
+    kind: Kind
+    before: str
+    after: Commit
+    exact: bool
+    """Whether `before` is the parent, so that `after` itself made the change."""
+
+
+class Point(BaseModel):
+    position: int
+    commit: str
+    bugs: int = 0
+    passes: int = 0
+    untestable: bool = False
+
+
+class Stretch(BaseModel):
+    """One line of commits that was searched, oldest at position 0."""
+
+    role: Literal["line", "branch", "merge", "submodule"]
+    label: str
+    size: int
+    first_commit: str
+    last_commit: str
+    points: list[Point]
+    belief: list[float]
+    """Where the change lies, summed over at most 200 equal bins of the positions."""
+    culprit: int | None = None
+
+
+class Finding(BaseModel):
+    kind: Kind
+    status: Status
+    commit: str | None = None
+    candidates: list[str] = []
+    confidence: float = 0
+    submodule: Submodule | None = None
+
+    good: End | None = None
+    bad: End | None = None
+    """The ends. A `range` with no candidates is one between releases, not searched in source."""
+    details: Commit | None = None
+    candidate_details: list[Commit] = []
+    """The first few candidates."""
+    parent: str | None = None
+    merges: list[Commit] = []
+    """The merges that brought the culprit in, outermost first."""
+    original: Original | None = None
+    backports: list[Commit] = []
+    other_changes: list[OtherChange] = []
+    proof: Literal["whole", "slim", "no-build"] | None = None
+    """What the culprit and its parent were confirmed on."""
+    failure_rate: float | None = None
+    patches: list[str] = []
+    notes: list[str] = []
+    warnings: list[str] = []
+    """Whatever weakens the answer."""
+    advice: list[str] = []
+    """What to try next."""
+    diff: str = ""
+    diff_is_pointed_at: bool = False
+    """Whether `diff` is the part that the crash names, rather than just its start."""
+    failing_log: str = ""
+    passing_log: str = ""
+    stretches: list[Stretch] = []
+
+
+class Evidence(BaseModel):
+    """The runs on one revision, at one grade."""
+
+    revision: str
+    """A commit, then `+path@commit` for each submodule that was moved off its pin."""
+    subject: str = ""
+    verification: bool = False
+    slim: bool = False
+    bugs: int = 0
+    passes: int = 0
+    other_failures: int = 0
+    untestable: int = 0
+    detail: str = ""
+    log: str | None = None
+    """A log of these runs or of the failed build, relative to the write-up."""
+
+
+class Stats(BaseModel):
+    revisions: int = 0
+    builds: int = 0
+    runs: int = 0
+    seconds: float = 0
+    cpu_seconds: float = 0
+    """Spent in builds and runs."""
+
+
+class Machine(BaseModel):
+    cpu: str = ""
+    cores: int = 0
+    system: str = ""
+    sandboxes: list[str] = []
+    toolchains: list[str] = []
+
+
+class Result(BaseModel):
+    format: int = FORMAT
+    issue: str
+    releases: list[ReleaseRow] = []
+    findings: list[Finding] = []
+    stats: Stats = Field(default_factory=Stats)
+
+    title: str = ""
+    url: str | None = None
+    state: Literal["answered", "inconclusive", "unfinished"] = "unfinished"
+    stopped_by: str | None = None
+    """Why an unfinished investigation stopped, and what to do about it."""
+    releases_only: bool = False
+    repository: str = ""
+    web: str | None = None
+    """The repository's page on its forge."""
+    signatures: list[str] = []
+    evidence: list[Evidence] = []
+    total: Stats = Field(default_factory=Stats)
+    """The cost of all the evidence, whichever invocation gathered it."""
+    machine: Machine = Field(default_factory=Machine)
+    command: list[str] = []
+    """Repeats the investigation."""
+    version: str = ""
+    written_at: str = ""
+
+    def to_json(self) -> str:
+        # ASCII only: no byte of it can steer a terminal.
+        return json.dumps(self.model_dump(), indent=2) + "\n"
+
+
+def read_result(text: str | bytes, origin: str) -> Result:
+    try:
+        data = json.loads(text)
+        if data["format"] > FORMAT:
+            raise UsageError(
+                f"{origin} has format {data['format']}, and this bisector reads up to {FORMAT}.",
+                "Upgrade bisector, or choose another folder.",
+            )
+        return Result.model_validate(data)
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise UsageError(f"{origin} is not a bisector result.", "Move it away.") from None

@@ -1,0 +1,144 @@
+"""The SQLite database: observations with their logs, and named records."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any, Self
+
+from bisector.errors import DiskFullError, MachineError, UsageError
+from bisector.store.cache import Cache
+from bisector.store.observations import Grade, Observation, Outcome
+
+# Entry n takes a database from format n to n+1. Released entries never change.
+_MIGRATIONS = (
+    (
+        """CREATE TABLE observations (
+            id TEXT PRIMARY KEY,
+            question TEXT NOT NULL,  -- the repro and the repository
+            setting TEXT NOT NULL,   -- the build settings and environment of this revision
+            facts TEXT NOT NULL,     -- the Observation, as JSON
+            log BLOB NOT NULL        -- zlib
+        )""",
+        "CREATE INDEX observations_by_question ON observations (question)",
+        """CREATE TABLE records (
+            kind TEXT NOT NULL,
+            name TEXT NOT NULL,
+            value TEXT NOT NULL,     -- JSON
+            PRIMARY KEY (kind, name)
+        )""",
+    ),
+)
+FORMAT = len(_MIGRATIONS)
+
+
+class Database:
+    """Every write is committed before it returns. Several processes may share the file."""
+
+    def __init__(self, cache: Cache) -> None:
+        self.path = cache.root / "bisector.sqlite"
+        cache.root.mkdir(parents=True, exist_ok=True)
+        with self._translated():
+            self._connection = sqlite3.connect(
+                self.path, timeout=60, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._migrate()
+            except BaseException:
+                self.close()
+                raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def add(self, question: str, setting: str, observation: Observation, log: str) -> bool:
+        """False when this observation is there already."""
+        facts = json.dumps(asdict(observation))
+        packed = zlib.compress(log.encode(errors="replace"))
+        with self._translated():
+            return bool(
+                self._connection.execute(
+                    "INSERT OR IGNORE INTO observations VALUES (?, ?, ?, ?, ?)",
+                    (observation.id, question, setting, facts, packed),
+                ).rowcount
+            )
+
+    def observations(self, question: str) -> list[tuple[str, Observation]]:
+        """Each with its setting, oldest first."""
+        rows = self._query(
+            "SELECT setting, facts FROM observations WHERE question = ? ORDER BY rowid", question
+        )
+        return [(setting, _observation(json.loads(facts))) for setting, facts in rows]
+
+    def count_observations(self) -> int:
+        return int(self._query("SELECT count(*) FROM observations")[0][0])
+
+    def log(self, observation_id: str) -> str:
+        rows = self._query("SELECT log FROM observations WHERE id = ?", observation_id)
+        return zlib.decompress(rows[0][0]).decode() if rows else ""
+
+    def put(self, kind: str, name: str, value: object) -> None:
+        self._query("REPLACE INTO records VALUES (?, ?, ?)", kind, name, json.dumps(value))
+
+    def get(self, kind: str, name: str) -> Any:
+        rows = self._query("SELECT value FROM records WHERE kind = ? AND name = ?", kind, name)
+        return json.loads(rows[0][0]) if rows else None
+
+    def names(self, kind: str) -> list[str]:
+        rows = self._query("SELECT name FROM records WHERE kind = ? ORDER BY name", kind)
+        return [name for (name,) in rows]
+
+    def delete(self, kind: str, name: str) -> None:
+        self._query("DELETE FROM records WHERE kind = ? AND name = ?", kind, name)
+
+    def _query(self, sql: str, *values: object) -> list[Any]:
+        with self._translated():
+            return self._connection.execute(sql, values).fetchall()
+
+    def _migrate(self) -> None:
+        if self._format() == FORMAT:
+            return
+        self._connection.execute("BEGIN IMMEDIATE")
+        for migration in _MIGRATIONS[self._format() :]:
+            for statement in migration:
+                self._connection.execute(statement)
+        self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+        self._connection.execute("COMMIT")
+
+    def _format(self) -> int:
+        found = int(self._query("PRAGMA user_version")[0][0])
+        if found > FORMAT:
+            raise UsageError(
+                f"{self.path} has format {found}, and this bisector reads up to {FORMAT}.",
+                "Upgrade bisector, or give --cache another folder. Nothing was changed.",
+            )
+        return found
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                raise DiskFullError(f"The disk that holds {self.path} is full.") from None
+            raise MachineError(
+                f"The database {self.path} cannot be used: {error}.",
+                "Check the disk's space and the folder's permissions. If the file is damaged, "
+                "move it away or give --cache another folder.",
+            ) from None
+
+
+def _observation(facts: dict[str, Any]) -> Observation:
+    known = {name: facts[name] for name in Observation.__dataclass_fields__ if name in facts}
+    known["grade"] = Grade(facts["grade"])
+    known["outcome"] = Outcome(facts["outcome"])
+    known["patches"] = tuple(facts["patches"])
+    return Observation(**known)

@@ -1,0 +1,58 @@
+"""The first choice: namespaces of its own for each command, made by bubblewrap."""
+
+import os
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from bisector.sandbox.command import Command, Completed
+from bisector.sandbox.plan import Plan
+from bisector.sandbox.supervised import Supervised
+from bisector.sandbox.view import view_of
+
+_OWN_PROCESSES = 2  # bwrap outside the namespace, and its init inside
+
+
+class Bubblewrap(Supervised):
+    name = "bubblewrap"
+
+    def __init__(self, program: Path) -> None:
+        self._program = program.absolute()
+
+    @contextmanager
+    def _confined(self, command: Command, plan: Plan) -> Iterator[Sequence[int]]:
+        with open(os.memfd_create("status"), "rb") as status:
+            options = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+            options += ["--json-status-fd", str(status.fileno())]
+            options += ["--share-net"] if command.network else []
+            options += [] if plan["interactive"] else ["--new-session"]
+            options += _mounts(command, Path(plan["scratch"]))
+            # As options, so that LD_PRELOAD and its kin do not act on bwrap itself.
+            for name, value in plan["env"].items():
+                options += ["--setenv", name, value]
+            options += ["--chdir", plan["cwd"]]
+            plan["argv"] = [str(self._program), *options, "--", *plan["argv"]]
+            plan["env"] = {}
+            plan["processes"] += _OWN_PROCESSES
+            yield [status.fileno()]
+
+    def _check_started(self, descriptors: Sequence[int], completed: Completed) -> None:
+        """bwrap's own failure is status 1 too, but it writes an exit code only for a command."""
+        killed = completed.status == 128 + signal.SIGKILL
+        if not killed and b'"exit-code"' not in os.pread(descriptors[0], 1 << 16, 0):
+            raise self.failure(completed.output[-500:] or f"bwrap exited with {completed.status}")
+
+
+def _mounts(command: Command, scratch: Path) -> list[str]:
+    view = view_of(command, scratch)
+    # /tmp is on disk, because a tmpfs would be memory that no limit sees.
+    steps = [["--bind", str(scratch / "tmp"), "/tmp"], ["--proc", "/proc"], ["--dev", "/dev"]]
+    steps += [["--tmpfs", "/dev/shm"], ["--dir", str(command.cwd.resolve())]]
+    steps += [["--symlink", str(target), str(link)] for link, target in view.links.items()]
+    steps += [["--ro-bind", str(path), str(path)] for path in view.readable]
+    steps += [["--bind", str(path), str(path)] for path in view.writable]
+    steps.sort(key=lambda step: step[-1].rstrip("/").count("/"))  # Outer ones first.
+    # Without this, root could write to /proc/sys even with no capability.
+    steps += [["--remount-ro", path] for path in ("/proc", "/dev", "/")]
+    return [word for step in steps for word in step]

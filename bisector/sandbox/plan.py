@@ -1,0 +1,32 @@
+"""What bisector and a supervisor tell each other, in values that `marshal` can carry."""
+
+from typing import Literal, TypedDict
+
+
+class Rules(TypedDict):
+    """For Landlock and seccomp. Paths are real, and exist."""
+
+    abi: int
+    readable: list[str]
+    writable: list[str]
+    network: bool
+
+
+class Plan(TypedDict):
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    scratch: str
+    interactive: bool
+    seconds: float
+    memory: int
+    processes: int
+    rules: Rules | None
+
+
+class Report(TypedDict):
+    status: int
+    seconds: float
+    cpu_seconds: float
+    exceeded: Literal["time", "memory", "processes"] | None
+    fault: str

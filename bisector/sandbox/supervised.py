@@ -1,0 +1,205 @@
+"""Run a command under a supervisor. The sandboxes add their confinement to this."""
+
+import marshal
+import math
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bisector.errors import MachineError, UsageError
+from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Watcher
+from bisector.sandbox.output import Output
+from bisector.sandbox.plan import Plan, Report
+from bisector.stopping import check_stop
+from bisector.store.files import remove_tree
+
+GRACE_SECONDS = 2.0
+"""How long a command may go on once the watcher knows its outcome."""
+_POLL_SECONDS = 0.1
+_QUIET_SECONDS = 0.5
+_SHARE_OF_MEMORY = 0.9
+_PACKAGE_ROOT = str(Path(__file__).parents[2])
+_START_SUPERVISOR = (
+    "import sys; sys.path.append(sys.argv[1]); from bisector.sandbox.supervisor import main; "
+    "main(int(sys.argv[2]), int(sys.argv[3]))"
+)
+# A shell searches PATH, runs a script that has no #! line, and gives 126 and 127 with a message.
+_THROUGH_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sandbox")
+
+
+class Supervised:
+    """A clean environment, the limits and the clean-up; by itself it confines nothing."""
+
+    name = "none"
+
+    @contextmanager
+    def _confined(self, command: Command, plan: Plan) -> Iterator[Sequence[int]]:
+        """Change the plan so that it confines, and give the descriptors that it then needs."""
+        yield ()
+
+    def _check_started(self, descriptors: Sequence[int], completed: Completed) -> None:
+        """Raise when the status is the sandbox's own rather than the command's."""
+
+    def run(self, command: Command, watch: Watcher | None = None) -> Completed:
+        return self._execute(command, Output(command.limits.output, watch))
+
+    def interact(self, command: Command) -> int:
+        with _keyboard_left_to_command():
+            return self._execute(command, None).status
+
+    def failure(self, reason: str) -> MachineError:
+        return MachineError(
+            f"The sandbox ({self.name}) failed: {reason.strip()}",
+            "`bisector doctor` shows which sandboxes work on this machine.",
+        )
+
+    def _execute(self, command: Command, output: Output | None) -> Completed:
+        check_stop()
+        _check_words(command)
+        try:
+            with _scratch_folder() as scratch:
+                plan = _plan(command, scratch, interactive=output is None)
+                with self._confined(command, plan) as descriptors:
+                    report = _supervise(plan, descriptors, output)
+                    text = output.text() if output else ""
+                    if report is None:
+                        raise self.failure(f"its supervisor died. {text[-500:]}")
+                    if report["fault"]:
+                        raise self.failure(report["fault"])
+                    exceeded = report["exceeded"]
+                    if exceeded == "time" and output and output.outcome_known:
+                        exceeded = None
+                    completed = Completed(
+                        report["status"], text, report["seconds"], report["cpu_seconds"], exceeded
+                    )
+                    self._check_started(descriptors, completed)
+                    return completed
+        except OSError as error:
+            raise self.failure(str(error)) from error
+
+
+def _check_words(command: Command) -> None:
+    if not command.argv:
+        raise UsageError("The command is empty.", "Name a program to run.")
+    for name in command.env:
+        if not name or "=" in name:
+            raise UsageError(f"{name!r} cannot name a variable.", "Give a name without '='.")
+    for word in (*command.argv, *command.env, *command.env.values()):
+        if "\0" in str(word):
+            raise UsageError(f"No program can be given {word!r}.", "Remove the NUL character.")
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    scratch = Path(tempfile.mkdtemp(prefix="bisector-")).resolve()
+    try:
+        (scratch / "home").mkdir()
+        (scratch / "tmp").mkdir()
+        yield scratch
+    finally:
+        remove_tree(scratch)
+
+
+def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
+    env = {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
+    env |= {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
+    if interactive:
+        env["TERM"] = os.environ.get("TERM", "dumb")
+    limits = command.limits
+    machine_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return Plan(
+        argv=[*_THROUGH_SHELL, *map(str, command.argv)],
+        env=env | {name: str(value) for name, value in command.env.items()},
+        cwd=str(command.cwd.absolute()),
+        scratch=str(scratch),
+        interactive=interactive,
+        seconds=math.inf if interactive else float(limits.seconds),
+        memory=int(limits.memory or machine_memory * _SHARE_OF_MEMORY),
+        processes=int(limits.processes),
+        rules=None,
+    )
+
+
+def _supervise(plan: Plan, descriptors: Sequence[int], output: Output | None) -> Report | None:
+    channel, far_end = socket.socketpair()
+    with channel:
+        with far_end:
+            arguments = [_PACKAGE_ROOT, str(far_end.fileno()), str(os.getpid())]
+            supervisor = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-X", "utf8", "-c", _START_SUPERVISOR, *arguments],
+                # Some interpreters cannot find their own library without this.
+                env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
+                cwd="/",
+                pass_fds=[far_end.fileno(), *descriptors],
+                stdin=subprocess.DEVNULL if output else None,
+                stdout=subprocess.PIPE if output else None,
+                stderr=subprocess.STDOUT if output else None,
+                # A signal to bisector's whole group must leave the supervisor to clean up.
+                start_new_session=output is not None,
+            )
+        with supervisor:
+            try:
+                message = marshal.dumps(plan)
+                channel.sendall(len(message).to_bytes(8) + message)
+                _attend(channel, supervisor.stdout.fileno() if supervisor.stdout else None, output)
+                answer = channel.recv(1 << 16)
+            finally:
+                with suppress(OSError):
+                    channel.shutdown(socket.SHUT_WR)
+                supervisor.wait()
+    report: Report | None = marshal.loads(answer) if answer else None
+    return report
+
+
+def _attend(channel: socket.socket, pipe: int | None, output: Output | None) -> None:
+    """Pass on the output until the supervisor reports, which it does when the tree is gone."""
+    events = select.poll()
+    events.register(channel, select.POLLIN)
+    if pipe is None or output is None:
+        while not events.poll(_POLL_SECONDS * 1000):
+            check_stop()
+        return
+    events.register(pipe, select.POLLIN)
+    heard = checked = time.monotonic()
+    deadline = math.inf
+    while channel.fileno() not in (ready := dict(events.poll(_POLL_SECONDS * 1000))):
+        now = time.monotonic()
+        if now - checked > _POLL_SECONDS / 2:
+            check_stop()
+            checked = now
+        if pipe in ready:
+            output.add(os.read(pipe, 1 << 16))
+            heard = time.monotonic()
+        elif now - heard > _QUIET_SECONDS:
+            output.show_open_line()
+        if output.outcome_known:
+            deadline = min(deadline, now + GRACE_SECONDS)
+        if now > deadline:
+            channel.shutdown(socket.SHUT_WR)
+    os.set_blocking(pipe, False)
+    with suppress(BlockingIOError):
+        while data := os.read(pipe, 1 << 16):
+            output.add(data)
+    output.add(b"", final=True)
+
+
+@contextmanager
+def _keyboard_left_to_command() -> Iterator[None]:
+    """Ctrl-C in a debugger is meant for the debugger."""
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGQUIT) if on_main_thread else ()
+    before = {number: signal.signal(number, lambda *_: None) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

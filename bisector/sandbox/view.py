@@ -1,0 +1,75 @@
+"""What of the machine a confined command sees. Both sandboxes work from this one list."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from bisector.sandbox.command import Command
+
+_PROGRAMS = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store"
+# Thread pools and allocators size themselves by these.
+_HARDWARE = """/sys/devices/system/cpu /sys/devices/system/node /sys/fs/cgroup
+    /sys/kernel/mm/transparent_hugepage"""
+# Never all of /etc: root needs no capability to read its own keys and passwords there.
+_SETTINGS = """alternatives ld.so.cache ld.so.conf ld.so.conf.d passwd group nsswitch.conf hosts
+    host.conf localtime timezone locale.alias os-release debian_version lsb-release redhat-release
+    alpine-release arch-release protocols services mime.types magic terminfo inputrc fonts
+    python3* java-* ld-musl-* clang ssl/openssl.cnf pki/tls/openssl.cnf crypto-policies"""
+_NETWORK_SETTINGS = """resolv.conf gai.conf ssl/certs ssl/cert.pem ssl/ca-bundle.pem
+    ca-certificates pki/ca-trust pki/tls/certs pki/tls/cert.pem"""
+_MOST_LINKS = 40
+
+
+@dataclass(frozen=True)
+class View:
+    """Real paths that exist. None lies in another that already gives it the same rights."""
+
+    readable: list[Path]
+    writable: list[Path]
+    links: dict[Path, Path]
+    """The symbolic links that lead to those paths, where they lie outside them."""
+
+
+def view_of(command: Command, scratch: Path) -> View:
+    links: dict[Path, Path] = {}
+
+    def real(paths: Iterable[Path]) -> set[Path]:
+        return {_follow(path.absolute(), links) for path in paths if os.path.exists(path)}  # noqa: PTH110
+
+    real([command.cwd])
+    writable = _outermost(real([*command.writable, scratch]), [])
+    readable = _outermost(real([*_system(command.network), *command.readable]), writable)
+    shown = {*readable, *writable}
+    hidden = {link: to for link, to in links.items() if shown.isdisjoint(link.parents)}
+    return View(readable, writable, hidden)
+
+
+@cache
+def _system(network: bool) -> list[Path]:
+    paths = [Path(name) for name in f"{_PROGRAMS} {_HARDWARE}".split()]
+    for pattern in f"{_SETTINGS} {_NETWORK_SETTINGS if network else ''}".split():
+        paths += Path("/etc").glob(pattern) if "*" in pattern else [Path("/etc", pattern)]
+    return paths
+
+
+def _outermost(paths: set[Path], covered: list[Path]) -> list[Path]:
+    kept: list[Path] = []
+    prefixes = tuple(f"{path}/".replace("//", "/") for path in covered)
+    for path in sorted(paths, key=lambda path: path.parts):
+        if not f"{path}/".startswith(prefixes):
+            kept.append(path)
+            prefixes += (f"{path}/".replace("//", "/"),)
+    return kept
+
+
+def _follow(path: Path, links: dict[Path, Path], depth: int = 0) -> Path:
+    """The real path, noting each link on the way."""
+    here = Path("/")
+    for part in path.parts[1:]:
+        here = here.parent if part == ".." else here / part
+        if depth < _MOST_LINKS and here.is_symlink():
+            links[here] = here.readlink()
+            here = _follow(here.parent / links[here], links, depth + 1)
+    return here

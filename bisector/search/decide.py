@@ -1,0 +1,162 @@
+"""The search's three questions: what do we know, what do we run next, and can a probe be dropped?
+
+Each answer is a function of its arguments alone, so a resumed search goes on where it stopped.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bisector.search.assessment import Assessment, judge
+from bisector.search.belief import Belief, infer
+from bisector.search.information import BATCHES, information, novelty
+from bisector.search.line import Floats, Ints, Line
+from bisector.search.pricing import CostModel
+from bisector.search.reverts import Focus, contradictions, focus
+from bisector.search.untestable import NOT_YET, gallop, testability
+
+__all__ = ["Assessment", "Prices", "assess", "choose", "is_useless"]
+
+QUANTILES = 128  # information is flat near its peak: finer candidates would gain under 0.1%
+SPARE_WORKER_MASS = (
+    0.1  # well above `_dead_mass`, so that a build is not started only to be stopped
+)
+CHEAP_BUILD = 30  # in runs: a build that may be spent on a side question
+
+
+@dataclass(frozen=True)
+class Prices:
+    """In seconds."""
+
+    run: float
+    build: Floats  # for each position; 0 or small for a build at hand
+    model: CostModel | None = None  # with these two, the choice of a build looks ahead
+    built: Collection[int] = ()
+
+
+def assess(line: Line, confidence: float) -> Assessment:
+    """What the runs so far allow us to say."""
+    part, _, found = _study(line, confidence)
+    belief = np.zeros(line.size)
+    belief[part.offset : part.offset + part.line.size] = found.belief
+    first, last = found.first + part.offset, found.last + part.offset
+    return replace(found, first=first, last=last, belief=belief, other_changes=part.other_changes)
+
+
+def choose(
+    line: Line, prices: Prices, confidence: float, pending: Sequence[int] = ()
+) -> int | None:
+    """The position for one more run, given those in flight. None when nothing is worth starting."""
+    part, belief, found = _study(line, confidence)
+    if found.verdict != "open":
+        return None
+    start, stop = part.offset, part.offset + part.line.size
+    pending = [position - start for position in pending if start <= position < stop]
+    local = Prices(max(prices.run, 1e-6), np.asarray(prices.build, dtype=float)[start:stop])
+    for duty in _duties(belief, local, confidence):
+        if duty not in pending:
+            return start + duty
+    best = _most_informative(belief, local, confidence, pending)
+    return None if best is None else start + best
+
+
+def is_useless(line: Line, position: int, confidence: float) -> bool:
+    """Whether a probe in flight can no longer matter. Never true of what `choose` would start."""
+    part, belief, found = _study(line, confidence)
+    position -= part.offset
+    if found.verdict != "open" or not 0 <= position < part.line.size:
+        return True
+    if position in belief.testable:
+        return not belief.testable[position]
+    return position not in _ends(belief) and not _live(belief, _dead_mass(confidence))[position]
+
+
+def _study(line: Line, confidence: float) -> tuple[Focus, Belief, Assessment]:
+    testable = testability(line)
+    part = focus(line, [position for position, can_test in testable.items() if can_test])
+    inside = range(part.offset, part.offset + part.line.size)
+    testable = {p - part.offset: can_test for p, can_test in testable.items() if p in inside}
+    belief = infer(part.line, testable)
+    found = judge(belief, confidence)
+    if found.verdict != "open" and line.weights is not None:
+        # Weights steer the search but are no evidence: the answer must also stand without them.
+        belief = infer(replace(part.line, weights=None), testable)
+        found = judge(belief, confidence)
+    return part, belief, found
+
+
+def _ends(belief: Belief) -> list[int]:
+    """The ends, or their stand-ins, that are still to be tried; the one that should fail first."""
+    size = belief.line.size
+    ends = (size - 1, 0) if belief.line.bug_is_new else (0, size - 1)
+    tries = (gallop(end, size, belief.testable) for end in ends)
+    return [position for position in tries if position is not None]
+
+
+def _duties(belief: Belief, prices: Prices, confidence: float) -> list[int]:
+    """Probes that come first, as the belief cannot value them: they check what it assumes."""
+    line = belief.line
+    live = _live(belief, _dead_mass(confidence))
+    only_other_failures = [
+        position
+        for position, tally in sorted(line.tallies.items())
+        if tally.other and position not in belief.testable and live[position]
+    ]
+    ran = [p for p in belief.observed.tolist() if p in line.tallies and line.tallies[p].usable]
+    doubted = [p for p in contradictions(line, ran) if prices.build[p] <= CHEAP_BUILD * prices.run]
+    return [*_ends(belief), *only_other_failures, *doubted]
+
+
+def _dead_mass(confidence: float) -> float:
+    """A gap with less is ruled out or revived by reruns at its bounds, not by builds inside it."""
+    return min(2 * (1 - confidence), 0.05)
+
+
+def _live(belief: Belief, least: float) -> "np.typing.NDArray[np.bool_]":
+    """Whether each position lies in a gap that is worth a new build."""
+    mass = belief.forward.sum(axis=1)
+    return np.asarray(mass >= min(least, mass.max()))[belief.gap]
+
+
+def _most_informative(
+    belief: Belief, prices: Prices, confidence: float, pending: Sequence[int]
+) -> int | None:
+    """The position whose best batch of runs gives the most bits a second, its build included."""
+    positions = np.concatenate([belief.observed, _untried(belief, prices, confidence, pending)])
+    if not len(positions):
+        return None
+    seconds = prices.build[positions, None] + prices.run * BATCHES
+    value = (information(belief, positions) / seconds).max(axis=1) * belief.chance[positions]
+    if pending:
+        value *= novelty(belief, positions, pending)
+        # A spare worker is not set to reruns that would take a thousand runs to give one bit.
+        value[value * seconds[:, 0] < 1e-3] = 0
+        if not value.any():
+            return None
+    return int(positions[value.argmax()])
+
+
+def _untried(belief: Belief, prices: Prices, confidence: float, pending: Sequence[int]) -> Ints:
+    """Candidates for a first run: a bounded number, so that long lines stay cheap."""
+    line = belief.line
+    seen = line.known_bad.bugs or any(tally.bugs for tally in line.tallies.values())
+    if not (seen or line.ends_known or pending or _has_untestable_end(belief)):
+        return np.array([], dtype=np.int64)  # reproduce the bug before looking for its cause
+    wanted = _live(belief, SPARE_WORKER_MASS if pending else _dead_mass(confidence))
+    if len(belief.observed) < 2:
+        wanted[:] = True
+    wanted &= belief.chance > NOT_YET
+    wanted[[*belief.testable, *pending]] = False
+    positions = np.flatnonzero(wanted)
+    if len(positions) <= QUANTILES:
+        return positions
+    below = belief.by_position.cumsum()
+    quantile = (below[positions] / max(below[-1], 1e-300) * QUANTILES).astype(np.int64)
+    order = np.lexsort((prices.build[positions] / belief.chance[positions], quantile))
+    _, cheapest = np.unique(quantile[order], return_index=True)
+    return positions[order[cheapest]]
+
+
+def _has_untestable_end(belief: Belief) -> bool:
+    return not (belief.chance[0] and belief.chance[-1])

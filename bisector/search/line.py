@@ -1,0 +1,54 @@
+"""What the search is given: a line of revisions, and what was seen on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The runs on one revision."""
+
+    bugs: int = 0
+    passes: int = 0
+    other: int = 0  # another failure, or exit 125: evidence of nothing about the bug
+    broken: bool = False  # does not build: never probed again
+
+    def __add__(self, more: "Tally") -> "Tally":
+        return Tally(
+            self.bugs + more.bugs,
+            self.passes + more.passes,
+            self.other + more.other,
+            self.broken or more.broken,
+        )
+
+    @property
+    def usable(self) -> int:
+        """The runs that say something about the bug."""
+        return self.bugs + self.passes
+
+
+@dataclass(frozen=True)
+class Line:
+    """Positions 0..size-1, oldest first, both ends included."""
+
+    size: int
+    tallies: Mapping[int, Tally]
+    bug_is_new: bool  # True: look for the first bad position; False: for the first fixed one
+    weights: Floats | None = None  # the prior that each position is the first changed one
+    known_bad: Tally = Tally()  # runs from elsewhere, which teach the two failure rates
+    known_good: Tally = Tally()
+    ends_known: bool = False  # take the states of the two ends as given
+
+    def __post_init__(self) -> None:
+        if self.size < 2:
+            raise ValueError("a line needs two ends")
+        if not all(0 <= position < self.size for position in self.tallies):
+            raise ValueError(f"a tally lies outside positions 0..{self.size - 1}")
+        if self.weights is not None and len(self.weights) != self.size:
+            raise ValueError(f"{len(self.weights)} weights for {self.size} positions")

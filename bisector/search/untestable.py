@@ -1,0 +1,84 @@
+"""Which positions cannot be tested, and which of the untried ones are worth a try.
+
+Breakage comes in stretches, so a position between two untestable ones is presumed untestable too.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from bisector.search.line import Floats, Line, Tally
+
+SHORT_STRETCH = 6  # up to this length a stretch is tried whole: sampling would save next to nothing
+EDGE_CHANCE = 0.5  # halfway between a testable position and an untestable one
+ISLAND_CHANCE = 0.15  # inside a stretch; low, so that the edges are found first
+NOT_YET = 1e-9  # may be testable, but halving will come to it if it matters
+
+
+def patience(tallies: Iterable[Tally]) -> int:
+    """How many other failures in a row make a revision untestable.
+
+    So many that a testable revision shows them less than once in 500, going by the share of other
+    failures on the revisions that did give usable runs.
+    """
+    mixed = sum((tally for tally in tallies if tally.usable), Tally())
+    if not mixed.other:
+        return 3
+    share = mixed.other / (mixed.other + mixed.usable)
+    return min(max(math.ceil(math.log(0.002) / math.log(share)), 3), 30)
+
+
+def is_untestable(tally: Tally, patience: int) -> bool:
+    """One usable run does not excuse endless other failures: the search must end."""
+    return tally.broken or tally.other >= patience * (tally.usable + 1)
+
+
+def testability(line: Line) -> dict[int, bool]:
+    """Whether a position can be tested, for those where that is settled, in order."""
+    limit = patience(line.tallies.values())
+    settled = {}
+    for position, tally in sorted(line.tallies.items()):
+        if is_untestable(tally, limit):
+            settled[position] = False
+        elif tally.usable:
+            settled[position] = True
+    return settled
+
+
+def chances(size: int, testable: dict[int, bool]) -> Floats:
+    """How likely a probe of each position is to be usable; 0 where it is given up.
+
+    Next to a stretch only the middle third counts, or cheap builds would tempt the search to crawl.
+    """
+    chance = np.ones(size)
+    for left, right in pairwise([-1, *testable, size]):
+        if testable.get(left, True) != testable.get(right, True):
+            margin = max((right - left + 1) // 3, 1)
+            chance[left + 1 : right] = NOT_YET
+            chance[left + margin : right - margin + 1] = EDGE_CHANCE
+    for can_test, group in groupby(testable, key=testable.__getitem__):
+        if not can_test:
+            stretch = list(group)
+            chance[stretch[0] : stretch[-1] + 1] = 0
+            chance[list(_samples(stretch))] = ISLAND_CHANCE
+    return chance
+
+
+def _samples(stretch: list[int]) -> Iterator[int]:
+    """The middles of a stretch's holes above length / log2(length): a logarithmic number in all."""
+    length = stretch[-1] - stretch[0] + 1
+    widest = 1 if length <= SHORT_STRETCH else length / math.log2(length)
+    return ((left + right) // 2 for left, right in pairwise(stretch) if right - left > widest)
+
+
+def gallop(end: int, size: int, testable: dict[int, bool]) -> int | None:
+    """The next stand-in to try for an end, 0, 1, 3, 7... steps inwards; None once it has one."""
+    nearest = min((abs(p - end) for p, can_test in testable.items() if can_test), default=size)
+    steps = 0
+    while steps < nearest:
+        if (position := abs(end - steps)) not in testable:
+            return position
+        steps = 2 * steps + 1
+    return None

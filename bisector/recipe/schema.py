@@ -23,7 +23,28 @@ FORMAT = 1
 def _text(value: object) -> object:
     if isinstance(value, float):
         raise ValueError(f"without quotes this is the number {value}; put it in quotes")
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("it holds a NUL character; remove that")
     return str(value) if type(value) is int else value
+
+
+def _folder_name(value: str) -> str:
+    name = value.strip().removeprefix("#")
+    if value and not (re.fullmatch(r"[^./-][^/]*", name) and name.isprintable()):
+        raise ValueError(
+            f"{value!r} cannot name a folder; give a name such as '1234' or 'APP-12', "
+            "with no slash in it and no dot or dash first"
+        )
+    if len(name.encode()) > 200:
+        raise ValueError("it is too long to name a folder; give at most 200 bytes")
+    return name
+
+
+def _variable_names(value: dict[str, str]) -> dict[str, str]:
+    for name in value:
+        if not re.fullmatch(r"[^\s=\0]+", name):
+            raise ValueError(f'{name!r} cannot name a variable; write NAME = "value"')
+    return value
 
 
 def _setting(value: object) -> object:
@@ -35,13 +56,21 @@ def _listed(value: object) -> object:
 
 
 def _words(value: object) -> object:
-    return shlex.split(value) if isinstance(value, str) else value
+    try:
+        return shlex.split(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("a quote or an escape is left open; close it, or list the words") from None
 
 
 def _pattern(value: str) -> str:
+    if "\b" in value or "\f" in value:
+        raise ValueError(
+            "between double quotes \\b and \\f are control characters; "
+            "put the regular expression in single quotes"
+        )
     try:
         compiled = re.compile(value)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(
             f"'{value}' is not a regular expression ({error}); "
             f"to match it literally write '{re.escape(value)}'"
@@ -65,7 +94,9 @@ Patterns = Annotated[
     BeforeValidator(_listed),
     _either("array", "string"),
 ]
+Variables = Annotated[dict[str, Setting], AfterValidator(_variable_names)]
 Duration = Annotated[float, BeforeValidator(parse_duration), _either("number", "string")]
+Paths = Annotated[list[Path], BeforeValidator(_listed), _either("array", "string")]
 Size = Annotated[int, BeforeValidator(parse_size), _either("integer", "string")]
 
 
@@ -111,9 +142,9 @@ class Repro(Table):
     """For all processes of one run. By default most of the machine's memory."""
     processes: int = Field(default=1024, gt=0)
     """How many processes one run may have at a time."""
-    env: dict[str, Setting] = {}
+    env: Variables = {}
     """Variables. Values may use $BISECTOR_SOURCE, $BISECTOR_BUILD and $BISECTOR_ENV."""
-    files: list[Path] = []
+    files: Paths = []
     """Further files and folders that the repro reads."""
 
     @model_validator(mode="after")
@@ -161,9 +192,9 @@ class Releases(Table):
     """The tag of a version."""
     commit_file: str | None = None
     """A file in the wheel that names its commit."""
-    find_links: list[Path] = []
+    find_links: Paths = []
     """Folders of wheels, used in place of the package index."""
-    run_env: dict[str, Setting] = {}
+    run_env: Variables = {}
     """Variables for the repro on a release, which is installed in $BISECTOR_BUILD."""
 
 
@@ -197,9 +228,9 @@ class BuildSettings(Table):
     """conda-forge compilers, CMake and libraries. An era's replace those of the same name."""
     options: dict[str, Setting] = {}
     """CMake's -D options. Values may use $BISECTOR_TOOLS, where `conda` is installed."""
-    env: dict[str, Setting] = {}
+    env: Variables = {}
     """Variables for configuring and compiling."""
-    patches: list[Path] = []
+    patches: Paths = []
     """Patch files. Each is applied to the revisions that it fits, and to no others."""
     downloads: bool | None = None
     """Let the configure step use the network, and keep what it fetches."""
@@ -226,7 +257,7 @@ class Build(BuildSettings):
     """Where the top CMakeLists.txt is."""
     require: list[Proof] = []
     eras: list[Era] = []
-    run_env: dict[str, Setting] = {}
+    run_env: Variables = {}
     """Variables for the repro on a built revision."""
     timeout: Duration = 6 * 3600
     """For one build."""
@@ -252,7 +283,7 @@ class Recipe(Table):
     """The version of these keys."""
     extends: str | None = None
     """A file of shared settings. Its tables merge with these; other values are replaced."""
-    issue: Text = ""
+    issue: Annotated[Text, AfterValidator(_folder_name)] = ""
     """Names the results. By default the recipe's folder."""
     title: Text = ""
     url: str | None = None

@@ -1,0 +1,154 @@
+"""Make every path in a recipe absolute, so that it means the same from any folder."""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from bisector.errors import UsageError
+from bisector.recipe.decoding import exists, nearest_path
+from bisector.recipe.layers import Layers, expand_home
+from bisector.recipe.mistakes import dotted
+from bisector.recipe.schema import Build, Recipe, Repro, Source
+from bisector.recipe.toml_file import Key
+
+_Table = TypeVar("_Table", bound=BaseModel)
+
+
+def is_remote(repo: str) -> bool:
+    """Git's rule: a colon before any slash makes a URL. One letter there is a Windows drive."""
+    return bool(re.match(r"[^/:]{2,}:", repo))
+
+
+def split_word(word: str) -> tuple[str, str, str]:
+    """The part of a word that may be a path, between its `--option=` and its `::test`."""
+    option = re.match(r"--?\w[\w-]*=", word)
+    start = option.end() if option else 0
+    path, separator, test = word[start:].partition("::")
+    return word[:start], path, separator + test
+
+
+def changed(table: _Table, **values: object) -> _Table:
+    return table.model_copy(update=values)
+
+
+def anchored(recipe: Recipe, layers: Layers) -> Recipe:
+    anchor = _Anchor(layers)
+    source = anchor.source(recipe.source)
+    releases = recipe.releases and changed(
+        recipe.releases,
+        find_links=anchor.paths(recipe.releases.find_links, "releases", "find_links"),
+    )
+    return changed(
+        recipe,
+        source=source,
+        repro=anchor.repro(recipe.repro, source.repo),
+        releases=releases,
+        build=recipe.build and anchor.build(recipe.build),
+    )
+
+
+@dataclass(frozen=True)
+class _Anchor:
+    layers: Layers
+
+    def source(self, source: Source) -> Source:
+        redirects = {
+            old: self._repository(new, ("source", "redirects", old))
+            for old, new in source.redirects.items()
+        }
+        repo = self._repository(source.repo, ("source", "repo"))
+        return changed(source, repo=repo, redirects=redirects)
+
+    def build(self, build: Build) -> Build:
+        eras = [
+            changed(era, patches=self._patches(era.patches, ("build", "eras", index, "patches")))
+            for index, era in enumerate(build.eras)
+        ]
+        return changed(build, patches=self._patches(build.patches, ("build", "patches")), eras=eras)
+
+    def repro(self, repro: Repro, repo: str) -> Repro:
+        pytest = repro.pytest
+        if pytest and not repro.pytest_revision:
+            pytest = self._word(pytest, "pytest", repo)
+        return changed(
+            repro,
+            command=self._words(repro.command, "command", repo),
+            prepare=self._words(repro.prepare, "prepare", repo),
+            pytest=pytest,
+            files=self.paths(repro.files, "repro", "files"),
+        )
+
+    def paths(self, paths: list[Path], *key: str | int) -> list[Path]:
+        return [self._path(path, (*key, index)) for index, path in enumerate(paths)]
+
+    def _patches(self, paths: list[Path], key: Key) -> list[Path]:
+        patches = self.paths(paths, *key)
+        for index, patch in enumerate(patches):
+            if not patch.is_file():
+                raise self._refusal(
+                    (*key, index), f"{patch} is not a file", "Name each patch file."
+                )
+        return patches
+
+    def _path(self, path: Path, key: Key, cure: str = "") -> Path:
+        absolute = _absolute(self.layers.folder(key), path)
+        if not exists(absolute):
+            if "\\" in str(path):
+                cure = "Separate folders with /, not with a backslash."
+            raise self._refusal(key, f"{absolute} does not exist", cure or nearest_path(absolute))
+        return absolute
+
+    def _repository(self, repo: str, key: Key) -> str:
+        if not repo.strip():
+            raise self._refusal(key, "it is empty", "Give a git URL or a local path.")
+        if is_remote(repo):
+            return repo.strip()
+        lacks_scheme = re.match(r"[\w-]+(\.[\w-]+)+/", repo)
+        cure = f"For a URL, write https://{repo}" if lacks_scheme else ""
+        return str(self._path(Path(repo), key, cure))
+
+    def _words(self, words: list[str], name: str, repo: str) -> list[str]:
+        return [
+            word if _names_a_program(word, before) else self._word(word, name, repo)
+            for before, word in zip([None, *words], words, strict=False)
+        ]
+
+    def _word(self, word: str, name: str, repo: str) -> str:
+        option, path, test = split_word(word)
+        if not path.strip("./") or path.startswith(("/", "-", "$")):
+            return word
+        folder = self.layers.folder(("repro", name))
+        if not exists(folder / expand_home(path)):
+            return word
+        # Typed in the repository, a tracked file means each revision's, as in `git bisect run`.
+        if not self.layers.files and folder.resolve() == Path(repo).resolve() and _tracked(path):
+            return word
+        return f"{option}{_absolute(folder, Path(path))}{test}"
+
+    def _refusal(self, key: Key, cause: str, cure: str) -> UsageError:
+        return UsageError(f"{self.layers.place(key)}`{dotted(key)}`: {cause}.", cure)
+
+
+def _names_a_program(word: str, before: str | None) -> bool:
+    """`python` and `-m json.tool` are looked up on a path, unlike `repro.sh` and `./python`."""
+    if "/" in word:
+        return False
+    return before == "-m" or (before in (None, "env") and not Path(word).suffix[1:].isalpha())
+
+
+def _absolute(folder: Path, path: Path) -> Path:
+    # Links are kept: a virtual environment's python is one.
+    return Path(os.path.normpath(folder / expand_home(path)))
+
+
+def _tracked(path: str) -> bool:
+    command = ["git", "--literal-pathspecs", "ls-files", "--error-unmatch", "--", path]
+    try:
+        return subprocess.run(command, capture_output=True, check=False).returncode == 0
+    except FileNotFoundError:
+        return False

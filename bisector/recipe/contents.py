@@ -1,0 +1,148 @@
+"""The local files that a recipe refers to, and digests of all that could change its answer."""
+
+import os
+import stat
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from bisector.recipe.anchoring import is_remote, split_word
+from bisector.recipe.decoding import exists
+from bisector.recipe.layers import RECIPE_FILE
+from bisector.recipe.schema import BuildSettings, Recipe
+from bisector.store.files import digest, file_digest
+
+# Past these, size and time of change stand in for content, so that a digest stays instant.
+MOST_BYTES = 64 << 20
+MOST_ENTRIES = 5000
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc")
+_KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
+
+
+def repro_paths(recipe: Recipe) -> list[Path]:
+    """The files and folders that the repro may read."""
+    repro = recipe.repro
+    words = [*repro.command, *repro.prepare, repro.pytest or ""]
+    named = [path for word in words if (path := _named_path(word))]
+    return list(dict.fromkeys([*repro.files, *named]))
+
+
+def local_paths(recipe: Recipe) -> list[Path]:
+    """Every local file and folder that the recipe refers to, bar the repository."""
+    paths = repro_paths(recipe)
+    paths += [Path(url) for url in recipe.source.redirects.values() if not is_remote(url)]
+    paths += recipe.releases.find_links if recipe.releases else []
+    paths += [patch for settings in _build_settings(recipe) for patch in settings.patches]
+    return list(dict.fromkeys(paths))
+
+
+def repro_digest(recipe: Recipe) -> str:
+    """Changes with [repro] and with what its files hold, not with where they lie."""
+    repro = recipe.repro
+    contents = {path: _content(path) for path in repro_paths(recipe)}
+
+    def portable(word: str) -> object:
+        option, _, test = split_word(word)
+        path = _named_path(word)
+        return [option, contents[path], test] if path else word
+
+    return digest(
+        repro.model_dump(mode="json")
+        | {
+            "command": [portable(word) for word in repro.command],
+            "prepare": [portable(word) for word in repro.prepare],
+            "pytest": portable(repro.pytest or ""),
+            "files": [contents[path] for path in repro.files],
+            "timeout": float(repro.timeout),
+        }
+    )
+
+
+def recipe_digest(recipe: Recipe) -> str:
+    """Changes with all that could change the answer. Hints and links cannot."""
+    data = recipe.model_dump(mode="json", include={"source", "environment", "releases", "build"})
+    del data["source"]["web"]
+    if recipe.releases:
+        data["releases"]["find_links"] = [_content(path) for path in recipe.releases.find_links]
+    if recipe.build:
+        data["build"]["timeout"] = float(recipe.build.timeout)
+        tables = [data["build"], *data["build"]["eras"]]
+        for table, settings in zip(tables, _build_settings(recipe), strict=True):
+            table["patches"] = [_content(patch) for patch in settings.patches]
+    return digest(data, repro_digest(recipe))
+
+
+def _build_settings(recipe: Recipe) -> list[BuildSettings]:
+    return [recipe.build, *recipe.build.eras] if recipe.build else []
+
+
+def _named_path(word: str) -> Path | None:
+    text = split_word(word)[1]
+    if not text.startswith("/") or not exists(text):
+        return None
+    path = Path(os.path.normpath(text))
+    # A lone "/" is more often a separator, and the sandbox has its own /dev and /proc.
+    is_kernels = any(path.is_relative_to(folder) for folder in _KERNEL_FOLDERS)
+    is_ours = not is_kernels or path.is_relative_to("/dev/shm")
+    return path if is_ours and path.name else None
+
+
+def _content(path: Path) -> object:
+    if not path.is_dir():
+        return [path.name, _file_content(path, MOST_BYTES)]
+    if any(path.is_relative_to(folder) for folder in _SYSTEM_FOLDERS):
+        return [str(path), path.stat().st_mtime_ns]
+    entries = list(islice(_walk(path), MOST_ENTRIES))
+    files = [entry for entry in entries if not entry.is_dir()]
+    # Small files first: scripts are read even when they lie beside a data set.
+    allowance = MOST_BYTES if len(entries) < MOST_ENTRIES else 0
+    listing = {}
+    for size, file in sorted((_size(file), file) for file in files):
+        listing[str(file.relative_to(path))] = _file_content(file, allowance)
+        allowance -= size
+    return listing
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    """Breadth first, so that a listing which is cut short has lost only what lies deepest."""
+    folders = [root]
+    for folder in folders:
+        try:
+            children = sorted(folder.iterdir())
+        except OSError:
+            continue
+        for child in children:
+            if not exists(child) or _is_left_out(child):
+                continue
+            if child.is_dir() and not child.is_symlink():
+                folders.append(child)
+            yield child
+
+
+def _is_left_out(path: Path) -> bool:
+    if not path.is_dir():
+        return path.name in (RECIPE_FILE, ".DS_Store") or path.name.endswith(("~", ".swp"))
+    # A cache or a write-up kept beside the recipe would change the digest with every run.
+    is_output = exists(path / "CACHEDIR.TAG") or (
+        exists(path / "result.json") and exists(path / "report.md")
+    )
+    return is_output or path.name.startswith(".") or path.name == "__pycache__"
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:
+        return 0
+
+
+def _file_content(file: Path, allowance: int) -> object:
+    try:
+        status = file.stat()
+        if not stat.S_ISREG(status.st_mode):
+            return "special"
+        if status.st_size > allowance:
+            return [status.st_size, status.st_mtime_ns]
+        return [file_digest(file), bool(status.st_mode & stat.S_IXUSR)]
+    except OSError:
+        return "unreadable"

@@ -1,0 +1,91 @@
+"""Read text however it was saved, and refuse quickly what is too large or is not text."""
+
+import codecs
+import os
+import stat
+from pathlib import Path
+
+from bisector.errors import UsageError, did_you_mean
+from bisector.units import format_size
+
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+# Each byte that is not UTF-8 is read as Windows-1252, which covers Latin-1's letters.
+_STRAY_BYTES = {
+    0xDC00 + byte: bytes([byte]).decode("cp1252", "replace") for byte in range(128, 256)
+}
+
+
+def read_text(path: Path, what: str, limit: int) -> str:
+    """The text of a regular file. `what` names it in errors: "recipe", for instance."""
+    return decode(read_bytes(path, what, limit), f"The {what} {path}")
+
+
+def read_bytes(path: Path, what: str, limit: int) -> bytes:
+    try:
+        # Opening a pipe would wait for a writer, and a device may never end.
+        if not stat.S_ISREG(path.stat().st_mode):
+            kind = "a folder" if path.is_dir() else "a pipe, socket or device"
+            raise UsageError(f"The {what} {path} is {kind}.", "Give an ordinary text file.")
+        with path.open("rb") as file:
+            return within_limit(file.read(limit + 1), f"The {what} {path}", limit)
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"The {what} {path} does not exist.", nearest_path(path)) from None
+    except OSError as error:
+        raise UsageError(f"The {what} {path} cannot be read: {error.strerror}.") from None
+
+
+def within_limit(content: bytes, subject: str, limit: int) -> bytes:
+    if len(content) > limit:
+        raise UsageError(
+            f"{subject} is larger than the limit of {format_size(limit)}.",
+            "Check that it is the right file, or cut it down.",
+        )
+    return content
+
+
+def decode(content: bytes, subject: str) -> str:
+    """Text with Unix line ends and no byte-order mark."""
+    if encoding := _wide_encoding(content):
+        text = content.decode(encoding, "replace")
+    else:
+        text = content.decode("utf-8", "surrogateescape").translate(_STRAY_BYTES)
+    # Padding, DOS's end-of-file mark and the odd NUL in a pasted log do not make a file binary.
+    text = text.rstrip("\0\x1a")
+    if text.count("\0") > len(text) // 1000 or content.startswith((b"%PDF-", b"{\\rtf")):
+        raise UsageError(f"{subject} is not plain text.", "Save it as plain text, in UTF-8.")
+    return (
+        text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    )
+
+
+def _wide_encoding(content: bytes) -> str | None:
+    for mark, encoding in _MARKS:
+        if content.startswith(mark):
+            return encoding
+    start = content[:4096]
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if max(even, odd) > len(start) // 4 and min(even, odd) <= len(start) // 50:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def nearest_path(missing: Path) -> str:
+    """A suggestion for the first part of a path that does not exist."""
+    while missing.parent != missing and not exists(missing.parent):
+        missing = missing.parent
+    try:
+        names = [child.name for child in missing.parent.iterdir()]
+    except OSError:
+        names = []
+    return did_you_mean(missing.name, names) or "Correct the path."
+
+
+def exists(path: Path | str) -> bool:
+    """Unlike Path.exists, this is simply false for a word too long or too odd to be a path."""
+    return os.path.exists(path)  # noqa: PTH110

@@ -1,0 +1,96 @@
+"""Turn what the schema refuses into messages that name the place, the cause and the cure."""
+
+from collections.abc import Callable, Iterator
+from typing import get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from bisector.errors import UsageError, did_you_mean
+from bisector.recipe.schema import Recipe
+from bisector.recipe.toml_file import Key
+from bisector.text import one_line
+
+_MOST_SHOWN = 5
+_EXPECTED = {
+    "string_type": "text in quotes",
+    "path_type": "a path in quotes",
+    "list_type": 'a list, such as ["a", "b"]',
+    "dict_type": "a table",
+    "model_type": "a table",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "int_from_float": "a whole number",
+    "greater_than": "more than 0",
+    "too_short": "a list of at least one",
+}
+
+
+def dotted(key: Key) -> str:
+    return ".".join(one_line(part, 60) for part in key if isinstance(part, str))
+
+
+def explain(error: ValidationError, place: Callable[[Key], str]) -> UsageError:
+    """`place` gives the start of a message about a key: its file and line."""
+    details = error.errors(include_url=False)
+    # A misspelt key is also a missing one; the spelling is what needs mending.
+    if any(detail["type"] == "extra_forbidden" for detail in details):
+        details = [detail for detail in details if detail["type"] != "missing"]
+    # `slim` fails once for each of its types.
+    by_key = {_key(detail): detail for detail in details}
+    messages = []
+    for key, detail in list(by_key.items())[:_MOST_SHOWN]:
+        cause, cure = _describe(key, detail)
+        messages.append((f"{place(key)}{cause}", cure))
+    *earlier, (cause, cure) = messages
+    return UsageError(
+        "\n".join([*filter(None, (x for pair in earlier for x in pair)), cause]), cure
+    )
+
+
+def _key(detail: ErrorDetails) -> Key:
+    return detail["loc"][:2] if detail["loc"][:2] == ("build", "slim") else detail["loc"]
+
+
+def _describe(key: Key, detail: ErrorDetails) -> tuple[str, str]:
+    name, kind = dotted(key), detail["type"]
+    if kind == "extra_forbidden":
+        return _unknown_key(key)
+    if kind == "missing":
+        if name in _TABLES:
+            return f"the [{name}] table is missing.", f"Add it. {_TABLES[name].__doc__}"
+        about = _TABLES[dotted(key[:-1])].model_fields[str(key[-1])].description or ""
+        return f"`{key[-1]}` is missing from [{dotted(key[:-1])}].", f"Add it. {about}".strip()
+    if kind == "value_error":
+        reason = one_line(detail["msg"].removeprefix("Value error, "), 600)
+        return (f"`{name}`: {reason}." if name else f"{reason}."), ""
+    expected = 'true, false or "auto"' if name == "build.slim" else _EXPECTED.get(kind)
+    if kind == "list_type" and name in _TABLES and isinstance(detail["input"], dict):
+        return f"`{name}` is a list of tables.", f"Start each with [[{name}]], in two brackets."
+    given = one_line(repr(detail["input"]), 80)
+    return f"`{name}` cannot be {given}.", f"Give {expected}." if expected else f"{detail['msg']}."
+
+
+def _unknown_key(key: Key) -> tuple[str, str]:
+    table, wrong = dotted(key[:-1]), dotted(key[-1:])
+    cause = f"`{wrong}` is not a key of {f'[{table}]' if table else 'a recipe'}."
+    known = _TABLES[table].model_fields
+    homes = [name for name, model in _TABLES.items() if wrong in model.model_fields]
+    if homes and not {f"{wrong}s", wrong.removesuffix("s")} & known.keys():
+        places = (f"under [{home}]" if home else "at the top, above every table" for home in homes)
+        return cause, f"It belongs {' or '.join(places)}."
+    return cause, did_you_mean(wrong, known) or f"The keys are: {', '.join(known)}."
+
+
+def _tables(annotation: object, key: Key) -> Iterator[tuple[str, type[BaseModel]]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield dotted(key), annotation
+        for name, field in annotation.model_fields.items():
+            yield from _tables(field.annotation, (*key, name))
+    for argument in get_args(annotation):
+        yield from _tables(argument, key)
+
+
+_TABLES = dict(_tables(Recipe, ()))

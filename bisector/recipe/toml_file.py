@@ -1,0 +1,123 @@
+"""One TOML file: its values, the line that holds each, and its syntax errors in plain words."""
+
+import bisect
+import re
+import tomllib
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from bisector.errors import UsageError
+from bisector.recipe.decoding import read_text
+from bisector.text import one_line
+
+RECIPE_LIMIT = 256 << 10
+
+Key = tuple[str | int, ...]
+"""The way to a value: ("build", "eras", 0, "name")."""
+
+_TOKENS = re.compile(
+    r'"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|\'[^\']*\'|#[^\n]*|[][{}\n]',
+    re.DOTALL,
+)
+_CURLY_QUOTES = "[\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb]"
+
+
+@dataclass(frozen=True)
+class TomlFile:
+    path: Path
+    text: str
+    data: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        text = read_text(path, "recipe", RECIPE_LIMIT)
+        try:
+            return cls(path, text, tomllib.loads(text))
+        except tomllib.TOMLDecodeError as error:
+            raise _syntax_error(path, text, str(error)) from None
+        except (RecursionError, ValueError):
+            raise UsageError(
+                f"{path}: a value is nested too deeply, or a number is too long.",
+                "Check that it is the right file.",
+            ) from None
+
+    def depth(self, key: Key) -> int:
+        """How many parts of the key this file has."""
+        return _follow(self.data, key)[0]
+
+    def place(self, key: Key) -> str:
+        """The file and line of a value, or of the nearest table around it that is there."""
+        depth, value = _follow(self.data, key)
+        if not depth:
+            return str(self.path)
+        # tomllib keeps no positions, so find the first statement after which the value exists.
+        ends = self._statement_ends()
+        index = bisect.bisect_left(
+            ends, depth, key=lambda end: _follow(tomllib.loads(self.text[:end]), key)[0]
+        )
+        start = ends[index - 1] if index else 0
+        last = key[depth - 1]
+        needle = last if isinstance(last, str) else value if isinstance(value, str) else ""
+        start = max(start, self.text.find(needle, start, ends[index]))
+        line = self.text.count("\n", 0, start) + 1
+        return f"{self.path}, line {line}"
+
+    def _statement_ends(self) -> list[int]:
+        ends, nesting = [], 0
+        for token in _TOKENS.finditer(self.text):
+            nesting += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+            if token[0] == "\n" and not nesting:
+                ends.append(token.end())
+        return [*ends, len(self.text)]
+
+
+def _follow(value: Any, key: Key) -> tuple[int, Any]:
+    for depth, part in enumerate(key):
+        in_list = isinstance(value, list) and isinstance(part, int) and part < len(value)
+        if not in_list and not (isinstance(value, dict) and part in value):
+            return depth, value
+        value = value[part]
+    return len(key), value
+
+
+def _syntax_error(path: Path, text: str, message: str) -> UsageError:
+    lines = text.rstrip("\n").split("\n")
+    position = re.search(r" \(at line (\d+), column (\d+)\)$", message)
+    number = min(int(position[1]), len(lines)) if position else len(lines)
+    line = lines[number - 1]
+    rest = line[int(position[2]) - 1 :] if position else ""
+    cause, cure = _diagnose(message.rpartition(" (at ")[0], line, rest)
+    return UsageError(f"{path}, line {number}: {cause}.\n    {one_line(line)}", cure)
+
+
+def _diagnose(message: str, line: str, rest: str) -> tuple[str, str]:
+    if re.search(r"Unescaped|hex value|Escaped character", message):
+        return (
+            "a backslash between double quotes starts an escape",
+            r"Put a regular expression in single quotes, which keep backslashes: 'size \d+'.",
+        )
+    if re.search(_CURLY_QUOTES, line):
+        return "it has curly quotes", "Retype them as straight ones: \" or '."
+    if rest and (rest[0].isspace() or not rest[0].isprintable()) and rest[0] not in " \t":
+        name = unicodedata.name(rest[0], "a control character").lower()
+        return (
+            f"it has an invisible character, U+{ord(rest[0]):04X} ({name})",
+            "Delete it, or retype it as an ordinary space.",
+        )
+    if re.search(r"overwrite|twice|Duplicate", message):
+        return "this key or table is given twice", "Keep one of the two."
+    if re.search(r"Unclosed|Unterminated|Illegal character '\\n'|Expected \"'", message):
+        return (
+            "a quote, bracket or comma is missing here or just above",
+            'Close every quote and bracket, and separate items by commas: ["a", "b"].',
+        )
+    if bare := re.fullmatch(r"\s*([\w.-]+)\s*[=:]\s*([^\s\"'\[{][^\"]*)", line):
+        value = bare[2].partition(" #")[0].strip()
+        value = value.lower() if value.lower() in ("true", "false") else f'"{value}"'
+        return "this is not a TOML value", f"Write {bare[1]} = {one_line(value)}"
+    return (
+        f"this is not TOML ({message[:1].lower()}{message[1:]})",
+        'A line is `key = "text"`, `key = ["text", "text"]`, `[table]` or `# a comment`.',
+    )

@@ -1,0 +1,57 @@
+"""conda-forge packages, without root and without conda."""
+
+import json
+import re
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bisector.environment.installer import fault, run_installer
+from bisector.environment.settings import conda_channel, conda_variables
+from bisector.errors import UsageError
+from bisector.retrying import retry_transient
+from bisector.store.cache import Cache
+
+Package = dict[str, Any]
+"""One build of one package, as in a channel's repodata."""
+
+NO_SOLUTION = 65
+"""The worker's exit status when the channel answered and the specs are at fault."""
+
+
+def package_name(spec: str) -> str:
+    """ "cmake" for "conda-forge::cmake >=3.13"."""
+    return re.split(r"[\s=<>!~\[]", spec.rpartition("::")[2].strip(), maxsplit=1)[0].lower()
+
+
+def solve(cache: Cache, specs: Sequence[str]) -> list[Package]:
+    packages: list[Package] = _ask(cache, f"find {', '.join(specs)}", specs=list(specs))
+    return packages
+
+
+def install(cache: Cache, packages: list[Package], prefix: Path) -> None:
+    _ask(cache, "install packages", packages=packages, prefix=str(prefix))
+
+
+def _ask(cache: Cache, task: str, **request: object) -> Any:
+    def attempt() -> Any:
+        worker = [sys.executable, "-m", "bisector.environment.conda_worker", file.name]
+        finished = run_installer(worker, conda_variables())
+        if finished.status == NO_SOLUTION:
+            raise UsageError(
+                f"Could not {task} on conda-forge:\n{finished.complaint}",
+                "Check the names and versions under `conda` in the recipe.",
+            )
+        if finished.status:
+            raise fault(f"{task} from conda-forge", finished, "BISECTOR_CONDA_CHANNEL or .condarc")
+        return json.loads(finished.output)
+
+    with (
+        cache.entry("downloads", "conda", lambda _: None) as downloads,
+        tempfile.NamedTemporaryFile("w", dir=downloads, suffix=".json") as file,
+    ):
+        json.dump({"channel": conda_channel(), "downloads": str(downloads), **request}, file)
+        file.flush()
+        return retry_transient(attempt)

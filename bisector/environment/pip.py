@@ -1,0 +1,78 @@
+"""Python packages, through uv, which installs into interpreters too old for today's pip."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from bisector.environment.installer import NoSolution, fault, is_refusal, run_installer
+from bisector.environment.settings import pip_forbids_index, uv_variables
+from bisector.errors import UsageError
+from bisector.retrying import retry_transient
+from bisector.store.cache import Cache
+
+_UNSATISFIABLE = re.compile(r"No solution found|Failed to parse|Couldn't parse requirement")
+# These would change where or how packages land. A symbolic link would die with the downloads.
+_NOT_INHERITED = ("UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_NO_CACHE", "UV_VENV_SEED", "PYTHONPATH")
+_FORCED = {"UV_LINK_MODE": "hardlink", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1"}
+
+
+def make_venv(cache: Cache, python: Path, folder: Path) -> None:
+    arguments = ["venv", "--no-project", "--allow-existing", f"--python={python}", str(folder)]
+    _uv(cache, "make a virtual environment", arguments)
+
+
+def resolve(cache: Cache, python: Path, requirements: Sequence[str]) -> list[str]:
+    """The requirements and all that they need, each pinned to a version."""
+    task = f"find {', '.join(requirements)}"
+    with tempfile.NamedTemporaryFile("w", suffix=".in") as file:
+        file.write("\n".join(requirements))
+        file.flush()
+        arguments = ["pip", "compile", f"--python={python}", "--no-header", "--no-annotate"]
+        try:
+            return _uv(cache, task, [*arguments, *_index_options(), file.name]).splitlines()
+        except NoSolution as error:
+            raise UsageError(
+                f"Could not {task} on the package index:\n{error}",
+                "Check the names and versions under `pip` in the recipe.",
+            ) from None
+
+
+def install(
+    cache: Cache, python: Path, requirements: Sequence[str], options: Sequence[str] = ()
+) -> None:
+    """Raises NoSolution when the index has nothing that fits this Python."""
+    arguments = [
+        "pip",
+        "install",
+        f"--python={python}",
+        *dict.fromkeys([*_index_options(), *options]),
+    ]
+    _uv(cache, f"install {', '.join(requirements)}", [*arguments, "--", *requirements])
+
+
+def _index_options() -> list[str]:
+    return ["--no-index"] if pip_forbids_index() else []
+
+
+def _uv(cache: Cache, task: str, arguments: Sequence[str]) -> str:
+    from uv import find_uv_bin
+
+    inherited = {
+        name: value for name, value in uv_variables().items() if name not in _NOT_INHERITED
+    }
+
+    def attempt() -> str:
+        argv = [find_uv_bin(), f"--cache-dir={downloads}", *arguments]
+        finished = run_installer(argv, inherited | _FORCED)
+        if not finished.status:
+            return finished.output
+        # uv also finds "no solution" when it was not let in, or was told to stay offline.
+        if (found := _UNSATISFIABLE.search(finished.complaint)) and not (
+            is_refusal(finished.complaint) or "network was disabled" in finished.complaint
+        ):
+            raise NoSolution(finished.complaint[found.start() :])
+        raise fault(task, finished, "PIP_INDEX_URL or pip.conf")
+
+    with cache.entry("downloads", "uv", lambda _: None) as downloads:
+        return retry_transient(attempt)

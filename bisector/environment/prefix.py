@@ -1,0 +1,160 @@
+"""One folder of installed packages: how it is made, locked and used."""
+
+import json
+import platform
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bisector.environment import conda, pip
+from bisector.environment.installer import NoSolution, noticing_full_disk, precompile
+from bisector.errors import MachineError
+from bisector.progress import Progress
+from bisector.store.cache import Cache
+from bisector.store.files import digest, write_atomically
+
+_INSTALLED = "bisector-lock.json"
+_COMPILERS = {"CC": ("clang", "*-linux-gnu-gcc"), "CXX": ("clang++", "*-linux-gnu-g++")}
+
+
+@dataclass(frozen=True)
+class Environment:
+    key: str = ""
+    """A digest of what is really installed, equal on any machine. Empty for no packages."""
+    prefix: Path | None = None
+    path: tuple[Path, ...] = ()
+    """Folders for PATH."""
+    readable: tuple[Path, ...] = ()
+    """What a sandbox must expose."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    python: Path | None = None
+    has_requirements: bool = False
+    """Whether Python packages were asked for. If not, a release brings its own dependencies."""
+
+
+@dataclass(frozen=True)
+class Request:
+    conda: tuple[str, ...]
+    pip: tuple[str, ...]
+    python: bool
+
+    @property
+    def may_use_running_python(self) -> bool:
+        return self.python and "python" not in map(conda.package_name, self.conda)
+
+
+def running_python() -> Path:
+    """The interpreter itself, outside any virtual environment."""
+    return Path(sys.executable).resolve()
+
+
+def running_python_name() -> str:
+    return f"{sys.implementation.name} {platform.python_version()}"
+
+
+@contextmanager
+def installed_prefix(cache: Cache, request: Request, progress: Progress) -> Iterator[Environment]:
+    borrowed = request.may_use_running_python
+    name = digest(
+        request.conda, request.pip, borrowed and running_python_name(), platform.machine()
+    )
+    # A prefix has its own path, and its interpreter's, written into it.
+    entry = digest(name, cache.root, borrowed and running_python())
+    lock_file = cache.root / "locked" / f"{name}.json"
+
+    def make(prefix: Path) -> None:
+        progress.say(f"Installing {', '.join(request.conda + request.pip) or 'a Python'} (once)")
+        lock = _read_lock(lock_file)
+        _fill(cache, request, prefix, lock, lock_file)
+        # Only now, so that a solution which cannot be installed is not kept.
+        for file in (lock_file, prefix / _INSTALLED):
+            write_atomically(file, json.dumps(lock, indent=1))
+
+    with ExitStack() as held:
+        with noticing_full_disk():
+            prefix = held.enter_context(cache.entry("environments", entry, make))
+        yield _describe(prefix, request)
+
+
+def _read_lock(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_text()))
+    except FileNotFoundError:
+        return {}
+    except (TypeError, ValueError):
+        raise MachineError(f"{file} is damaged.", "Delete it to solve afresh.") from None
+
+
+def _fill(
+    cache: Cache, request: Request, prefix: Path, lock: dict[str, Any], lock_file: Path
+) -> None:
+    """Install what `lock` holds, first solving into it what it lacks."""
+    if request.conda:
+        if "conda" not in lock:
+            lock["conda"] = conda.solve(cache, request.conda)
+        conda.install(cache, lock["conda"], prefix)
+    if request.python and not _python(prefix):
+        pip.make_venv(cache, running_python(), prefix / "venv" if request.conda else prefix)
+        lock["python"] = running_python_name()
+    if not (python := _python(prefix)):
+        return
+    if request.pip:
+        if "pip" not in lock:
+            lock["pip"] = pip.resolve(cache, python, request.pip)
+        _install_pins(cache, python, lock["pip"], lock_file)
+    for library in python.parent.parent.glob("lib/python[23].*"):
+        if not library.is_symlink():
+            precompile(python, library)
+
+
+def _install_pins(cache: Cache, python: Path, pins: Sequence[str], lock_file: Path) -> None:
+    try:
+        if pins:
+            pip.install(cache, python, pins, ["--no-deps"])
+    except NoSolution as error:
+        raise MachineError(
+            f"The package index no longer has a locked version:\n{error}",
+            f"Delete {lock_file} to solve afresh.",
+        ) from None
+
+
+def _python(prefix: Path) -> Path | None:
+    return next(
+        (p for p in (prefix / "venv/bin/python", prefix / "bin/python") if p.exists()), None
+    )
+
+
+def _describe(prefix: Path, request: Request) -> Environment:
+    lock = json.loads((prefix / _INSTALLED).read_text())
+    builds = [(package["fn"], package.get("sha256")) for package in lock.get("conda", ())]
+    python = _python(prefix)
+    return Environment(
+        key=digest(builds, lock.get("pip"), lock.get("python")),
+        prefix=prefix,
+        path=tuple(dict.fromkeys([*([python.parent] if python else []), prefix / "bin"])),
+        readable=(prefix, *([Path(sys.base_prefix).resolve()] if "python" in lock else [])),
+        variables=_build_variables(prefix) if builds else {},
+        python=python,
+        has_requirements=bool(request.pip),
+    )
+
+
+def _build_variables(prefix: Path) -> dict[str, str]:
+    """What activating would set, less the optimisation flags that would override a project's."""
+    library = prefix / "lib"
+    variables = {
+        "CMAKE_PREFIX_PATH": str(prefix),
+        "PKG_CONFIG_PATH": str(library / "pkgconfig"),
+        "LIBRARY_PATH": str(library),
+        # A program must find these libraries, libstdc++ among them, before the machine's.
+        "LDFLAGS": shlex.quote(f"-Wl,-rpath,{library}"),
+    }
+    for variable, patterns in _COMPILERS.items():
+        found = [path for pattern in patterns for path in sorted(prefix.glob(f"bin/{pattern}"))]
+        if found:
+            variables[variable] = str(found[0])
+    return variables

@@ -1,0 +1,144 @@
+"""Hands out environments, programs and toolchains, each made once in the cache."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from bisector.environment.installer import noticing_full_disk
+from bisector.environment.prefix import Environment, Request, installed_prefix
+from bisector.environment.programs import installation, machine_compiler, on_machine
+from bisector.environment.toolchain import Toolchain, identify, makers_programs
+from bisector.errors import MachineError, UsageError
+from bisector.progress import Progress
+from bisector.store.cache import Cache
+from bisector.store.files import digest
+
+__all__ = ["Environment", "Environments"]
+
+_PACKAGE_OF = {"bwrap": "bubblewrap", "nm": "binutils", "c++filt": "binutils"}
+# Pinned, so that machines without a compiler agree, and old enough to accept old code.
+_FALLBACK_COMPILERS = ("gcc=12", "gxx=12")
+
+
+class Environments:
+    """A context manager: what it hands out is safe from pruning until it is closed."""
+
+    def __init__(self, cache: Cache, progress: Progress) -> None:
+        self._cache = cache
+        self._progress = progress
+        self._held = ExitStack()
+        self._environments: dict[Request, Environment] = {}
+        self._toolchains: dict[tuple[str, ...], Toolchain] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._environments.clear()
+        self._toolchains.clear()
+        self._held.close()
+
+    def get(
+        self, conda: Sequence[str] = (), pip: Sequence[str] = (), *, python: bool = False
+    ) -> Environment:
+        """With `pip` or `python`, and no Python from conda, it has a venv of the running one."""
+        request = Request(_in_order(conda), _in_order(pip), python or bool(pip))
+        if not (request.conda or request.python):
+            return Environment()
+        if request not in self._environments:
+            prefix = installed_prefix(self._cache, request, self._progress)
+            self._environments[request] = self._held.enter_context(prefix)
+        return self._environments[request]
+
+    def program(self, name: str) -> Path:
+        """The machine's, else conda-forge's."""
+        if found := on_machine(name):
+            return found
+        package = _PACKAGE_OF.get(name, name)
+        cause = f"This machine has no {name}, and conda-forge does not offer it here."
+        missing = MachineError(cause, f"Install {package} with the system's package manager.")
+        try:
+            found = _find(self.get([package]), name)
+        except UsageError as error:
+            raise missing from error
+        if not found:
+            raise missing
+        return found
+
+    def compilers(self, conda: Sequence[str] = ()) -> Environment:
+        """The packages, with CC and CXX: theirs, else the machine's, else conda-forge's."""
+        packages = self.get(conda)
+        found = {name: _compiler(packages, name) for name in ("CC", "CXX")}
+        if not all(found.values()):
+            packages = self.get([*conda, *_FALLBACK_COMPILERS])
+            found = {name: _compiler(packages, name) for name in found}
+        programs = {name: path for name, path in found.items() if path}
+        needed = [path for program in programs.values() for path in installation(program)]
+        return replace(
+            packages,
+            readable=tuple(dict.fromkeys([*packages.readable, *needed])),
+            variables={**packages.variables, **{name: str(p) for name, p in programs.items()}},
+        )
+
+    def toolchain(self, conda: Sequence[str] = ()) -> Toolchain:
+        specs = _in_order(conda)
+        if specs not in self._toolchains:
+            self._toolchains[specs] = self._assemble(self.compilers(specs))
+        return self._toolchains[specs]
+
+    def _assemble(self, packages: Environment) -> Toolchain:
+        makers, makers_files = makers_programs()
+        tools = {name: _find(packages, name) or path for name, path in makers.items()}
+        others = {"ccache": _find(packages, "ccache") or self.program("ccache")}
+        for name in ("mold", "ld.mold", "nm"):
+            if found := _find(packages, name) or on_machine(name) or _find(packages, f"*-{name}"):
+                others[name] = found
+        links = self._links(tools | others)
+        needed = [path for program in others.values() for path in installation(program)]
+        cc, cxx = Path(packages.variables["CC"]), Path(packages.variables["CXX"])
+        key, description = identify(cc, cxx, tools["cmake"], packages.key)
+        return Toolchain(
+            cmake=tools["cmake"],
+            ninja=tools["ninja"],
+            ccache=others["ccache"],
+            cc=cc,
+            cxx=cxx,
+            mold=others.get("mold"),
+            nm=others.get("nm"),
+            environment=replace(
+                packages,
+                path=(*packages.path, links),
+                readable=tuple(dict.fromkeys([*packages.readable, links, *makers_files, *needed])),
+            ),
+            key=key,
+            description=description,
+        )
+
+    def _links(self, programs: dict[str, Path]) -> Path:
+        """A folder for PATH with these programs, and none of the others that lie beside them."""
+
+        def make(folder: Path) -> None:
+            for name, program in programs.items():
+                (folder / name).symlink_to(program)
+
+        with noticing_full_disk():
+            entry = self._cache.entry("environments", f"tools-{digest(programs)}", make)
+            return self._held.enter_context(entry)
+
+
+def _in_order(specs: Sequence[str]) -> tuple[str, ...]:
+    return tuple(sorted({spec.strip() for spec in specs}))
+
+
+def _find(environment: Environment, pattern: str) -> Path | None:
+    return next((p for folder in environment.path for p in sorted(folder.glob(pattern))), None)
+
+
+def _compiler(packages: Environment, variable: str) -> Path | None:
+    theirs = packages.variables.get(variable)
+    return Path(theirs) if theirs else machine_compiler(variable)

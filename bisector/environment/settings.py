@@ -1,0 +1,155 @@
+"""The user's mirrors, proxies and certificates, translated for uv and rattler.
+
+uv reads none of pip's settings, and rattler none of conda's.
+"""
+
+import configparser
+import os
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from bisector.errors import UsageError
+
+CHANNEL = "conda-forge"
+
+
+def uv_variables() -> dict[str, str]:
+    """The caller's variables, with pip's settings wherever uv has none of its own."""
+    pip = _pip_settings()
+    extra = _existing(pip.get("extra-index-url", ""))
+    translated = {
+        "UV_EXTRA_INDEX_URL": " ".join(map(_as_url, extra)),
+        # pip takes the best version from all indexes, where uv stops at the first with the name.
+        "UV_INDEX_STRATEGY": "unsafe-best-match" if extra else "",
+        "UV_FIND_LINKS": ",".join(_existing(pip.get("find-links", ""))),
+        "UV_INSECURE_HOST": " ".join(pip.get("trusted-host", "").split()),
+        "UV_HTTP_TIMEOUT": pip.get("timeout", pip.get("default-timeout", "")).partition(".")[0],
+        # Retrying is retry_transient's job.
+        "UV_HTTP_RETRIES": "0",
+        "SSL_CLIENT_CERT": pip.get("client-cert", ""),
+    }
+    if pip.get("index-url") and not os.environ.get("UV_INDEX_URL"):
+        translated["UV_DEFAULT_INDEX"] = _as_url(pip["index-url"])
+    proxies = dict.fromkeys(("http", "https"), pip.get("proxy", ""))
+    return _under_callers(translated, pip.get("cert", ""), proxies)
+
+
+def pip_forbids_index() -> bool:
+    return _pip_settings().get("no-index", "").lower() in ("1", "true", "yes", "on")
+
+
+def conda_variables() -> dict[str, str]:
+    condarc = _condarc()
+    verify = str(os.environ.get("CONDA_SSL_VERIFY") or condarc.get("ssl_verify"))
+    certificates = verify if Path(verify).expanduser().is_file() else _pip_settings().get("cert")
+    return _under_callers({}, certificates or "", _table(condarc, "proxy_servers"))
+
+
+def conda_channel() -> str:
+    """Where conda-forge is: its name, or a mirror's URL."""
+    if named := os.environ.get("BISECTOR_CONDA_CHANNEL"):
+        return _as_url(named) if Path(named).expanduser().is_dir() else named.rstrip("/")
+    if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
+        return f"{alias.rstrip('/')}/{CHANNEL}"
+    condarc = _condarc()
+    mirrors = _table(condarc, "mirrored_channels").get(CHANNEL) or []
+    for channel in (*mirrors, *(condarc.get("channels") or [])):
+        url = str(channel).rstrip("/")
+        if "://" in url and (channel in mirrors or url.endswith(f"/{CHANNEL}")):
+            return url
+    base = _table(condarc, "custom_channels").get(CHANNEL) or condarc.get("channel_alias")
+    return f"{str(base).rstrip('/')}/{CHANNEL}" if base else CHANNEL
+
+
+def _under_callers(
+    translated: dict[str, str], certificates: str, proxies: dict[str, Any]
+) -> dict[str, str]:
+    bundle = (
+        certificates or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    )
+    if bundle:
+        path = Path(bundle).expanduser().absolute()
+        translated["SSL_CERT_DIR" if path.is_dir() else "SSL_CERT_FILE"] = str(path)
+    for scheme in ("http", "https"):
+        if not os.environ.get(f"{scheme}_proxy"):
+            translated[f"{scheme.upper()}_PROXY"] = str(proxies.get(scheme) or "")
+    return {name: value for name, value in (*translated.items(), *os.environ.items()) if value}
+
+
+def _pip_settings() -> dict[str, str]:
+    """What `pip install` would use: files, then their [install] sections, then variables."""
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read(_pip_files())
+    except (configparser.Error, UnicodeDecodeError) as error:
+        raise UsageError(f"pip's settings cannot be read: {error}", "Mend that file.") from None
+    pairs = [
+        *(pair for part in ("global", "install") if part in parser for pair in parser.items(part)),
+        *((name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")),
+    ]
+    return {name.lower().replace("_", "-"): value for name, value in pairs if value}
+
+
+def _pip_files() -> list[Path]:
+    named = os.environ.get("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return []
+    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
+    users = [Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf"]
+    return [
+        *(Path(folder, "pip/pip.conf") for folder in shared),
+        Path("/etc/pip.conf"),
+        *([] if named and Path(named).exists() else users),
+        Path(sys.prefix, "pip.conf"),
+        *([Path(named)] if named else []),
+    ]
+
+
+def _condarc() -> dict[str, Any]:
+    files = [
+        Path("/etc/conda/.condarc"),
+        Path("/etc/conda/condarc"),
+        _config_home() / "conda/.condarc",
+        _config_home() / "conda/condarc",
+        Path.home() / ".conda/.condarc",
+        Path.home() / ".condarc",
+        Path.home() / ".mambarc",
+        Path(os.environ.get("CONDARC", "")),
+    ]
+    merged: dict[str, Any] = {}
+    for file in filter(Path.is_file, files):
+        import yaml
+
+        try:
+            merged.update(yaml.safe_load(os.path.expandvars(file.read_text())) or {})
+        except (yaml.YAMLError, OSError, TypeError, ValueError) as error:
+            raise UsageError(f"{file} cannot be read: {error}", "Mend that file.") from None
+    return merged
+
+
+def _table(condarc: dict[str, Any], name: str) -> dict[str, Any]:
+    value = condarc.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def _config_home() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _existing(locations: str) -> list[str]:
+    """pip passes over a folder that is not there, and uv stops at it."""
+    kept = []
+    for location in locations.split():
+        url = urlsplit(location)
+        path = Path(unquote(url.path) if url.scheme == "file" else location).expanduser()
+        if url.scheme not in ("", "file"):
+            kept.append(location)
+        elif path.exists():
+            kept.append(str(path.absolute()))
+    return kept
+
+
+def _as_url(location: str) -> str:
+    return location if "://" in location else Path(location).expanduser().absolute().as_uri()

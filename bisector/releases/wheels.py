@@ -1,0 +1,126 @@
+"""Published wheels, each unpacked once and shared between issues."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisector.environment import pip
+from bisector.environment.installer import NoSolution, noticing_full_disk, precompile
+from bisector.environment.prefix import Environment, running_python, running_python_name
+from bisector.errors import BisectorError, UsageError
+from bisector.progress import Progress
+from bisector.recipe.schema import Release, Releases
+from bisector.store.cache import Cache
+from bisector.store.files import digest, file_digest, write_atomically
+from bisector.text import one_line
+
+# What the installer adds to a wheel's own files. Scripts hold the interpreter's path.
+_INSTALLERS_FILE = re.compile(r"^bin/|\.dist-info/(INSTALLER|REQUESTED|direct_url|uv_\w+)")
+
+
+class ReleaseUnavailable(BisectorError):
+    """The index has no such wheel for this Python, so that the release is untestable."""
+
+
+@dataclass(frozen=True)
+class InstalledRelease:
+    folder: Path
+    """For PYTHONPATH."""
+    commit: str | None
+    """What the wheel itself says that it was built from."""
+    key: str
+    """A digest of the installed files."""
+
+
+def tag_of(releases: Releases, release: Release) -> str:
+    return release.tag or releases.tag.replace("{version}", release.version)
+
+
+@contextmanager
+def installed(
+    cache: Cache, releases: Releases, release: Release, environment: Environment, progress: Progress
+) -> Iterator[InstalledRelease]:
+    """Its dependencies come too, unless the environment lists Python packages of its own."""
+    package = release.package or releases.package
+    requirement = f"{package}=={release.version}"
+    python = environment.python or running_python()
+    name = re.sub(r"[^\w.]+", "-", requirement)[:80]
+    identity = digest(
+        requirement,
+        environment.key,
+        environment.python is None and running_python_name(),
+        _local_wheels(releases, package, release.version),
+    )
+
+    def make(entry: Path) -> None:
+        progress.working(f"Installing {package} {release.version}")
+        site = entry / "site"
+        options = [
+            f"--target={site}",
+            *(f"--find-links={f.absolute()}" for f in releases.find_links),
+        ]
+        # Building from source would run the package's code outside the sandbox.
+        options.append("--only-binary=:all:")
+        try:
+            only_local = ["--no-index"] if releases.find_links else []
+            pip.install(cache, python, [requirement], [*options, "--no-deps", *only_local])
+            if not environment.has_requirements:
+                pip.install(cache, python, [requirement], options)
+        except NoSolution as error:
+            raise ReleaseUnavailable(
+                f"{package} {release.version} cannot be installed: {one_line(str(error), 600)}",
+                "Check [releases] in the recipe, and the Python under [environment].",
+            ) from None
+        precompile(python, site)
+        write_atomically(entry / "key", _content_key(site))
+
+    with ExitStack() as held:
+        with noticing_full_disk():
+            entry = held.enter_context(cache.entry("releases", f"{name}-{identity}", make))
+        commit = _commit(entry / "site", releases.commit_file)
+        yield InstalledRelease(entry / "site", commit, (entry / "key").read_text())
+
+
+def _local_wheels(releases: Releases, package: str, version: str) -> list[str]:
+    """Digests of the files that could be installed. Unlike published ones, they may change."""
+    digests = []
+    for folder in releases.find_links:
+        if not folder.is_dir():
+            raise UsageError(f"{folder} is not a folder.", "Check `find_links` in the recipe.")
+        for wheel in sorted(folder.glob("*-*.whl")):
+            its_package, its_version = wheel.name.split("-")[:2]
+            if _plain(its_package) != _plain(package) or _same_version(its_version, version):
+                digests.append(file_digest(wheel))
+    return digests
+
+
+def _plain(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()
+
+
+def _same_version(first: str, second: str) -> bool:
+    """Errs towards yes: it compares the leading numbers, for which 1.0 is 1.0.0."""
+
+    def numbers(version: str) -> str:
+        return re.sub(r"(\.0+)*\.?$", "", re.split(r"[^\d.]", version.lstrip("v"))[0])
+
+    return numbers(first) == numbers(second)
+
+
+def _content_key(site: Path) -> str:
+    rows = []
+    for record in site.glob("*.dist-info/RECORD"):
+        with record.open(encoding="utf-8", newline="") as file:
+            rows += [row[:2] for row in csv.reader(file) if row]
+    return digest(sorted(row for row in rows if not _INSTALLERS_FILE.search(row[0])))
+
+
+def _commit(site: Path, commit_file: str | None) -> str | None:
+    if not commit_file or not (site / commit_file).is_file():
+        return None
+    # The first is enough: a careless release script appends the hash once for each attempt.
+    found = re.search(r"\b[0-9a-f]{40}", (site / commit_file).read_text(errors="replace"))
+    return found[0] if found else None

@@ -1,0 +1,20 @@
+"""Record a forward pass in inference mode, then go backward through it."""
+
+import faulthandler
+
+import mxnet as mx
+
+# Some builds die without a word. Only now, so that a crash on import is not this bug.
+faulthandler.enable()
+
+mx.random.seed(0)
+net = mx.gluon.model_zoo.vision.resnet18_v1()
+net.initialize()
+images = mx.nd.random.uniform(shape=(2, 3, 32, 32))
+images.attach_grad()
+
+with mx.autograd.record(train_mode=False):
+    scores = net(images) + net(images)
+scores.backward()
+mx.nd.waitall()
+images.grad.asnumpy()

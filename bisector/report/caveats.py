@@ -1,0 +1,96 @@
+"""What weakens an answer, and what to try when there is none."""
+
+from bisector.report.document import Line, code, joined, line, prose, quoted
+from bisector.report.forge import commit_url
+from bisector.report.result import Finding, Result
+from bisector.units import count
+
+_RESUME = "Repeat the command at the end of this write-up: it goes on from the last observation."
+_TO_SOURCE = "Run again without `--releases-only` to find the commit."
+_MAKE_TESTABLE = (
+    "Read the logs of the untestable revisions under Evidence. A patch or other build settings "
+    "for them would let the search go on."
+)
+_CHECK_REPRO = [
+    "Run the repro by hand where the bug was reported, and check that what it prints matches "
+    "a signature.",
+    "If the bug is a race or depends on the CPU, make the repro loop for longer, or try a "
+    "machine like the reporter's.",
+]
+_BY_STATUS = {
+    "not-reproduced": _CHECK_REPRO,
+    "no-difference": [
+        "Give `--good` a revision further from the bad one, or list older releases in the recipe.",
+        "Check that the failure there is this bug, and tell it from others with `--signature`.",
+    ],
+    "still-broken": [
+        "Run again when there is a new release or a likely fix: the evidence so far is kept."
+    ],
+    "unfinished": [_RESUME],
+}
+
+
+def caveats(finding: Finding, web: str | None = None) -> list[Line]:
+    """The investigation's own warnings, then those that follow from the finding's fields."""
+    found = [prose(warning) for warning in finding.warnings]
+    if finding.proof == "slim":
+        found.append(line("The commit and its parent were compared on slim builds only."))
+    if finding.patches:
+        names = joined(", ", map(code, finding.patches))
+        found.append(line("Some revisions were patched so that they build: ", names, "."))
+    if finding.original and not finding.original.confirmed:
+        found.append(line("Runs did not confirm the same change at the main line's original."))
+    for change in finding.other_changes:
+        after = code(change.after.commit[:10], commit_url(web, change.after.commit))
+        where = line("at ") if change.exact else line("between ", code(change.before[:10]), " and ")
+        verb = "appears" if change.kind == "first-bad" else "goes away"
+        commit = joined(" ", [after, quoted(change.after.subject)])
+        found.append(line(f"The bug also {verb} ", where, commit, "."))
+    return found
+
+
+def gaps(result: Result) -> list[Line]:
+    """What could not be observed. It bears on the whole investigation, not on one finding."""
+    found = []
+    if skipped := [row.version for row in result.releases if row.verdict == "untestable"]:
+        names = ", ".join(skipped[:8]) + (" and others" if len(skipped) > 8 else "")
+        found.append(line(f"{count(len(skipped), 'release')} could not be tested: {names}."))
+    if revisions := _untestable_revisions(result):
+        found.append(line(f"{count(revisions, 'revision')} could not be tested."))
+    if runs := sum(row.other_failures for row in result.evidence):
+        found.append(
+            line(f"{count(runs, 'run')} failed in another way, which is evidence of nothing.")
+        )
+    return found
+
+
+def next_steps(result: Result) -> list[Line]:
+    """The investigation's own advice, or else what usually helps. Never empty if inconclusive."""
+    steps = [result.stopped_by] if result.stopped_by else []
+    for finding in result.findings:
+        steps += finding.advice or _usual_advice(finding, result)
+    if result.state == "unfinished" and not steps:
+        steps.append(_RESUME)
+    if result.state == "inconclusive" and not steps:
+        steps += _CHECK_REPRO
+    return [prose(step) for step in dict.fromkeys(steps)]
+
+
+def _usual_advice(finding: Finding, result: Result) -> list[str]:
+    if finding.status != "range":
+        return _BY_STATUS.get(finding.status, [])
+    if not finding.candidates:
+        if result.releases_only:
+            return [_TO_SOURCE]
+        if result.state == "unfinished":
+            return [_RESUME]
+        return ["Name the commits of those releases with `--good` and `--bad` to search them."]
+    read = "Read the candidates: the change is most likely in one that touches the failing code."
+    if _untestable_revisions(result):
+        return [_MAKE_TESTABLE, read]
+    return ["Make the repro fail more reliably, so that fewer runs tell commits apart.", read]
+
+
+def _untestable_revisions(result: Result) -> int:
+    tested = {row.revision for row in result.evidence if row.bugs or row.passes}
+    return len({row.revision for row in result.evidence if row.untestable} - tested)

@@ -1,0 +1,163 @@
+"""The section of a write-up about one finding."""
+
+from bisector.report import forge
+from bisector.report.caveats import caveats
+from bisector.report.document import (
+    Block,
+    Callout,
+    Facts,
+    Heading,
+    Line,
+    Listing,
+    SearchPicture,
+    SideBySide,
+    Span,
+    Table,
+    code,
+    joined,
+    line,
+    prose,
+    quoted,
+)
+from bisector.report.result import Commit, Finding
+from bisector.report.summary import commit_link, end_name, ends_in_order, percent
+from bisector.text import one_line
+from bisector.units import count
+
+_MOST_CANDIDATES = 20
+_MOST_REFS = 6
+_PROOFS = {
+    "whole": "checked against its parent on whole builds",
+    "slim": "checked against its parent on slim builds",
+    "no-build": "checked against its parent",
+}
+_MATCHES = {
+    "trailer": "its cherry-pick line",
+    "patch-id": "an identical patch",
+    "subject": "subject alone",
+}
+
+
+def section(finding: Finding, web: str | None) -> list[Block]:
+    blocks: list[Block] = []
+    if facts := _commit_facts(finding, web) + _search_facts(finding, web):
+        blocks.append(Facts(facts))
+    if finding.status != "found" and finding.candidates:
+        blocks.append(_candidates(finding, web))
+    if finding.diff.strip():
+        pointed = "The part of the diff that the crash points at"
+        title = pointed if finding.diff_is_pointed_at else "The start of the diff"
+        blocks.append(Listing(line(title), finding.diff, "diff"))
+    if logs := _logs(finding):
+        blocks.append(SideBySide(logs))
+    if doubts := caveats(finding, web):
+        blocks.append(Callout("What weakens this answer", doubts, "warning"))
+    if finding.notes:
+        blocks.append(Callout("Notes", [prose(note) for note in finding.notes], "note"))
+    if finding.stretches:
+        blocks.append(SearchPicture(finding))
+    title = "What broke it" if finding.kind == "first-bad" else "What fixed it"
+    if finding.status != "found":
+        title = "The search for the " + ("cause" if finding.kind == "first-bad" else "fix")
+    return [Heading(2, line(title)), *blocks] if blocks else []
+
+
+def _commit_facts(finding: Finding, web: str | None) -> list[tuple[str, Line]]:
+    if not finding.commit:
+        return []
+    commit = finding.details or Commit(commit=finding.commit)
+    if inner := finding.submodule:
+        rows = _culprit_facts(inner.details or Commit(commit=inner.commit), inner.web, [])
+        rows.append(("In submodule", line(code(inner.path))))
+        rows.append(("Pulled in by", _mention(commit, web)))
+    else:
+        rows = _culprit_facts(commit, web, finding.merges)
+    rows += [("Merged by", _mention(merge, web)) for merge in finding.merges]
+    if original := finding.original:
+        confirmed = "confirmed by runs" if original.confirmed else "not confirmed by runs"
+        how = f" (matched by {_MATCHES[original.matched_by]}, {confirmed})"
+        rows.append(("Backport of", line(_mention(original, web), how)))
+    for backport in finding.backports:
+        refs = joined(", ", map(code, backport.refs[:_MOST_REFS]))
+        more = " and others" if len(backport.refs) > _MOST_REFS else ""
+        held = line(", in ", refs, more) if refs else []
+        rows.append(("Backported as", line(_mention(backport, web), held)))
+    if finding.parent:
+        rows.append(("Parent", line(commit_link(web, finding.parent))))
+    return rows
+
+
+def _culprit_facts(commit: Commit, web: str | None, merges: list[Commit]) -> list[tuple[str, Line]]:
+    # A commit that was merged, not squashed, has its pull request in the nearest merge.
+    pulls = (_pull_request(each, web) for each in [commit, *reversed(merges)])
+    rows = [
+        ("Commit", joined(" ", [commit_link(web, commit.commit), _subject(commit)])),
+        ("Author", joined(", ", [quoted(one_line(commit.author, 100)), commit.date[:10]])),
+        ("Pull request", next(filter(None, pulls), [])),
+    ]
+    return [row for row in rows if row[1]]
+
+
+def _search_facts(finding: Finding, web: str | None) -> list[tuple[str, Line]]:
+    rows = []
+    if finding.status == "found":
+        proof = _PROOFS.get(finding.proof or "", "")
+        rows.append(("Confidence", joined(", ", [percent(finding.confidence), proof])))
+    elif finding.candidates:
+        rows.append(("Candidates", line(count(len(finding.candidates), "commit"))))
+    if finding.failure_rate is not None and 0 < finding.failure_rate < 0.9:
+        rate = (
+            f"shows the bug in about {finding.failure_rate:.0%} of runs; the search allows for it"
+        )
+        rows.append(("Flaky repro", line(rate)))
+    older, newer = ends_in_order(finding)
+    if older and newer:
+        ends = [code(end_name(end), forge.commit_url(web, end.commit)) for end in (older, newer)]
+        url = forge.comparison_url(web, older.commit, newer.commit)
+        compare = line(" (", Span("compare", link=url), ")") if url else []
+        rows.append(("Range", line(ends[0], " to ", ends[1], compare)))
+    return rows
+
+
+def _candidates(finding: Finding, web: str | None) -> Table:
+    known = {commit.commit: commit for commit in finding.candidate_details}
+    rows = []
+    for candidate in finding.candidates[:_MOST_CANDIDATES]:
+        commit = known.get(candidate) or Commit(commit=candidate)
+        # No authors and no pull requests: all but one of these commits are innocent.
+        rows.append([line(commit_link(web, candidate)), line(_subject(commit))])
+    if rest := len(finding.candidates) - len(rows):
+        rows.append([line("…"), line(f"and {rest:,} more, listed in result.json")])
+    return Table(["Candidate", "Subject"], rows)
+
+
+def _logs(finding: Finding) -> list[Listing]:
+    failing, passing = "With the bug", "Without the bug"
+    if finding.status == "found":
+        broke = finding.kind == "first-bad"
+        failing = "The commit fails" if broke else "Its parent fails"
+        passing = "Its parent passes" if broke else "The commit passes"
+    logs = [
+        Listing(line(failing), finding.failing_log, tone="bad"),
+        Listing(line(passing), finding.passing_log, tone="good"),
+    ]
+    return [log for log in logs if log.text.strip()]
+
+
+def _subject(commit: Commit) -> Span:
+    return quoted(one_line(commit.subject))
+
+
+def _pull_request(commit: Commit, web: str | None) -> Line:
+    number = forge.pull_request_of(commit.subject)
+    url = forge.pull_request_url(web, number)
+    return [Span(f"#{number}", link=url)] if url else []
+
+
+def _mention(commit: Commit, web: str | None) -> Line:
+    pull = _pull_request(commit, web)
+    subject = _subject(commit)
+    if pull:  # The link stands in for the number at the subject's end.
+        subject = quoted(subject.text.removesuffix(f"({pull[0].text})"))
+        pull = line("(", pull, ")")
+    return joined(" ", [commit_link(web, commit.commit), subject, pull])

@@ -1,0 +1,89 @@
+"""Addresses on a repository's forge: GitHub, GitLab, Bitbucket, Forgejo and the like."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+
+class _Paths(NamedTuple):
+    commit: str
+    pull_request: str | None
+    comparison: str
+
+
+_GITHUB = _Paths("/commit/{}", "/pull/{}", "/compare/{old}...{new}")
+_GITLAB = _Paths("/-/commit/{}", "/-/merge_requests/{}", "/-/compare/{old}...{new}")
+_GITEA = _Paths("/commit/{}", "/pulls/{}", "/compare/{old}...{new}")
+_BY_HOST = {
+    "github": _GITHUB,
+    "gitlab": _GITLAB,
+    "salsa.debian.org": _GITLAB,
+    "invent.kde.org": _GITLAB,
+    "gitea": _GITEA,
+    "forgejo": _GITEA,
+    "codeberg.org": _GITEA,
+    "bitbucket.org": _Paths("/commits/{}", "/pull-requests/{}", "/branches/compare/{new}%0D{old}"),
+    "googlesource.com": _Paths("/+/{}", None, "/+log/{old}..{new}"),
+}
+# Most self-hosted forges answer to GitHub's paths for commits. They differ on pull requests.
+_UNKNOWN = _GITHUB._replace(pull_request=None)
+
+_SCP_LIKE = re.compile(r"(?:[^@/]+@)?([\w.-]+\.[\w-]+):(?!//)(.+)")
+_PULL_REQUEST = re.compile(
+    r"^Merge pull request #(\d{1,9})\b|\((?:pull request )?[#!](\d{1,9})\)\s*$"
+)
+
+
+def web_of(url: str) -> str | None:
+    """The web page of the repository at a clone URL, without credentials; None for a local one."""
+    url = url.strip()
+    if scp := _SCP_LIKE.fullmatch(url):
+        url = f"ssh://{scp[1]}/{scp[2]}"
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port
+    except ValueError:
+        return None
+    path = parts.path.strip("/").removesuffix(".git").strip("/")
+    if not path or not re.fullmatch(r"[a-z0-9._-]+", host):
+        return None
+    path = quote(path, safe="/%+", errors="replace")
+    if parts.scheme in ("http", "https"):
+        return f"{parts.scheme}://{host}{f':{port}' if port else ''}/{path}"
+    if parts.scheme in ("ssh", "git", "git+ssh", "ssh+git"):
+        return f"https://{host}/{path}"  # The port of ssh says nothing about the web server's.
+    return None
+
+
+def commit_url(web: str | None, commit: str | None) -> str | None:
+    if not web or not _is_hash(commit):
+        return None
+    return web.rstrip("/") + _paths(web).commit.format(commit)
+
+
+def comparison_url(web: str | None, old: str | None, new: str | None) -> str | None:
+    """The page of the commits that `new` has and `old` lacks."""
+    if not web or not _is_hash(old) or not _is_hash(new):
+        return None
+    return web.rstrip("/") + _paths(web).comparison.format(old=old, new=new)
+
+
+def pull_request_of(subject: str) -> int | None:
+    """The number that a forge wrote into the subject of a merged or squashed pull request."""
+    match = _PULL_REQUEST.search(subject)
+    return int(match[1] or match[2]) if match else None
+
+
+def pull_request_url(web: str | None, number: int | None) -> str | None:
+    if not web or not number or not (path := _paths(web).pull_request):
+        return None
+    return web.rstrip("/") + path.format(number)
+
+
+def _is_hash(text: str | None) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{7,64}", text or ""))
+
+
+def _paths(web: str) -> _Paths:
+    host = web.partition("://")[2].partition("/")[0]
+    return next((paths for name, paths in _BY_HOST.items() if name in host), _UNKNOWN)

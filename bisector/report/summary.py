@@ -1,0 +1,133 @@
+"""The answer in a sentence or two."""
+
+import math
+from itertools import groupby
+
+from bisector.report.caveats import caveats
+from bisector.report.document import Line, Span, code, joined, line, plain
+from bisector.report.forge import commit_url
+from bisector.report.result import End, Finding, Result
+from bisector.text import one_line
+from bisector.units import count
+
+_MOST_RANGES = 6
+
+
+def headline(result: Result) -> str:
+    """Broken by, fixed by, how sure, releases affected: one printable line with no markup."""
+    return plain(answer(result))
+
+
+def answer(result: Result) -> Line:
+    findings = sorted(result.findings, key=lambda finding: finding.kind)
+    clauses = [_clause(finding, result.web) for finding in findings[:4]]
+    first = joined("; ", [each for at, each in enumerate(clauses) if each not in clauses[:at]])
+    if not first:
+        first = line(_without_findings(result))
+    elif result.state == "unfinished" and all(each.status != "unfinished" for each in findings):
+        first = line("so far: ", first)
+    opening = first[0].text
+    return line(opening[0].upper() + opening[1:], first[1:], ".", _release_sentence(result))
+
+
+def affected_releases(result: Result) -> str:
+    """Such as "1.2.0 to 1.3.1"; "none", "unknown" if none would run, "" if there are none."""
+    ranges = []
+    # An untestable release ends a range: nothing is claimed about it.
+    for verdict, rows in groupby(result.releases, key=lambda row: row.verdict):
+        if verdict == "bad":
+            names = [one_line(row.version, 40) for row in rows]
+            ranges += names if len(names) < 3 else [f"{names[0]} to {names[-1]}"]
+    if len(ranges) > _MOST_RANGES:
+        return f"{', '.join(ranges[:_MOST_RANGES])} and others"
+    if len(ranges) > 1:
+        return f"{', '.join(ranges[:-1])} and {ranges[-1]}"
+    if ranges or not result.releases:
+        return "".join(ranges)
+    return "none" if any(row.verdict == "good" for row in result.releases) else "unknown"
+
+
+def percent(probability: float) -> str:
+    """Rounded down, and never 100%: runs cannot make anything certain."""
+    if probability >= 0.9995:
+        return "over 99.9%"
+    return f"{math.floor(probability * 1000 + 1e-9) / 10 if probability > 0 else 0:g}%"
+
+
+def commit_link(web: str | None, commit: str) -> Span:
+    return code(commit[:10], commit_url(web, commit))
+
+
+def end_name(end: End) -> str:
+    return end.name[:10] if end.name == end.commit else one_line(end.name, 60)
+
+
+def ends_in_order(finding: Finding) -> tuple[End | None, End | None]:
+    """The older end, then the newer."""
+    ends = (finding.good, finding.bad)
+    return ends if finding.kind == "first-bad" else (ends[1], ends[0])
+
+
+def _clause(finding: Finding, web: str | None) -> Line:
+    verb = "broken" if finding.kind == "first-bad" else "fixed"
+    if finding.status == "found" and finding.commit:
+        return line(f"{verb} by ", _culprit(finding, finding.commit, web), _certainty(finding))
+    if finding.status in ("found", "range"):
+        if len(finding.candidates) == 1:
+            suspect = commit_link(web, finding.candidates[0])
+            return line(f"perhaps {verb} by ", suspect, ", which is not confirmed")
+        if finding.candidates:
+            return line(f"{verb} by one of {count(len(finding.candidates), 'commit')}")
+        return line(verb, _between(finding) or " at an unknown commit")
+    return line(_no_commit(finding))
+
+
+def _no_commit(finding: Finding) -> str:
+    bad = end_name(finding.bad) if finding.bad else ""
+    if finding.status == "still-broken":
+        return f"not fixed as of {bad}" if bad else "not fixed yet"
+    if finding.status == "not-reproduced":
+        return f"the bug did not reproduce at {bad}" if bad else "the bug did not reproduce"
+    if finding.status == "no-difference":
+        if finding.good and finding.bad:
+            return f"the bug shows at {end_name(finding.good)} as well as at {bad}"
+        return "no revision without the bug was found" + (f" before {bad}" if bad else "")
+    verb, noun = ("broken", "cause") if finding.kind == "first-bad" else ("fixed", "fix")
+    left = f" ({count(len(finding.candidates), 'commit')} left)" if finding.candidates else ""
+    if between := _between(finding):
+        return f"the search for the {noun}{between} is unfinished{left}"
+    return f"the search for where it was {verb} is unfinished{left}"
+
+
+def _culprit(finding: Finding, commit: str, web: str | None) -> Line:
+    outer = commit_link(web, commit)
+    if not (inner := finding.submodule):
+        return [outer]
+    path = code(one_line(inner.path, 80))
+    return line(commit_link(inner.web, inner.commit), " in ", path, ", pulled in by ", outer)
+
+
+def _certainty(finding: Finding) -> str:
+    doubts = len(caveats(finding))
+    despite = f", with {count(doubts, 'caveat')}" if doubts else ""
+    return f" ({percent(finding.confidence)} sure{despite})"
+
+
+def _between(finding: Finding) -> str:
+    older, newer = ends_in_order(finding)
+    return f" between {end_name(older)} and {end_name(newer)}" if older and newer else ""
+
+
+def _without_findings(result: Result) -> str:
+    if result.state == "unfinished":
+        return "the investigation stopped before it had an answer"
+    return "no commit is named"
+
+
+def _release_sentence(result: Result) -> str:
+    verdicts = [row.verdict for row in result.releases]
+    if bad := verdicts.count("bad"):
+        return f" It affects release{'s' if bad > 1 else ''} {affected_releases(result)}."
+    if good := verdicts.count("good"):
+        return f" No release showed it ({good:,} tested)."
+    return " No release could be tested." if verdicts else ""

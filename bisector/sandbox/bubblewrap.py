@@ -22,7 +22,10 @@ class Bubblewrap(Supervised):
 
     @contextmanager
     def _confined(self, command: Command, plan: Plan) -> Iterator[Sequence[int]]:
-        with open(os.memfd_create("status"), "rb") as status:
+        with (
+            os.fdopen(os.memfd_create("status"), "rb") as status,
+            os.fdopen(os.memfd_create("options"), "wb") as file,
+        ):
             options = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
             options += ["--json-status-fd", str(status.fileno())]
             options += ["--share-net"] if command.network else []
@@ -32,10 +35,13 @@ class Bubblewrap(Supervised):
             for name, value in plan["env"].items():
                 options += ["--setenv", name, value]
             options += ["--chdir", plan["cwd"]]
-            plan["argv"] = [str(self._program), *options, "--", *plan["argv"]]
+            # In a file, because anyone can read a command line, and a variable may be a password.
+            file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
+            file.seek(0)
+            plan["argv"] = [str(self._program), "--args", str(file.fileno()), "--", *plan["argv"]]
             plan["env"] = {}
             plan["processes"] += _OWN_PROCESSES
-            yield [status.fileno()]
+            yield [status.fileno(), file.fileno()]
 
     def _check_started(self, descriptors: Sequence[int], completed: Completed) -> None:
         """bwrap's own failure is status 1 too, but it writes an exit code only for a command."""

@@ -12,7 +12,7 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 class Limits:
     seconds: float = 600
     memory: int | None = None
-    """Resident bytes of all processes together. None is most of the machine's memory."""
+    """Resident bytes of all processes together. None is most of the usable memory."""
     processes: int = 1024
     output: int = 1 << 20
     """Characters kept, half from the head and half from the tail."""

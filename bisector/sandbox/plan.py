@@ -4,12 +4,10 @@ from typing import Literal, TypedDict
 
 
 class Rules(TypedDict):
-    """For Landlock and seccomp. Paths are real, and exist."""
+    """The descriptor of a Landlock ruleset, and a compiled seccomp filter."""
 
-    abi: int
-    readable: list[str]
-    writable: list[str]
-    network: bool
+    ruleset: int
+    filter: bytes
 
 
 class Plan(TypedDict):

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from bisector.errors import MachineError, UsageError
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Watcher
+from bisector.sandbox.memory import usable_memory
 from bisector.sandbox.output import Output
 from bisector.sandbox.plan import Plan, Report
 from bisector.stopping import check_stop
@@ -115,7 +116,6 @@ def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
     if interactive:
         env["TERM"] = os.environ.get("TERM", "dumb")
     limits = command.limits
-    machine_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return Plan(
         argv=[*_THROUGH_SHELL, *map(str, command.argv)],
         env=env | {name: str(value) for name, value in command.env.items()},
@@ -123,7 +123,7 @@ def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
         scratch=str(scratch),
         interactive=interactive,
         seconds=math.inf if interactive else float(limits.seconds),
-        memory=int(limits.memory or machine_memory * _SHARE_OF_MEMORY),
+        memory=int(limits.memory or usable_memory() * _SHARE_OF_MEMORY),
         processes=int(limits.processes),
         rules=None,
     )
@@ -148,7 +148,7 @@ def _supervise(plan: Plan, descriptors: Sequence[int], output: Output | None) ->
             )
         with supervisor:
             try:
-                message = marshal.dumps(plan)
+                message = marshal.dumps(dict(plan))
                 channel.sendall(len(message).to_bytes(8) + message)
                 _attend(channel, supervisor.stdout.fileno() if supervisor.stdout else None, output)
                 answer = channel.recv(1 << 16)

@@ -4,7 +4,7 @@ It outlives a bisector that is killed, long enough to end the command's tree. It
 run, under `python -I -S`, so it and what it imports keep clear of pathlib, typing and the like.
 One socket brings the plan and takes the report back; its end means "stop now".
 """
-# ruff: noqa: PTH, SIM105
+# ruff: noqa: PTH123
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bisector.sandbox.plan import Plan, Report
 
 _POLL_SECONDS = 0.1
+_KILLED = 128 + signal.SIGKILL
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGHUP}
 
 
@@ -32,7 +33,7 @@ def main(channel: int, caller: int) -> None:
         plan: Plan = marshal.loads(file.read(int.from_bytes(file.read(8))))
     report = _supervise(plan, channel, caller)
     try:
-        os.write(channel, marshal.dumps(report))
+        os.write(channel, marshal.dumps(dict(report)))
     except OSError:
         caller = 0
     if os.getppid() != caller:
@@ -54,6 +55,7 @@ def _supervise(plan: Plan, channel: int, caller: int) -> Report:
 
     report: Report = {"status": 0, "seconds": 0, "cpu_seconds": 0, "exceeded": None, "fault": ""}
     tree = Tree()
+    kills_before = _kills_for_memory()
     started = time.monotonic()
     try:
         child = _start(plan)
@@ -73,7 +75,10 @@ def _supervise(plan: Plan, channel: int, caller: int) -> Report:
                 next_check = time.monotonic() + _POLL_SECONDS
         report["seconds"] = time.monotonic() - started
         status = tree.status(child)
-        report["status"] = 128 + signal.SIGKILL if status is None else status
+        report["status"] = _KILLED if status is None else status
+        # The kernel was quicker than the next check. That must not look like a crash.
+        if status == _KILLED and _kills_for_memory() != kills_before:
+            report["exceeded"] = "memory"
     except OSError as error:
         report["fault"] = str(error)
     finally:
@@ -97,6 +102,15 @@ def _check_limits(plan: Plan, tree: Tree, report: Report, seconds: float) -> Non
         report["exceeded"] = "memory"
     elif seconds > plan["seconds"]:
         report["exceeded"] = "time"
+
+
+def _kills_for_memory() -> bytes:
+    """The kernel's count, for the whole machine."""
+    try:
+        with open("/proc/vmstat", "rb") as file:
+            return file.read().partition(b"\noom_kill ")[2].partition(b"\n")[0]
+    except OSError:
+        return b""
 
 
 def _start(plan: Plan) -> int:
@@ -126,4 +140,12 @@ def _prepare(plan: Plan) -> None:
     for number in set(range(1, 32)) - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    try:
+        # When memory runs out between two checks, the kernel should end the command, not bisector.
+        with open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
+            file.write(b"1000")
+    except OSError:
+        pass
     os.chdir(plan["cwd"])
+    if rules := plan["rules"]:
+        kernel.confine(rules["ruleset"], rules["filter"])

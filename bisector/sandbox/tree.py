@@ -2,7 +2,7 @@
 
 It reads /proc itself, because importing psutil would double the cost of a short run.
 """
-# ruff: noqa: PTH, SIM105
+# ruff: noqa: PTH123, PTH208
 
 import os
 import resource

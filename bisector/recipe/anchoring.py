@@ -1,5 +1,6 @@
 """Make every path in a recipe absolute, so that it means the same from any folder."""
 
+import difflib
 import os
 import re
 import subprocess
@@ -17,6 +18,7 @@ from bisector.recipe.schema import Build, Recipe, Repro, Source
 from bisector.recipe.toml_file import Key
 
 _Table = TypeVar("_Table", bound=BaseModel)
+_SCRIPT_SUFFIXES = (".sh", ".py", ".c", ".cc", ".cpp")
 
 
 def is_remote(repo: str) -> bool:
@@ -124,11 +126,25 @@ class _Anchor:
             return word
         folder = self.layers.folder(("repro", name))
         if not exists(folder / expand_home(path)):
+            if self.layers.files and name != "pytest":
+                self._refuse_misspelling(folder / expand_home(path), word, name)
             return word
         # Typed in the repository, a tracked file means each revision's, as in `git bisect run`.
         if not self.layers.files and folder.resolve() == Path(repo).resolve() and _tracked(path):
             return word
         return f"{option}{_absolute(folder, Path(path))}{test}"
+
+    def _refuse_misspelling(self, missing: Path, word: str, name: str) -> None:
+        """A script that is not beside the recipe is the checkout's, unless it nearly is beside it."""
+        if missing.suffix not in _SCRIPT_SUFFIXES or not exists(missing.parent):
+            return
+        beside = [file.name for file in missing.parent.glob(f"*{missing.suffix}")]
+        if near := difflib.get_close_matches(missing.name, beside, n=1, cutoff=0.85):
+            raise self._refusal(
+                ("repro", name),
+                f"{missing} does not exist",
+                f"Did you mean '{near[0]}'? For the checkout's file, write $BISECTOR_SOURCE/{word}",
+            )
 
     def _refusal(self, key: Key, cause: str, cure: str) -> UsageError:
         return UsageError(f"{self.layers.place(key)}`{dotted(key)}`: {cause}.", cure)

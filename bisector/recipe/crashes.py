@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from bisector.recipe.frames import Frame, stack_frames
 from bisector.recipe.schema import Hints
-from bisector.recipe.symptoms import VARYING, Kind, Symptom, symptoms
+from bisector.recipe.symptoms import VARYING, Kind, gist, symptoms
 from bisector.text import one_line
 
 MOST_HINTS = 20
@@ -54,17 +54,7 @@ def crash_hints(log: str) -> Hints:
 def crash_summary(log: str) -> str:
     """The most telling line, without what varies from run to run. Empty when there is none."""
     found = symptoms(log)
-    return one_line(VARYING.sub(_placeholder, _gist(found[0]))) if found else ""
-
-
-def _gist(symptom: Symptom) -> str:
-    if symptom.kind is Kind.SIGNAL:
-        return re.split(r"[:,.]| \(| \S*/", symptom.message)[0]
-    if symptom.kind is Kind.SANITIZER:
-        return re.split(r" on (?:unknown )?address| \(p(?:c|id)", symptom.message)[0]
-    if symptom.kind is Kind.HEAP:
-        return re.split(r": 0x| \*\*\*", symptom.message)[0]
-    return symptom.message
+    return one_line(VARYING.sub(_placeholder, gist(found[0]))) if found else ""
 
 
 def _placeholder(varying: re.Match[str]) -> str:

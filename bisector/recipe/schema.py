@@ -28,7 +28,7 @@ def _text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-def _folder_name(value: str) -> str:
+def folder_name(value: str) -> str:
     name = value.strip().removeprefix("#")
     if value and not (re.fullmatch(r"[^./-][^/]*", name) and name.isprintable()):
         raise ValueError(
@@ -283,7 +283,7 @@ class Recipe(Table):
     """The version of these keys."""
     extends: str | None = None
     """A file of shared settings. Its tables merge with these; other values are replaced."""
-    issue: Annotated[Text, AfterValidator(_folder_name)] = ""
+    issue: Annotated[Text, AfterValidator(folder_name)] = ""
     """Names the results. By default the recipe's folder."""
     title: Text = ""
     url: str | None = None

@@ -15,12 +15,16 @@ LOCAL_SUITE = Path("recipes")
 _MOST_LISTED = 20
 
 
+def shipped_suite() -> Path:
+    package = Path(__file__).resolve().parents[1]
+    installed = package / "recipes"
+    return installed if installed.is_dir() else package.parent / "recipes"
+
+
 def suite_folder(given: Path | None = None) -> Path:
     chosen = given or os.environ.get("BISECTOR_RECIPES")
     if not chosen:
-        package = Path(__file__).resolve().parents[1]
-        installed = package / "recipes"
-        return installed if installed.is_dir() else package.parent / "recipes"
+        return shipped_suite()
     folder = Path(chosen).absolute()
     if not (exists(folder) and folder.is_dir()):
         origin = "" if given else ", from BISECTOR_RECIPES,"
@@ -58,8 +62,8 @@ def find_recipe(issue: str, suite: Path | None = None) -> Path:
     name = issue_name(issue)
     matches = (
         lambda folder: folder.name == name,
-        lambda folder: _folded(folder.name) == _folded(name),
-        lambda folder: _folded(name) in _other_names(folder),
+        lambda folder: folded(folder.name) == folded(name),
+        lambda folder: folded(name) in _other_names(folder),
     )
     for match in matches:
         if found := next(filter(match, folders), None):
@@ -76,7 +80,7 @@ def find_recipe(issue: str, suite: Path | None = None) -> Path:
     )
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -85,4 +89,4 @@ def _other_names(folder: Path) -> set[str]:
         data = Layers.read(folder).files[0].data
     except UsageError:
         return set()  # Another recipe's mistake must not hide this one.
-    return {_folded(issue_name(str(data[key]))) for key in ("issue", "url") if data.get(key)}
+    return {folded(issue_name(str(data[key]))) for key in ("issue", "url") if data.get(key)}

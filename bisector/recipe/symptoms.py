@@ -28,7 +28,8 @@ HEAP_MESSAGES = (
 
 _LONGEST_LINE = 500
 _PATTERNS = {
-    Kind.SANITIZER: r"\b[A-Z][A-Za-z]{1,20}Sanitizer: \w|(?<=\d: )runtime error: ",
+    Kind.SANITIZER: r"\b[A-Z][A-Za-z]{1,20}Sanitizer: \w|(?<=\d: )runtime error: "
+    r"|(?<=\d== )(?:Invalid (?:read|write|free)|Mismatched free|Conditional jump or move)",
     Kind.CHECK: r"\bCheck failed: |\bAssertion (?:[`'\"].{1,300}['\"] failed|failed)"
     r"|\bpanicked at |^panic: ",
     Kind.HEAP: "|".join(HEAP_MESSAGES) + r"|pointer being freed was not allocated",
@@ -70,6 +71,17 @@ def symptoms(log: str) -> list[Symptom]:
                 found.append(Symptom(kind, line[:start], line[start:]))
                 break
     return [symptom for _, symptom in sorted(enumerate(found), key=_rank)]
+
+
+def gist(symptom: Symptom) -> str:
+    """The message without the addresses and process numbers that trail it."""
+    if symptom.kind is Kind.SIGNAL:
+        return re.split(r"[:,.]| \(| \S*/", symptom.message)[0]
+    if symptom.kind is Kind.SANITIZER:
+        return re.split(r" on (?:unknown )?address| \(p(?:c|id)", symptom.message)[0]
+    if symptom.kind is Kind.HEAP:
+        return re.split(r": 0x| \*\*\*", symptom.message)[0]
+    return symptom.message
 
 
 def _rank(numbered: tuple[int, Symptom]) -> tuple[int, bool, int]:

@@ -1,0 +1,124 @@
+"""Take a report out of what carried it: a mail, an archive's page, a tracker's notification."""
+
+import email
+import email.policy
+import re
+from dataclasses import dataclass
+from email.errors import MessageError
+from email.message import EmailMessage
+from html.parser import HTMLParser
+
+from bisector.text import one_line, printable
+
+_HTML = re.compile(r"\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head|body)\b", re.IGNORECASE)
+_HEADERS = re.compile(r"(?:From \S+ .*\n)?(?:[A-Za-z][\w-]*:.*\n(?:[ \t]+\S.*\n)*)+\n")
+_ARCHIVE_BANNER = re.compile(r"You are viewing a plain text version|Posted to \S+@\S+ by ")
+# A quoted mail's marks, but not the prompt of Python.
+_QUOTE = re.compile(r"^(?!>>> )(?: {0,3}>{1,2}(?: |$))+")
+_SPACES = dict.fromkeys(map(ord, "\u00a0\u2007\u202f"), " ") | dict.fromkeys((0x200B, 0x2060))
+_TITLES = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"^\S+ (?:opened a new|\w+ a comment on|commented on) (?:issue|pull request) #\d+: (.+)",
+        r"^(.+)\n-{5,}\n\s*Key: [A-Z]",
+        r"^(?:Subject|Title|Summary): *(.+)",
+    )
+]
+_TAGS = re.compile(r"^(?:(?:Re|Fwd?): *|\[[^\]]{1,40}\] *|\([A-Z][A-Z0-9]*-\d+\) *)+")
+_SECTION = re.compile(
+    r"(?i)(?:(?:bug |issue |problem )?(?:description|report|summary)|describe the bug|environment"
+    r"|(?:steps )?to reproduce|what happened|hi|hello|dear)\b"
+)
+ISSUE_URL = re.compile(
+    r"https?://[^\s<>\"'()\[\]]{1,200}?/(?:(?:issues|pull)/\d+(?:#issuecomment-\d+)?"
+    r"|browse/[A-Z][A-Z0-9_]*-\d+|show_bug\.cgi\?id=\d+)"
+)
+
+
+@dataclass(frozen=True)
+class Letter:
+    title: str
+    url: str
+    """Of the report itself. Empty when it does not say."""
+    body: str
+
+
+def opened(text: str) -> Letter:
+    if _HTML.match(text):
+        text = _page_text(text)
+    text = _mail_text(text.lstrip("\n")) or text
+    lines = [
+        _QUOTE.sub("", line).rstrip() for line in printable(text).translate(_SPACES).split("\n")
+    ]
+    body = "\n".join(line for line in lines if not _ARCHIVE_BANNER.match(line)).strip("\n") + "\n"
+    return Letter(_title(body), _own_url(body), body)
+
+
+def _title(body: str) -> str:
+    named = next(filter(None, (pattern.search(body) for pattern in _TITLES)), None)
+    line = named[1] if named else body.partition("\n")[0]
+    title = _TAGS.sub("", one_line(line, 300).strip("#* "))
+    is_title = named or (re.match(r"[^\W\d]\S* \S+ \S", title) and not _SECTION.match(title))
+    return one_line(title, 150) if is_title else ""
+
+
+def _own_url(body: str) -> str:
+    """A link within a sentence is more often to some other issue."""
+    for line in body.split("\n"):
+        start = re.match(r"\s*(?:URL:|Link:|Issue:|\[)?\s*<?", line)
+        if start and (url := ISSUE_URL.match(line, start.end())):
+            return url[0]
+    return ""
+
+
+def _mail_text(text: str) -> str:
+    headers = _HEADERS.match(text[:65536])
+    if not headers or not re.search(r"(?im)^(?:from|mime-version):", headers[0]):
+        return ""
+    try:
+        mail = email.message_from_string(text, policy=email.policy.default)
+        body = mail.get_body(("plain", "html"))
+        attached = [p for p in mail.iter_attachments() if p.get_content_maintype() == "text"]
+        parts = [_part_text(part) for part in (body, *attached) if isinstance(part, EmailMessage)]
+        subject = f"Subject: {mail['subject']}" if mail["subject"] else ""
+    except (MessageError, LookupError, ValueError, RecursionError):
+        return ""  # Read it as the text that it is.
+    return "\n\n".join([subject, *parts]) if parts else ""
+
+
+def _part_text(part: EmailMessage) -> str:
+    is_encoded = str(part["content-transfer-encoding"]).lower() in ("base64", "quoted-printable")
+    # The file was decoded as a whole, so a part in eight bits is text already.
+    text = str(part.get_content() if is_encoded else part.get_payload())
+    return _page_text(text) if part.get_content_subtype() == "html" else text
+
+
+def _page_text(html: str) -> str:
+    page = _Page()
+    # A marked section is no part of HTML, and a malformed one stops the parser.
+    page.feed(html.replace("<![", "<! ["))
+    page.close()
+    return "".join(page.pieces)
+
+
+class _Page(HTMLParser):
+    _BLOCKS = frozenset(["p", "div", "pre", "br", "li", "tr", "title", "h1", "h2", "h3", "h4"])
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pieces: list[str] = []
+        self._hidden = False
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self._hidden = tag in ("script", "style")
+        if tag in self._BLOCKS:
+            self.pieces.append("\nTitle: " if tag == "title" else "\n")
+
+    def handle_endtag(self, tag: str) -> None:
+        self._hidden = False
+        if tag in self._BLOCKS and tag != "br":
+            self.pieces.append("\n")
+
+    def handle_data(self, data: str) -> None:
+        if not self._hidden:
+            self.pieces.append(data)

@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,6 +36,41 @@ def remove_tree(path: Path) -> None:
         for child in path.iterdir():
             remove_tree(child)
         path.rmdir()
+
+
+def copy_entry(source: Path, target: Path) -> None:
+    """Copy one file, link or bare folder over whatever is there. Anything else is left out."""
+    if source.is_symlink() or source.is_file():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        remove_tree(target)
+        shutil.copy2(source, target, follow_symlinks=False)
+    elif source.is_dir():
+        if target.is_symlink() or target.is_file():
+            target.unlink()
+        target.mkdir(parents=True, exist_ok=True)
+
+
+def lay_over(source: Path, target: Path, skip: Callable[[str], bool] = lambda _: False) -> None:
+    """Copy a folder's content into another, but for the names to skip. Follows no link."""
+    if not source.is_dir():
+        return
+    target.mkdir(parents=True, exist_ok=True)
+    for child in source.iterdir():
+        if not skip(child.name):
+            copy_entry(child, target / child.name)
+            if not child.is_symlink():
+                lay_over(child, target / child.name, skip)
+
+
+def emptied(folder: Path) -> Path:
+    remove_tree(folder)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def is_nearly_full(folder: Path) -> bool:
+    """Whether a failure there may be the disk's fault, whatever the failing program said."""
+    return shutil.disk_usage(folder).free < 1 << 20
 
 
 def folder_size(path: Path) -> int:

@@ -32,6 +32,8 @@ class Observation:
     outcome: Outcome
     ran: bool = True
     """False when the revision could not be checked out, built or prepared."""
+    provisional: bool = False
+    """Untestable for a cause that may pass. Later invocations try again."""
     detail: str = ""
     """The failure in one line, alike from run to run."""
     status: int = 0

@@ -1,0 +1,76 @@
+"""Run git through GitPython: stoppable, bytes in and out, and with its errors translated."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from bisector.errors import DiskFullError, MachineError
+from bisector.stopping import check_stop
+from bisector.text import one_line
+
+# A hook that calls bisector has these set, and they would point git at the user's clone.
+_LOCATING_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_NAMESPACE",
+)
+WITHOUT_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+class GitError(MachineError):
+    def __init__(self, cause: str, cure: str = "", stderr: str = "") -> None:
+        super().__init__(cause, cure)
+        self.stderr = stderr
+
+
+def git(*args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
+    """Git's output. Bytes that are not UTF-8 survive a round trip, as in file names."""
+    try:
+        from git.cmd import Git
+    except ImportError:
+        raise MachineError("git is not installed.", "Install git 2.32 or later.") from None
+
+    unset = [word for name in _LOCATING_VARIABLES if name in os.environ for word in ("-u", name)]
+    handle = Git().execute(  # type: ignore[call-overload]
+        [*(["env", *unset] if unset else []), "git", *map(str, args)],
+        istream=subprocess.PIPE,
+        as_process=True,
+        env={"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", **(env or {})},
+    )
+    output, errors = _communicate(handle.proc, os.fsencode(stdin))
+    if handle.proc.returncode:
+        stderr = errors.decode(errors="replace")
+        if any(sign in stderr for sign in ("No space left", "Out of diskspace", "quota exceeded")):
+            raise DiskFullError
+        raise GitError(
+            f"git failed: {one_line(stderr, 400) or f'status {handle.proc.returncode}'}",
+            "If the cache is damaged, `bisector cache prune --max-size 0` rebuilds it.",
+            stderr,
+        )
+    return os.fsdecode(output)
+
+
+def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes) -> tuple[bytes, bytes]:
+    try:
+        if stdin:
+            # communicate() does not go on writing after a time-out; these calls are local.
+            return process.communicate(stdin)
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=0.2)
+            check_stop()
+    except BaseException:
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
+        process.kill()
+        process.wait()
+        raise

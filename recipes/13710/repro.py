@@ -8,7 +8,7 @@ import faulthandler
 import mxnet as mx
 import numpy as np
 
-# Some builds die without a word. Only now, so that a crash on import is not this bug.
+# Some builds die without a word. After the import, where others install a handler of their own.
 faulthandler.enable()
 
 random = np.random.RandomState(0)

@@ -4,7 +4,7 @@ import faulthandler
 
 import mxnet as mx
 
-# Some builds die without a word. Only now, so that a crash on import is not this bug.
+# Some builds die without a word. After the import, where others install a handler of their own.
 faulthandler.enable()
 
 image = mx.nd.ones((8, 8)).reshape((1, 1, 8, 8))

@@ -73,8 +73,7 @@ static Handle squares(unsigned count, unsigned channels, unsigned side) {
 }
 
 int main(void) {
-  const char *path = getenv("MXNET_LIBRARY_PATH");
-  library = loaded(dlopen(path ? path : "libmxnet.so", RTLD_NOW));
+  library = loaded(dlopen("libmxnet.so", RTLD_NOW));
   LOAD(MXGetLastError);
   LOAD(MXListAllOpNames);
   LOAD(MXSymbolCreateFromJSON);

@@ -1,9 +1,13 @@
-"""Keep overwriting the weights that a convolution reads, without waiting for either."""
+"""Keep overwriting the weights that a convolution reads, without waiting for either.
+
+This is a race: it passes with MXNET_ENGINE_TYPE=NaiveEngine, which has no threads.
+"""
 
 import faulthandler
 
 import mxnet as mx
 
+# Some builds die without a word. After the import, where others install a handler of their own.
 faulthandler.enable()
 
 image = mx.nd.ones((1, 16, 8, 8))

@@ -146,8 +146,10 @@ def _describe(prefix: Path, request: Request) -> Environment:
 def _build_variables(prefix: Path) -> dict[str, str]:
     """What activating would set, less the optimisation flags that would override a project's."""
     library = prefix / "lib"
+    # These compilers bring their own C library, which is where find_library(m) must look.
+    prefixes = (prefix, *sorted(prefix.glob("*-linux-gnu/sysroot/usr")))
     variables = {
-        "CMAKE_PREFIX_PATH": str(prefix),
+        "CMAKE_PREFIX_PATH": ":".join(map(str, prefixes)),
         "PKG_CONFIG_PATH": str(library / "pkgconfig"),
         "LIBRARY_PATH": str(library),
         # A program must find these libraries, libstdc++ among them, before the machine's.

@@ -7,6 +7,7 @@ backslash therefore does not disarm them, and a code span does.
 import re
 from collections.abc import Iterator
 from itertools import count, groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from bisector.report.document import (
@@ -18,9 +19,8 @@ from bisector.report.document import (
     Listing,
     Paragraph,
     SideBySide,
-    Span,
+    Style,
     Table,
-    line,
 )
 from bisector.text import head_and_tail
 
@@ -28,14 +28,23 @@ from bisector.text import head_and_tail
 LIMIT = 65_536
 _CUT = "_Cut to fit a comment: report.html has the rest._"
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>&|~!#]")
+_MARKUP = re.compile(r"[\\`*_\[\]<>&|~!]|#(?!\d)")
 _BLOCK_MARKER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+=]))")
 _LIVE_WORD = re.compile(
-    r"[@$]|#\w|://|www\."  # mentions, mathematics, issues, addresses
+    r"[@$]|#\w|://|www\b"  # mentions, mathematics, issues, addresses
     r"|(?i:gh)-\d|[A-Z]{2}-\d|[0-9a-f]{7}"  # GH-12, a tracker's KEY-12, commits
     r"|[!~%&][\w\"]|(?:^| )/\w"  # GitLab's references and quick actions
     r"|:[\w+-]+:"  # emoji
 )
+
+
+class _Piece(NamedTuple):
+    text: str
+    style: Style
+    link: str | None
+
+
+_LOOK = attrgetter("style", "link")
 
 
 class _Room(NamedTuple):
@@ -64,11 +73,10 @@ def as_comment(blocks: list[Block]) -> str:
 
 def _block(block: Block, room: _Room) -> str:
     match block:
-        case Heading(level, text):
-            return f"{'#' * (level + 1)} {_line(text)}"
+        case Heading(text):
+            return f"### {_line(text)}"
         case Paragraph(text, role):
-            wrapping = {"body": "{}", "answer": "**{}**", "footer": "<sub>{}</sub>"}
-            return wrapping[role].format(_line(text))
+            return f"**{_line(text)}**" if role == "answer" else f"<sub>{_line(text)}</sub>"
         case Callout(title, items):
             return f"**{title}**\n\n" + _bullets([_line(item) for item in items], room)
         case Facts(rows):
@@ -117,34 +125,36 @@ def _table(table: Table, room: _Room) -> str:
 def _line(spans: Line, in_table: bool = False) -> str:
     pieces = []
     # Code spans that touch would read as one run of backticks, so neighbours are joined.
-    for (style, link), group in groupby(_disarmed(spans), key=lambda span: (span.style, span.link)):
+    for (style, link), group in groupby(_disarmed(spans), key=_LOOK):
         text = "".join(span.text for span in group)
         if style == "code":
             text = _code(text.replace("|", r"\|") if in_table else text)
         else:
             text = _MARKUP.sub(r"\\\g<0>", text)
-        if style in ("strong", "bad"):
+        if style == "bad":
             text = f"**{text}**"
         pieces.append(f"[{text}]({link.replace('&', '&amp;')})" if link else text)
     return _BLOCK_MARKER.sub(r"\1\\", "".join(pieces).strip(), count=1)
 
 
-def _disarmed(spans: Line) -> Iterator[Span]:
+def _disarmed(spans: Line) -> Iterator[_Piece]:
     """Turn other people's words, and any word that a forge would act on, into code."""
-    for (style, link), group in groupby(spans, key=lambda span: (span.style, span.link)):
+    for (style, link), group in groupby(spans, key=_LOOK):
         text = "".join(span.text for span in group)
         if style in ("code", "quoted"):
-            yield Span(text, "code", link)
+            yield _Piece(text, "code", link)
         elif not _LIVE_WORD.search(text) or (link and re.fullmatch(r"#\d+", text)):
-            yield Span(text, style, link)
+            yield _Piece(text, style, link)
         else:
             for word in re.split("( )", text):
                 bare = word.lstrip("(").rstrip(".,;)")
                 if _LIVE_WORD.search(bare):
-                    before, _, after = word.partition(bare)
-                    yield from line(before, Span(bare, "code", link), after)
-                else:
-                    yield from line(Span(word, style, link))
+                    before, _, word = word.partition(bare)
+                    if before:
+                        yield _Piece(before, style, link)
+                    yield _Piece(bare, "code", link)
+                if word:
+                    yield _Piece(word, style, link)
 
 
 def _code(text: str) -> str:

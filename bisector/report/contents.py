@@ -46,10 +46,10 @@ def contents(result: Result) -> list[Block]:
     if result.state == "answered":
         blocks += advice
     if result.releases:
-        blocks += [Heading(2, line("Releases")), _releases(result)]
+        blocks += [Heading(line("Releases")), _releases(result)]
     if result.evidence:
-        blocks += [Heading(2, line("Evidence")), _evidence(result)]
-    blocks += [Heading(2, line("How it was run")), Facts(_circumstances(result))]
+        blocks += [Heading(line("Evidence")), _evidence(result)]
+    blocks += [Heading(line("How it was run")), Facts(_circumstances(result))]
     if result.command:
         blocks.append(Listing(line("To repeat it"), _shell_command(result.command), "sh"))
     by = joined(" ", ["Written by bisector", result.version[:40]])

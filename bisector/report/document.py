@@ -15,10 +15,10 @@ from bisector.text import head_and_tail, printable
 
 _LONGEST_SPAN = 2000
 _LONGEST_LISTING = 60_000
-_CREDENTIALS = re.compile(r"(https?://)[^/\s]{1,500}@", re.IGNORECASE)
+_CREDENTIALS = re.compile(r"(https?://)[^/?#\s]+@", re.IGNORECASE)
 
 # "quoted" is other people's words, such as a subject. The last three are verdicts.
-Style = Literal["plain", "strong", "code", "quoted", "good", "bad", "untestable"]
+Style = Literal["plain", "code", "quoted", "good", "bad", "untestable"]
 
 
 def presentable(text: str, limit: int = _LONGEST_LISTING) -> str:
@@ -86,14 +86,13 @@ def plain(spans: Line) -> str:
 
 @dataclass
 class Heading:
-    level: int
     text: Line
 
 
 @dataclass
 class Paragraph:
     text: Line
-    role: Literal["body", "answer", "footer"] = "body"
+    role: Literal["answer", "footer"]
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """The section of a write-up about one finding."""
 
+from dataclasses import replace
+
 from bisector.report import forge
 from bisector.report.caveats import caveats
 from bisector.report.document import (
@@ -56,10 +58,16 @@ def section(finding: Finding, web: str | None) -> list[Block]:
         blocks.append(Callout("Notes", [prose(note) for note in finding.notes], "note"))
     if finding.stretches:
         blocks.append(SearchPicture(finding))
-    title = "What broke it" if finding.kind == "first-bad" else "What fixed it"
-    if finding.status != "found":
-        title = "The search for the " + ("cause" if finding.kind == "first-bad" else "fix")
-    return [Heading(2, line(title)), *blocks] if blocks else []
+    return [Heading(line(_title(finding))), *blocks] if blocks else []
+
+
+def _title(finding: Finding) -> str:
+    broke = finding.kind == "first-bad"
+    if finding.status == "found":
+        return "What broke it" if broke else "What fixed it"
+    if finding.status == "range":
+        return "Where it broke" if broke else "Where it was fixed"
+    return "The search for the cause" if broke else "The search for the fix"
 
 
 def _commit_facts(finding: Finding, web: str | None) -> list[tuple[str, Line]]:
@@ -72,7 +80,7 @@ def _commit_facts(finding: Finding, web: str | None) -> list[tuple[str, Line]]:
         rows.append(("Pulled in by", _mention(commit, web)))
     else:
         rows = _culprit_facts(commit, web, finding.merges)
-    rows += [("Merged by", _mention(merge, web)) for merge in finding.merges]
+    rows += [("Merged in", _mention(merge, web)) for merge in finding.merges]
     if original := finding.original:
         confirmed = "confirmed by runs" if original.confirmed else "not confirmed by runs"
         how = f" (matched by {_MATCHES[original.matched_by]}, {confirmed})"
@@ -141,7 +149,11 @@ def _logs(finding: Finding) -> list[Listing]:
         Listing(line(failing), finding.failing_log, tone="bad"),
         Listing(line(passing), finding.passing_log, tone="good"),
     ]
-    return [log for log in logs if log.text.strip()]
+    printed = [log for log in logs if log.text.strip()]
+    if finding.status != "found" or not printed:
+        return printed
+    # A clean run is often silent, and that is half of the comparison.
+    return [log if log in printed else replace(log, text="(no output recorded)") for log in logs]
 
 
 def _subject(commit: Commit) -> Span:
@@ -156,8 +168,11 @@ def _pull_request(commit: Commit, web: str | None) -> Line:
 
 def _mention(commit: Commit, web: str | None) -> Line:
     pull = _pull_request(commit, web)
-    subject = _subject(commit)
-    if pull:  # The link stands in for the number at the subject's end.
-        subject = quoted(subject.text.removesuffix(f"({pull[0].text})"))
-        pull = line("(", pull, ")")
-    return joined(" ", [commit_link(web, commit.commit), subject, pull])
+    words = [_subject(commit)]
+    if pull:  # The link stands in for the number in the subject.
+        before, number, after = words[0].text.rpartition(pull[0].text)
+        if number and after == ")":
+            words = line(quoted(before.removesuffix("(")), " (", pull, ")")
+        elif number:
+            words = joined(" ", [quoted(before), pull, quoted(after)])
+    return joined(" ", [commit_link(web, commit.commit), words])

@@ -9,7 +9,17 @@ from typing import Literal
 from pydantic import BaseModel, field_validator
 
 from bisector.report import forge
-from bisector.report.document import Line, code, file_link, line, presentable, prose, safe_link
+from bisector.report.caveats import caveats
+from bisector.report.document import (
+    Line,
+    Span,
+    code,
+    file_link,
+    line,
+    presentable,
+    prose,
+    safe_link,
+)
 from bisector.report.pages import render
 from bisector.report.result import Kind, Result, Status
 from bisector.report.summary import affected_releases, end_name, ends_in_order, headline, percent
@@ -26,7 +36,10 @@ class IndexFinding(BaseModel):
     status: Status
     commit: str | None = None
     url: str | None = None
+    submodule: str | None = None
+    """The path of the submodule in which the culprit lies. `commit` moved its pin."""
     confidence: float = 0
+    caveats: int = 0
     candidates: int = 0
     ends: list[str] = []
     """The older end's name, then the newer's."""
@@ -95,7 +108,9 @@ def _finding(result: Result, kind: Kind) -> IndexFinding | None:
         status=finding.status,
         commit=finding.commit and one_line(finding.commit),
         url=safe_link(forge.commit_url(result.web, finding.commit)),
+        submodule=one_line(finding.submodule.path) if finding.submodule else None,
         confidence=finding.confidence,
+        caveats=len(caveats(finding)),
         candidates=len(finding.candidates),
         ends=[end_name(end) for end in ends_in_order(finding) if end],
     )
@@ -105,7 +120,13 @@ def _cell(finding: IndexFinding | None) -> Line:
     if not finding:
         return []
     if finding.commit:
-        return line(code(finding.commit[:10], finding.url), f" {percent(finding.confidence)}")
+        remarks = [
+            f"through {finding.submodule}" if finding.submodule else "",
+            f"{percent(finding.confidence)} sure",
+            count(finding.caveats, "caveat") if finding.caveats else "",
+        ]
+        remark = Span(", ".join(filter(None, remarks)), "quoted")
+        return line(code(finding.commit[:10], finding.url), " ", remark)
     if finding.status == "range" and finding.candidates:
         return line(count(finding.candidates, "candidate"))
     if finding.status == "range" and len(finding.ends) == 2:

@@ -4,16 +4,18 @@ from pathlib import Path
 
 from bisector.report.comment import as_comment
 from bisector.report.contents import contents
-from bisector.report.document import Span, safe_link
+from bisector.report.document import Block, Span, safe_link
 from bisector.report.pages import render
+from bisector.report.picture import lanes, release_strip
 from bisector.report.result import Result
 from bisector.store.files import write_atomically
 
 
 def write_up(result: Result, folder: Path) -> None:
     # result.json goes last: whoever finds it may count on pages that are at least as new.
-    write_atomically(folder / "report.md", markdown(result))
-    write_atomically(folder / "report.html", html(result))
+    blocks = contents(result)
+    write_atomically(folder / "report.md", as_comment(blocks))
+    write_atomically(folder / "report.html", _page(result, blocks))
     write_atomically(folder / "result.json", result.to_json())
 
 
@@ -22,11 +24,17 @@ def markdown(result: Result) -> str:
 
 
 def html(result: Result) -> str:
+    return _page(result, contents(result))
+
+
+def _page(result: Result, blocks: list[Block]) -> str:
     return render(
         "report.html",
         issue=Span(result.issue).text,
         title=Span(result.title).text,
         url=safe_link(result.url),
         state=result.state,
-        blocks=contents(result),
+        blocks=blocks,
+        lanes=lanes,
+        release_strip=release_strip,
     )

@@ -14,6 +14,7 @@ from bisector.report.result import Finding, ReleaseRow
 from bisector.text import head_and_tail, printable
 
 _LONGEST_SPAN = 2000
+_LONGEST_LINK = 1000
 _LONGEST_LISTING = 60_000
 _CREDENTIALS = re.compile(r"(https?://)[^/?#\s]+@", re.IGNORECASE)
 
@@ -28,9 +29,10 @@ def presentable(text: str, limit: int = _LONGEST_LISTING) -> str:
 
 def safe_link(url: str | None) -> str | None:
     """Only web pages and files beside the write-up are linked."""
-    if not url or len(url) > _LONGEST_SPAN or not re.match(r"https?://|\./", url):
+    if not url or not re.match(r"https?://|\./", url):
         return None
-    return quote(_CREDENTIALS.sub(r"\1", url), safe="/:?=&#%+", errors="replace")
+    link = quote(_CREDENTIALS.sub(r"\1", url), safe="/:?=&#%+", errors="replace")
+    return link if len(link) <= _LONGEST_LINK else None
 
 
 def file_link(path: str) -> str:

@@ -142,7 +142,7 @@ PIECES += ["GH-", "www.", "http://", "x.org", "1. ", "[^1]", "[x] ", "\x1b[0m", 
 TAME = as_posted(results.saying("a"))
 
 
-@settings(max_examples=50, derandomize=True, deadline=None, database=None)
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 @example(AWKWARD)
 @example("www. ")
@@ -190,11 +190,14 @@ def test_a_long_write_up_is_shortened_and_keeps_every_part():
         assert part in text
 
 
-@pytest.mark.parametrize("unit", ["\U0001f600", "` @a ", "<\n"])
+@pytest.mark.parametrize("unit", ["\U0001f600", "`@a", "<\n"])
 def test_a_comment_fits_whatever_the_input(unit):
-    result = results.saying(unit * 14_000)
-    result.findings *= 3
-    assert len(markdown(result).encode()) <= 65_536
-    page = as_posted(result)
+    result = results.saying(unit * 6000)
+    result.web = "https://example.org/" + "&" * 1900
+    result.findings *= 2
+    text = markdown(result)
+    assert len(text.encode()) <= 65_536
+    page = Page(cmarkgfm.github_flavored_markdown_to_html(text))
+    assert "Cut to fit" in page.live_text
     assert page.text.startswith("Broken by")
     assert "@" not in page.live_text

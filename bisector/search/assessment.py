@@ -7,9 +7,13 @@ from typing import Literal
 import numpy as np
 
 from bisector.search.belief import Belief
-from bisector.search.line import Floats
+from bisector.search.line import Floats, Tally
 from bisector.search.rates import RATES, binary_entropy, entropy_terms
 from bisector.search.reverts import Change
+
+# Stopping the moment that the belief reaches the confidence leaves nothing in hand for rates that
+# lie between those of the grid. A third of the doubt costs a few reruns, and no build.
+SAFETY = 3
 
 Verdict = Literal["found", "range", "all-good", "all-bad", "reversed", "untestable", "open"]
 
@@ -71,16 +75,20 @@ def _verdict(belief: Belief, best_block: float, confidence: float) -> tuple[Verd
     if len(belief.observed) < 2:
         return "open", best_block
     all_old, all_new = belief.alike.sum(axis=1)
+    line = belief.line
+    ends_fail = all(line.tallies.get(int(p), Tally()).bugs for p in belief.observed[[0, -1]])
+    fails_everywhere = ends_fail or (all_new > all_old) == line.bug_is_new
     answers: dict[Verdict, float] = {
         "range": best_block,
         "reversed": float(belief.backward.sum()),
         # One answer, as rare failures everywhere may be a rare bug or false alarms alike.
-        "all-bad" if (all_new > all_old) == belief.line.bug_is_new else "all-good": float(
-            all_old + all_new
-        ),
+        "all-bad" if fails_everywhere else "all-good": float(all_old + all_new),
     }
     best = max(answers, key=answers.__getitem__)
-    return (best, answers[best]) if answers[best] >= confidence else ("open", best_block)
+    # Where nothing ever failed nobody is blamed, and each further digit would cost dozens of runs.
+    never_failed = best == "all-good" and not any(t.bugs for t in line.tallies.values())
+    doubt = (1 - confidence) / (1 if never_failed else SAFETY)
+    return (best, answers[best]) if 1 - answers[best] <= doubt else ("open", best_block)
 
 
 def _untried(belief: Belief) -> bool:

@@ -33,6 +33,7 @@ class Belief:
     testable: dict[int, bool]
     chance: Floats  # that a probe of each position is usable
     observed: Ints
+    runnable: Ints  # the same, less any end whose state is given but that cannot be tested
     gap: Ints  # of a change at each position
     share: Floats  # each position's part of its gap's mass
     forward: Floats  # a row for each gap
@@ -52,6 +53,7 @@ class Belief:
 
 def infer(line: Line, testable: dict[int, bool]) -> Belief:
     """Apply Bayes' rule to all the runs on a line."""
+    untestable = [p for p, can_test in testable.items() if not can_test]
     if line.ends_known:
         testable = dict(sorted((testable | {0: True, line.size - 1: True}).items()))
     observed = np.array([p for p, can_test in testable.items() if can_test], dtype=np.int64)
@@ -74,7 +76,8 @@ def infer(line: Line, testable: dict[int, bool]) -> Belief:
     joint /= joint.sum()
     gaps = len(forward)
     parts = joint[:gaps], joint[gaps:-2], joint[-2:]
-    return Belief(line, testable, chances(line.size, testable), observed, gap, share, *parts)
+    chance, runnable = chances(line.size, testable), np.setdiff1d(observed, untestable)
+    return Belief(line, testable, chance, observed, runnable, gap, share, *parts)
 
 
 def _prior(line: Line, testable: dict[int, bool]) -> tuple[Floats, float, list[float]]:

@@ -7,21 +7,23 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bisector.search.assessment import Assessment, judge
 from bisector.search.belief import Belief, infer
 from bisector.search.information import BATCHES, information, novelty
 from bisector.search.line import Floats, Ints, Line
+from bisector.search.planning import best_first_build
 from bisector.search.pricing import CostModel
 from bisector.search.reverts import Focus, contradictions, focus
 from bisector.search.untestable import NOT_YET, gallop, testability
 
 __all__ = ["Assessment", "Prices", "assess", "choose", "is_useless"]
 
-QUANTILES = 128  # information is flat near its peak: finer candidates would gain under 0.1%
-SPARE_WORKER_MASS = (
-    0.1  # well above `_dead_mass`, so that a build is not started only to be stopped
-)
+QUANTILES = 256  # of candidates for a build; a plan's work is cubic in them
+MOST_RUNS = 5000  # on a line; only rates that are next to equal need so many
+SPARE_WORKER_MASS = 0.1  # well above `_dead_mass`, or builds would start only to be stopped
+RUNS_A_BUILD = 2  # what a plan expects each build to be run
 CHEAP_BUILD = 30  # in runs: a build that may be spent on a side question
 
 
@@ -47,9 +49,12 @@ def assess(line: Line, confidence: float) -> Assessment:
 def choose(
     line: Line, prices: Prices, confidence: float, pending: Sequence[int] = ()
 ) -> int | None:
-    """The position for one more run, given those in flight. None when nothing is worth starting."""
+    """The position for one more run, given those in flight. None when nothing is worth starting.
+
+    With none in flight, None ends the search: it has its answer, or gives up and is still open.
+    """
     part, belief, found = _study(line, confidence)
-    if found.verdict != "open":
+    if found.verdict != "open" or sum(t.usable for t in line.tallies.values()) >= MOST_RUNS:
         return None
     start, stop = part.offset, part.offset + part.line.size
     pending = [position - start for position in pending if start <= position < stop]
@@ -57,8 +62,13 @@ def choose(
     for duty in _duties(belief, local, confidence):
         if duty not in pending:
             return start + duty
-    best = _most_informative(belief, local, confidence, pending)
-    return None if best is None else start + best
+    untried = _untried(belief, local, confidence, pending)
+    best = _most_informative(belief, local, untried, pending)
+    if best is None:
+        return None
+    if prices.model is None or pending or best in belief.testable:
+        return start + best
+    return _look_ahead(belief, prices, prices.model, start, untried, best)
 
 
 def is_useless(line: Line, position: int, confidence: float) -> bool:
@@ -73,6 +83,8 @@ def is_useless(line: Line, position: int, confidence: float) -> bool:
 
 
 def _study(line: Line, confidence: float) -> tuple[Focus, Belief, Assessment]:
+    if not 0 < confidence < 1:
+        raise ValueError(f"the confidence must lie between 0 and 1, not {confidence}")
     testable = testability(line)
     part = focus(line, [position for position, can_test in testable.items() if can_test])
     inside = range(part.offset, part.offset + part.line.size)
@@ -103,7 +115,7 @@ def _duties(belief: Belief, prices: Prices, confidence: float) -> list[int]:
         for position, tally in sorted(line.tallies.items())
         if tally.other and position not in belief.testable and live[position]
     ]
-    ran = [p for p in belief.observed.tolist() if p in line.tallies and line.tallies[p].usable]
+    ran = [p for p in belief.runnable.tolist() if p in line.tallies and line.tallies[p].usable]
     doubted = [p for p in contradictions(line, ran) if prices.build[p] <= CHEAP_BUILD * prices.run]
     return [*_ends(belief), *only_other_failures, *doubted]
 
@@ -113,17 +125,18 @@ def _dead_mass(confidence: float) -> float:
     return min(2 * (1 - confidence), 0.05)
 
 
-def _live(belief: Belief, least: float) -> "np.typing.NDArray[np.bool_]":
+def _live(belief: Belief, least: float) -> NDArray[np.bool_]:
     """Whether each position lies in a gap that is worth a new build."""
     mass = belief.forward.sum(axis=1)
     return np.asarray(mass >= min(least, mass.max()))[belief.gap]
 
 
 def _most_informative(
-    belief: Belief, prices: Prices, confidence: float, pending: Sequence[int]
+    belief: Belief, prices: Prices, untried: Ints, pending: Sequence[int]
 ) -> int | None:
     """The position whose best batch of runs gives the most bits a second, its build included."""
-    positions = np.concatenate([belief.observed, _untried(belief, prices, confidence, pending)])
+    # Reruns of a lone revision compare it with nothing.
+    positions = untried if len(belief.observed) < 2 else np.concatenate([belief.runnable, untried])
     if not len(positions):
         return None
     seconds = prices.build[positions, None] + prices.run * BATCHES
@@ -135,6 +148,24 @@ def _most_informative(
         if not value.any():
             return None
     return int(positions[value.argmax()])
+
+
+def _look_ahead(
+    belief: Belief, prices: Prices, model: CostModel, offset: int, untried: Ints, greedy: int
+) -> int:
+    """The build in the greedy choice's gap that makes the whole search of that gap cheapest."""
+    in_gap = belief.gap == belief.gap[greedy]
+    if belief.chance[in_gap].min() < 1:
+        return offset + greedy  # a plan cannot foresee where an untestable stretch ends
+    positions = untried[in_gap[untried]]
+    below = (belief.share * in_gap).cumsum()
+    mass = np.diff(below[positions], prepend=0, append=below[-1])
+    positions = positions + offset
+    spans = model.uncompiled(prices.built)
+    runs = RUNS_A_BUILD * prices.run
+    return best_first_build(
+        positions, mass, spans, model.link_seconds + runs, prices.build[positions] + runs
+    )
 
 
 def _untried(belief: Belief, prices: Prices, confidence: float, pending: Sequence[int]) -> Ints:

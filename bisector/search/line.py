@@ -52,3 +52,5 @@ class Line:
             raise ValueError(f"a tally lies outside positions 0..{self.size - 1}")
         if self.weights is not None and len(self.weights) != self.size:
             raise ValueError(f"{len(self.weights)} weights for {self.size} positions")
+        if self.weights is not None and not np.isfinite(self.weights).all():
+            raise ValueError("weights must be finite")

@@ -10,10 +10,7 @@ import numpy as np
 from bisector.search.line import Floats
 
 BUILD_INPUT = 1.0
-RUNTIME = 0.3  # not compiled, but may be run or configure the build
-UNREAD_SOURCE = (
-    0.1  # C or C++ that the build, as last seen, does not read; it may have been renamed
-)
+UNREAD = 0.1  # not compiled when last seen, but may be run, configure the build, or be renamed
 PERIPHERAL = 0.02  # tests, examples and CI
 DOCUMENTATION = 0.005
 # The fix touched a file that the crash named in 6 of 16 public MXNet reports: about a third.
@@ -44,7 +41,6 @@ _PERIPHERAL_FOLDERS = {
     "ci",
     ".github",
 }
-_NATIVE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hh", ".hpp", ".hxx", ".cuh")
 
 
 def is_documentation(path: str) -> bool:
@@ -86,9 +82,7 @@ def _suspicion(path: str, inputs: frozenset[str] | None) -> float:
         return DOCUMENTATION
     if not _PERIPHERAL_FOLDERS.isdisjoint(path.lower().split("/")[:-1]):
         return PERIPHERAL
-    if inputs is None:
-        return BUILD_INPUT
-    return UNREAD_SOURCE if path.endswith(_NATIVE_SUFFIXES) else RUNTIME
+    return BUILD_INPUT if inputs is None else UNREAD
 
 
 def _same_file(path: str, hint: str) -> bool:

@@ -26,8 +26,8 @@ class Rates:
 
 def grid(bad: Mapping[float, float], good: Mapping[float, float], deterministic: float) -> Rates:
     """Pair two priors (rate: mass), setting the share `deterministic` aside for (always, never)."""
-    # Rates closer than 1.5 to 1 take thousands of runs to tell apart: that is "no difference".
-    pairs = [(b, g) for b in bad for g in good if b >= 1.5 * g]
+    # Rates closer than about 1.5 to 1 take thousands of runs to tell apart: that is "no difference".
+    pairs = [(b, g) for b in bad for g in good if b >= 1.45 * g]
     prior = np.array([bad[b] * good[g] for b, g in pairs], dtype=float)
     prior *= (1 - deterministic) / prior.sum()
     prior[pairs.index((ALWAYS, NEVER))] += deterministic
@@ -35,12 +35,12 @@ def grid(bad: Mapping[float, float], good: Mapping[float, float], deterministic:
     return Rates(bad_rates, good_rates, np.log(prior))
 
 
-# The mass on the lowest rates sets how long a repro that never fails is tried: about 120 runs,
-# which a bug that shows in 5% of runs survives once in 300 searches.
+# The mass on the lowest rates sets how long a repro that never fails is tried: about 130 runs,
+# 100 of them on the end that should fail. A bug that shows in 5% of runs escapes once in 170 times.
 RATES = grid(
-    bad={ALWAYS: 8, 0.93: 10, 0.8: 10, 0.63: 11, 0.45: 12, 0.3: 12, 0.2: 11, 0.13: 10, 0.08: 8}
-    | {0.05: 5, 0.03: 1},
-    good={NEVER: 45, 0.006: 10, 0.02: 13, 0.05: 16, 0.1: 16},
+    bad={ALWAYS: 8, 0.93: 10, 0.8: 10, 0.63: 11, 0.45: 12, 0.3: 11, 0.21: 10, 0.155: 8}
+    | {0.11: 7, 0.075: 6, 0.05: 5, 0.03: 1},
+    good={NEVER: 45, 0.006: 9, 0.018: 11, 0.033: 8, 0.05: 9, 0.07: 9, 0.1: 9},
     deterministic=0.4,
 )
 

@@ -37,7 +37,7 @@ def is_untestable(tally: Tally, patience: int) -> bool:
 
 def testability(line: Line) -> dict[int, bool]:
     """Whether a position can be tested, for those where that is settled, in order."""
-    limit = patience(line.tallies.values())
+    limit = patience([*line.tallies.values(), line.known_bad, line.known_good])
     settled = {}
     for position, tally in sorted(line.tallies.items()):
         if is_untestable(tally, limit):

@@ -14,7 +14,7 @@ from bisector.search.untestable import is_untestable, patience
 RAREST = 0.2
 RATES = grid(
     bad={ALWAYS: 1, 0.9: 2, 0.7: 3, 0.5: 3, 0.33: 3, RAREST: 3},
-    good={NEVER: 7, 0.005: 2, 0.02: 1},
+    good={NEVER: 14, 0.005: 3, 0.02: 2, 0.05: 0.7, 0.1: 0.3},
     deterministic=0.5,
 )
 BAD_PRIOR = 0.35

@@ -9,6 +9,7 @@ import numpy as np
 
 from bisector.search.decide import Assessment, Prices, assess, choose, is_useless
 from bisector.search.line import Line, Tally
+from bisector.search.verdicts import next_to_run, verdicts
 
 
 @dataclass(frozen=True)
@@ -74,3 +75,14 @@ def search(
         runs += 1
         in_flight = sorted(f for f in in_flight if not is_useless(line, f[1], confidence))
     return Outcome(assess(line, confidence), tallies, runs, now)
+
+
+def survey(
+    fail_rates: Sequence[float], seed: int = 0, confidence: float = 0.99
+) -> tuple[list[str], list[Tally]]:
+    """Judge releases that fail at these rates: their verdicts, and the runs that it took."""
+    rng = random.Random(seed)
+    tallies = [Tally()] * len(fail_rates)
+    while (index := next_to_run(tallies, confidence)) is not None:
+        tallies[index] += Tally(bugs=1) if rng.random() < fail_rates[index] else Tally(passes=1)
+    return list(verdicts(tallies)), tallies

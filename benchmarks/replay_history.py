@@ -1,0 +1,131 @@
+"""A recorded history, its cases, and a ledger of what building its revisions would cost."""
+
+import csv
+import json
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path, PurePosixPath
+
+from bisector.search.pricing import Unit
+
+LINK_SECONDS = 20.0
+RIGHT_HINTS = 6 / 16  # of public reports named a file that the fix then touched
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    changes: Sequence[frozenset[str]]  # for each position of the first-parent line
+    culprit: int
+    bug_is_new: bool
+    files: Sequence[str]  # that the report names
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    with path.open(encoding="utf-8", newline="") as table:
+        return list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+class History:
+    """The tables of one folder: commits.tsv, changes.tsv, releases.tsv and units.tsv."""
+
+    def __init__(self, folder: Path) -> None:
+        commits = _rows(folder / "commits.tsv")
+        self._parents = {row["commit"]: row["parents"].split() for row in commits}
+        self._changed: dict[str, set[str]] = defaultdict(set)
+        for row in _rows(folder / "changes.tsv"):
+            self._changed[row["commit"]].add(row["path"])
+        releases = _rows(folder / "releases.tsv")
+        self._branch_points = list(dict.fromkeys(r["branched_from_master_at"] for r in releases))
+        rows = _rows(folder / "units.tsv")
+        self.units = [Unit(float(r["cpu_seconds"]), frozenset(r["reads"].split())) for r in rows]
+        self.needed = [i for i, row in enumerate(rows) if row["needed"] == "1"]
+        self.inputs = frozenset().union(*(unit.reads for unit in self.units))
+
+    def recorded_cases(self, path: Path) -> list[Case]:
+        cases = []
+        for number, case in enumerate(json.loads(path.read_text(encoding="utf-8"))):
+            line = self._line(case["old"], case["new"])
+            culprit = self._arrival(case["commit"], line)
+            name, bug_is_new = str(case.get("issue", number)), case.get("kind") == "first-bad"
+            files = case.get("files", [])
+            cases.append(Case(name, self._changes(line), culprit, bug_is_new, files))
+        return cases
+
+    def drawn_cases(self, count: int, seed: int) -> list[Case]:
+        """Cases between neighbouring branch points, whose culprit is any change to native code.
+
+        Each report names one file: as often as in public reports one that the culprit changed, and
+        otherwise one that some other such commit changed.
+        """
+        rng = random.Random(seed)
+        lines = [self._changes(self._line(*ends)) for ends in pairwise(self._branch_points)]
+        folders = {PurePosixPath(path).parent for path in self.inputs if path.endswith(".cc")}
+        suspects = []
+        for changes in lines:
+            native = {
+                path
+                for path in frozenset().union(*changes)
+                if path in self.inputs
+                or (path.endswith((".cc", ".h")) and PurePosixPath(path).parent in folders)
+            }
+            touched = {p: sorted(paths & native) for p, paths in enumerate(changes) if p}
+            suspects.append({p: paths for p, paths in touched.items() if paths})
+        cases = []
+        for number in range(count):
+            changes, touched = lines[number % len(lines)], suspects[number % len(lines)]
+            culprit, other = rng.sample(list(touched), 2)
+            named = rng.choice(touched[culprit if rng.random() < RIGHT_HINTS else other])
+            cases.append(Case(f"drawn-{number}", changes, culprit, False, [named]))
+        return cases
+
+    def _line(self, old: str, new: str) -> list[str]:
+        line = [new]
+        while line[-1] != old:
+            if not self._parents.get(line[-1]):
+                raise ValueError(f"{old} is not on the first-parent line of {new}")
+            line.append(self._parents[line[-1]][0])
+        return line[::-1]
+
+    def _changes(self, line: list[str]) -> list[frozenset[str]]:
+        return [frozenset(self._changed[commit[:10]]) for commit in line]
+
+    def _arrival(self, commit: str, line: list[str]) -> int:
+        """The position of a commit, or of the merge that brought it to the line."""
+        seen: set[str] = set()
+        for position, tip in enumerate(line):
+            stack = [tip]
+            while stack:
+                if (ancestor := stack.pop()) not in seen:
+                    seen.add(ancestor)
+                    stack += self._parents.get(ancestor, [])
+            if commit in seen:
+                if position:
+                    return position
+                break
+        raise ValueError(f"{commit} is not between {line[0]} and {line[-1]}")
+
+
+class Ledger:
+    """Charges a unit once for each version of what it reads, and a link for each build.
+
+    It shares no code with the product's `CostModel`, so a mistake there cannot flatter the score.
+    """
+
+    def __init__(self, units: Sequence[Unit], changes: Sequence[frozenset[str]]) -> None:
+        self._units, self._changes = units, changes
+        self._compiled: set[tuple[int, int]] = set()
+        self.seconds = 0.0
+
+    def build(self, position: int, only: Sequence[int] | None = None) -> None:
+        self.seconds += LINK_SECONDS
+        for index in range(len(self._units)) if only is None else only:
+            unit, version = self._units[index], position
+            while version and unit.reads.isdisjoint(self._changes[version]):
+                version -= 1
+            if (index, version) not in self._compiled:
+                self._compiled.add((index, version))
+                self.seconds += unit.seconds

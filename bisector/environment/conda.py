@@ -1,6 +1,7 @@
 """conda-forge packages, without root and without conda."""
 
 import json
+import os
 import re
 import sys
 import tempfile
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bisector.environment.installer import fault, run_installer
+from bisector.environment.installer import NoSolution, fault, run_installer
 from bisector.environment.settings import conda_channel, conda_variables
 from bisector.errors import UsageError
 from bisector.retrying import retry_transient
@@ -17,7 +18,7 @@ from bisector.store.cache import Cache
 Package = dict[str, Any]
 """One build of one package, as in a channel's repodata."""
 
-NO_SOLUTION = 65
+NO_SOLUTION = os.EX_DATAERR
 """The worker's exit status when the channel answered and the specs are at fault."""
 
 
@@ -32,18 +33,21 @@ def solve(cache: Cache, specs: Sequence[str]) -> list[Package]:
 
 
 def install(cache: Cache, packages: list[Package], prefix: Path) -> None:
+    """Raises NoSolution when the channel lacks one of them."""
     _ask(cache, "install packages", packages=packages, prefix=str(prefix))
 
 
 def _ask(cache: Cache, task: str, **request: object) -> Any:
     def attempt() -> Any:
-        worker = [sys.executable, "-m", "bisector.environment.conda_worker", file.name]
+        worker = [sys.executable, "-P", str(Path(__file__).with_name("conda_worker.py")), file.name]
         finished = run_installer(worker, conda_variables())
         if finished.status == NO_SOLUTION:
             raise UsageError(
                 f"Could not {task} on conda-forge:\n{finished.complaint}",
                 "Check the names and versions under `conda` in the recipe.",
             )
+        if finished.status and "packages" in request and "error (404" in finished.complaint:
+            raise NoSolution(finished.complaint)
         if finished.status:
             raise fault(f"{task} from conda-forge", finished, "BISECTOR_CONDA_CHANNEL or .condarc")
         return json.loads(finished.output)

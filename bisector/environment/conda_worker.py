@@ -1,6 +1,7 @@
 """The child process that drives rattler, whose native threads only a kill can stop.
 
 It takes one request, as JSON in the file that its argument names, and prints the answer.
+It is run by its path, and imports nothing of bisector.
 """
 
 import asyncio
@@ -14,7 +15,7 @@ import rattler
 from rattler.exceptions import InvalidMatchSpecError, SolverError
 from rattler.networking import AuthenticationMiddleware, Client
 
-from bisector.environment.conda import NO_SOLUTION, Package
+Package = dict[str, Any]
 
 # All that installing needs. No URL is among it, so that a lock outlives a change of mirror.
 _LOCKED = (
@@ -68,7 +69,7 @@ def main() -> int:
         answer = asyncio.run(solve(**request) if "specs" in request else install(**request))
     except Exception as error:
         print(error, file=sys.stderr, flush=True)
-        return NO_SOLUTION if isinstance(error, SolverError | InvalidMatchSpecError) else 1
+        return os.EX_DATAERR if isinstance(error, SolverError | InvalidMatchSpecError) else 1
     print(json.dumps(answer), flush=True)
     return 0
 

@@ -25,6 +25,11 @@ def make_venv(cache: Cache, python: Path, folder: Path) -> None:
 def resolve(cache: Cache, python: Path, requirements: Sequence[str]) -> list[str]:
     """The requirements and all that they need, each pinned to a version."""
     task = f"find {', '.join(requirements)}"
+    cure = "Check the names and versions under `pip` in the recipe."
+    for requirement in requirements:
+        # uv would read these as a file's options, some of which replace the user's index.
+        if not re.fullmatch(r"[^\s#-].*", requirement):
+            raise UsageError(f"{requirement!r} is not a Python requirement.", cure)
     with tempfile.NamedTemporaryFile("w", suffix=".in") as file:
         file.write("\n".join(requirements))
         file.flush()
@@ -32,10 +37,7 @@ def resolve(cache: Cache, python: Path, requirements: Sequence[str]) -> list[str
         try:
             return _uv(cache, task, [*arguments, *_index_options(), file.name]).splitlines()
         except NoSolution as error:
-            raise UsageError(
-                f"Could not {task} on the package index:\n{error}",
-                "Check the names and versions under `pip` in the recipe.",
-            ) from None
+            raise UsageError(f"Could not {task} on the package index:\n{error}", cure) from None
 
 
 def install(

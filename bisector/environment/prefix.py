@@ -4,11 +4,13 @@ import json
 import platform
 import shlex
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from bisector.environment import conda, pip
 from bisector.environment.installer import NoSolution, noticing_full_disk, precompile
@@ -47,6 +49,12 @@ class Request:
         return self.python and "python" not in map(conda.package_name, self.conda)
 
 
+class _Lock(BaseModel, defer_build=True):
+    conda: list[dict[str, Any]] = []
+    pip: list[str] = []
+    python: str = ""
+
+
 def running_python() -> Path:
     """The interpreter itself, outside any virtual environment."""
     return Path(sys.executable).resolve()
@@ -69,7 +77,13 @@ def installed_prefix(cache: Cache, request: Request, progress: Progress) -> Iter
     def make(prefix: Path) -> None:
         progress.say(f"Installing {', '.join(request.conda + request.pip) or 'a Python'} (once)")
         lock = _read_lock(lock_file)
-        _fill(cache, request, prefix, lock, lock_file)
+        try:
+            _fill(cache, request, prefix, lock)
+        except NoSolution as error:
+            raise MachineError(
+                f"A package that was chosen can no longer be had:\n{error}",
+                f"Delete {lock_file} to solve afresh." if lock_file.exists() else "",
+            ) from None
         # Only now, so that a solution which cannot be installed is not kept.
         for file in (lock_file, prefix / _INSTALLED):
             write_atomically(file, json.dumps(lock, indent=1))
@@ -82,16 +96,14 @@ def installed_prefix(cache: Cache, request: Request, progress: Progress) -> Iter
 
 def _read_lock(file: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(file.read_text()))
+        return _Lock.model_validate_json(file.read_bytes()).model_dump(exclude_unset=True)
     except FileNotFoundError:
         return {}
-    except (TypeError, ValueError):
+    except ValueError:
         raise MachineError(f"{file} is damaged.", "Delete it to solve afresh.") from None
 
 
-def _fill(
-    cache: Cache, request: Request, prefix: Path, lock: dict[str, Any], lock_file: Path
-) -> None:
+def _fill(cache: Cache, request: Request, prefix: Path, lock: dict[str, Any]) -> None:
     """Install what `lock` holds, first solving into it what it lacks."""
     if request.conda:
         if "conda" not in lock:
@@ -105,21 +117,11 @@ def _fill(
     if request.pip:
         if "pip" not in lock:
             lock["pip"] = pip.resolve(cache, python, request.pip)
-        _install_pins(cache, python, lock["pip"], lock_file)
+        if lock["pip"]:
+            pip.install(cache, python, lock["pip"], ["--no-deps"])
     for library in python.parent.parent.glob("lib/python[23].*"):
         if not library.is_symlink():
             precompile(python, library)
-
-
-def _install_pins(cache: Cache, python: Path, pins: Sequence[str], lock_file: Path) -> None:
-    try:
-        if pins:
-            pip.install(cache, python, pins, ["--no-deps"])
-    except NoSolution as error:
-        raise MachineError(
-            f"The package index no longer has a locked version:\n{error}",
-            f"Delete {lock_file} to solve afresh.",
-        ) from None
 
 
 def _python(prefix: Path) -> Path | None:

@@ -20,7 +20,11 @@ def on_machine(name: str) -> Path | None:
 def machine_compiler(variable: str) -> Path | None:
     """The compiler that CC or CXX names, else the usual one. Never a launcher such as ccache."""
     value = os.environ.get(variable, "")
-    words = [word for word in shlex.split(value) if Path(word).name not in _LAUNCHERS]
+    try:
+        words = shlex.split(value)
+    except ValueError:
+        words = [value]
+    words = [word for word in words if Path(word).name not in _LAUNCHERS]
     if len(words) > 1:
         raise UsageError(
             f"{variable} is '{value}', which is more than a compiler's name.",

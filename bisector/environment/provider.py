@@ -10,10 +10,11 @@ from bisector.environment.installer import noticing_full_disk
 from bisector.environment.prefix import Environment, Request, installed_prefix
 from bisector.environment.programs import installation, machine_compiler, on_machine
 from bisector.environment.toolchain import Toolchain, identify, makers_programs
-from bisector.errors import MachineError, UsageError
+from bisector.errors import DiskFullError, MachineError, UsageError
 from bisector.progress import Progress
 from bisector.store.cache import Cache
 from bisector.store.files import digest
+from bisector.text import one_line
 
 __all__ = ["Environment", "Environments"]
 
@@ -30,7 +31,7 @@ class Environments:
         self._progress = progress
         self._held = ExitStack()
         self._environments: dict[Request, Environment] = {}
-        self._toolchains: dict[tuple[str, ...], Toolchain] = {}
+        self._toolchains: dict[tuple[tuple[str, ...], bool], Toolchain] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -85,19 +86,22 @@ class Environments:
             variables={**packages.variables, **{name: str(p) for name, p in programs.items()}},
         )
 
-    def toolchain(self, conda: Sequence[str] = ()) -> Toolchain:
-        specs = _in_order(conda)
-        if specs not in self._toolchains:
-            self._toolchains[specs] = self._assemble(self.compilers(specs))
-        return self._toolchains[specs]
+    def toolchain(self, conda: Sequence[str] = (), *, fetch_mold: bool = False) -> Toolchain:
+        """`fetch_mold` is for those who link often. It leaves the toolchain's key as it is."""
+        request = (_in_order(conda), fetch_mold)
+        if request not in self._toolchains:
+            self._toolchains[request] = self._assemble(self.compilers(conda), fetch_mold)
+        return self._toolchains[request]
 
-    def _assemble(self, packages: Environment) -> Toolchain:
+    def _assemble(self, packages: Environment, fetch_mold: bool) -> Toolchain:
         makers, makers_files = makers_programs()
         tools = {name: _find(packages, name) or path for name, path in makers.items()}
         others = {"ccache": _find(packages, "ccache") or self.program("ccache")}
         for name in ("mold", "ld.mold", "nm"):
             if found := _find(packages, name) or on_machine(name) or _find(packages, f"*-{name}"):
                 others[name] = found
+        if fetch_mold and "mold" not in others:
+            others |= self._fetched_mold()
         links = self._links(tools | others)
         needed = [path for program in others.values() for path in installation(program)]
         cc, cxx = Path(packages.variables["CC"]), Path(packages.variables["CXX"])
@@ -118,6 +122,15 @@ class Environments:
             key=key,
             description=description,
         )
+
+    def _fetched_mold(self) -> dict[str, Path]:
+        try:
+            return dict.fromkeys(("mold", "ld.mold"), self.program("mold"))
+        except DiskFullError:
+            raise
+        except MachineError as error:
+            self._progress.warn(f"Linking is slower without mold. {one_line(error.cause)}")
+            return {}
 
     def _links(self, programs: dict[str, Path]) -> Path:
         """A folder for PATH with these programs, and none of the others that lie beside them."""

@@ -6,6 +6,8 @@ uv reads none of pip's settings, and rattler none of conda's.
 import configparser
 import os
 import sys
+import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -30,7 +32,7 @@ def uv_variables() -> dict[str, str]:
         "UV_HTTP_RETRIES": "0",
         "SSL_CLIENT_CERT": pip.get("client-cert", ""),
     }
-    if pip.get("index-url") and not os.environ.get("UV_INDEX_URL"):
+    if pip.get("index-url") and not _uv_has_its_own_index():
         translated["UV_DEFAULT_INDEX"] = _as_url(pip["index-url"])
     proxies = dict.fromkeys(("http", "https"), pip.get("proxy", ""))
     return _under_callers(translated, pip.get("cert", ""), proxies)
@@ -54,8 +56,8 @@ def conda_channel() -> str:
     if alias := os.environ.get("CONDA_CHANNEL_ALIAS"):
         return f"{alias.rstrip('/')}/{CHANNEL}"
     condarc = _condarc()
-    mirrors = _table(condarc, "mirrored_channels").get(CHANNEL) or []
-    for channel in (*mirrors, *(condarc.get("channels") or [])):
+    mirrors = _list(_table(condarc, "mirrored_channels"), CHANNEL)
+    for channel in (*mirrors, *_list(condarc, "channels")):
         url = str(channel).rstrip("/")
         if "://" in url and (channel in mirrors or url.endswith(f"/{CHANNEL}")):
             return url
@@ -78,6 +80,22 @@ def _under_callers(
     return {name: value for name, value in (*translated.items(), *os.environ.items()) if value}
 
 
+def _uv_has_its_own_index() -> bool:
+    if os.environ.get("UV_INDEX_URL"):
+        return True
+    files = [folder / "uv/uv.toml" for folder in (_config_home(), *_config_dirs(), Path("/etc"))]
+    if named := os.environ.get("UV_CONFIG_FILE"):
+        files = [Path(named)]
+    for file in [] if os.environ.get("UV_NO_CONFIG") else files:
+        with suppress(OSError, ValueError):  # uv itself reports a damaged file.
+            settings = tomllib.loads(file.read_text())
+            indexes = [index for index in _list(settings, "index") if isinstance(index, dict)]
+            urls = (table.get("index-url") for table in (settings, _table(settings, "pip")))
+            if any(urls) or any(index.get("default") for index in indexes):
+                return True
+    return False
+
+
 def _pip_settings() -> dict[str, str]:
     """What `pip install` would use: files, then their [install] sections, then variables."""
     parser = configparser.RawConfigParser(strict=False)
@@ -96,10 +114,9 @@ def _pip_files() -> list[Path]:
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return []
-    shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
     users = [Path.home() / ".pip/pip.conf", _config_home() / "pip/pip.conf"]
     return [
-        *(Path(folder, "pip/pip.conf") for folder in shared),
+        *(folder / "pip/pip.conf" for folder in _config_dirs()),
         Path("/etc/pip.conf"),
         *([] if named and Path(named).exists() else users),
         Path(sys.prefix, "pip.conf"),
@@ -134,8 +151,17 @@ def _table(condarc: dict[str, Any], name: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def _list(table: dict[str, Any], name: str) -> list[Any]:
+    value = table.get(name)
+    return value if isinstance(value, list) else []
+
+
 def _config_home() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def _config_dirs() -> list[Path]:
+    return [Path(name) for name in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")]
 
 
 def _existing(locations: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -64,6 +65,9 @@ def installed(
         ]
         # Building from source would run the package's code outside the sandbox.
         options.append("--only-binary=:all:")
+        if releases.find_links:
+            # uv would take a rebuilt wheel for the one that it has unpacked under that name.
+            options.append("--no-cache")
         try:
             only_local = ["--no-index"] if releases.find_links else []
             pip.install(cache, python, [requirement], [*options, "--no-deps", *only_local])
@@ -93,6 +97,8 @@ def _local_wheels(releases: Releases, package: str, version: str) -> list[str]:
         for wheel in sorted(folder.glob("*-*.whl")):
             its_package, its_version = wheel.name.split("-")[:2]
             if _plain(its_package) != _plain(package) or _same_version(its_version, version):
+                if _plain(its_package) == _plain(package) and not zipfile.is_zipfile(wheel):
+                    raise ReleaseUnavailable(f"{wheel} is not a wheel.", "Build it again.")
                 digests.append(file_digest(wheel))
     return digests
 

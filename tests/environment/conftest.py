@@ -1,0 +1,1 @@
+from tests.environment.fixtures import *  # noqa: F403

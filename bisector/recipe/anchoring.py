@@ -135,7 +135,7 @@ class _Anchor:
         return f"{option}{_absolute(folder, Path(path))}{test}"
 
     def _refuse_misspelling(self, missing: Path, word: str, name: str) -> None:
-        """A script that is not beside the recipe is the checkout's, unless it nearly is beside it."""
+        """A missing script is taken for the checkout's, unless its name is one slip from ours."""
         if missing.suffix not in _SCRIPT_SUFFIXES or not exists(missing.parent):
             return
         beside = [file.name for file in missing.parent.glob(f"*{missing.suffix}")]

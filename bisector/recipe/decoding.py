@@ -57,7 +57,7 @@ def decode(content: bytes, subject: str) -> str:
         text = content.decode("utf-8", "surrogateescape").translate(_STRAY_BYTES)
     # Padding, DOS's end-of-file mark and the odd NUL in a pasted log do not make a file binary.
     text = text.rstrip("\0\x1a")
-    if text.count("\0") > len(text) // 1000 or content.startswith((b"%PDF-", b"{\\rtf")):
+    if text.count("\0") > 2 + len(text) // 1000 or content.startswith((b"%PDF-", b"{\\rtf")):
         raise UsageError(f"{subject} is not plain text.", "Save it as plain text, in UTF-8.")
     return (
         text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")

@@ -37,7 +37,7 @@ _PATTERNS = {
     r"|\b(?:stack smashing|buffer overflow) detected",
     Kind.SIGNAL: r"\b(?:Segmentation fault|Bus error|Illegal instruction|Floating point exception"
     r"|Abort trap|Aborted(?= \(core|$)|SIG(?:SEGV|ABRT|BUS|ILL|FPE)\b)",
-    Kind.EXCEPTION: r"(?:^|(?<=^E ))(?:\w{1,40}\.){0,6}\w{0,60}(?:Error|Exception)(?:: |$)",
+    Kind.EXCEPTION: r"(?:^|(?<=^E )|(?<=`))(?:\w{1,40}\.){0,6}\w{0,60}(?:Error|Exception)(?:: |$)",
     Kind.ERROR: r"(?i:\b(?:error|fatal|fail(?:ed|ure)?|corrupt(?:ed|ion)?)\b)",
 }
 _COMPILED = {kind: re.compile(pattern) for kind, pattern in _PATTERNS.items()}

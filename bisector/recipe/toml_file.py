@@ -98,6 +98,8 @@ def _diagnose(message: str, line: str, rest: str) -> tuple[str, str]:
             "a backslash between double quotes starts an escape",
             r"Put a regular expression in single quotes, which keep backslashes: 'size \d+'.",
         )
+    if line.lstrip().startswith("```"):
+        return "this is a Markdown fence", "Delete it, and its fellow at the other end."
     if re.search(_CURLY_QUOTES, line):
         return "it has curly quotes", "Retype them as straight ones: \" or '."
     if rest and (rest[0].isspace() or not rest[0].isprintable()) and rest[0] not in " \t":

@@ -77,6 +77,7 @@ def test_as_people_type_it(folder, clean, typed):
         ("signatures", "signature", 11, "Did you mean 'signatures'?"),
         ("[repro]", "[rerpo]", 9, "Did you mean 'repro'?"),
         ('issue = "7"', "timeout = 3", 1, "belongs under [repro]"),
+        ('issue = "7"', "```toml", 1, "Markdown fence"),
         ("300", '"soon"', 12, "not a positive duration"),
         ("300", "5m", 12, 'Write timeout = "5m"'),
         ('"v1.1"', "1.10", 7, "put it in quotes"),

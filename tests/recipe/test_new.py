@@ -2,10 +2,12 @@
 
 import io
 import json
+import re
 import socket
 import subprocess
 import sys
 import threading
+import tomllib
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -53,6 +55,16 @@ def test_it_extends_the_settings_of_the_same_project_only(tmp_path):
     assert 'extends = "../app.toml"' in (draft.folder / "recipe.toml").read_text()
     assert load_recipe(draft.folder).source.good == "a"
     assert draft.todo == []
+
+
+def test_a_drafted_repro_prints_its_signal(tmp_path):
+    crash = "import os\nos.kill(os.getpid(), 11)"
+    (tmp_path / "report.md").write_text(f"```\n{crash}\n```\nSegmentation fault (core dumped)")
+    folder = draft_recipe("7", "report.md").folder
+    repro = tomllib.loads((folder / "recipe.toml").read_text())["repro"]
+    run = subprocess.run(repro["command"], cwd=folder, capture_output=True, text=True)
+    assert run.returncode == 139
+    assert re.search(repro["signatures"][0], run.stderr)
 
 
 def test_it_runs_nothing(tmp_path):

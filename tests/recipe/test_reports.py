@@ -20,7 +20,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=1
 PROGRAMS = {
     "Python": "import app\n\n# Café\nfor size in (1, 2):\n    app.run(size,\n"
     '            "Check failed: not this")\n',
-    "C": '#include <app.h>\n\nint main(void) {\n    puts("Bus error");\n    return run(3);\n}\n',
+    "C": '#include <app.h>\n\nstatic int\nf(void)\n{\n    return puts("Bus error");\n}\n',
     "C++": "#include <vector>\nint main() {\n    app::Pool pool;\n    pool.Run();\n}\n",
 }
 # What a report shows, and what another run of the same bug prints.
@@ -181,12 +181,20 @@ def test_what_is_not_code(text):
     assert parse_report(text).codes == []
 
 
+def test_unfenced_code_goes_on_past_bare_expressions():
+    code = (
+        "import app\nx = app.load()\nx.size\nx + 1\napp.run(x)  # it all goes wrong at this line\n"
+    )
+    assert parse_report(f"{code}thanks\nAnn").repro.text == code
+
+
 @pytest.mark.parametrize(
     ("text", "signatures"),
     [
         ("It fails with an error now.", []),
         ("I get a Segmentation fault at once.", ["Segmentation fault|SIGSEGV"]),
         ("This is not a Segmentation fault:\n```\nKeyError: 'pool'\n```", ["KeyError: 'pool'"]),
+        ("I get `KeyError: 'pool'` at once.", ["KeyError: 'pool'"]),
         ("It prints `Check failed: ok()` and stops.", [r"Check failed: ok\(\)"]),
         ("It says:\n\nheap corrupted at 0x1\n\nAny idea?", [r"heap corrupted at \w+"]),
         ("```\nheap corrupted\n```", ["heap corrupted"]),
@@ -201,6 +209,8 @@ def test_signatures(text, signatures):
     [
         ("It works in v1.2.0 but crashes since 1.3rc1.", "1.2.0 (works), 1.3rc1 (fails)"),
         ("2.0 does not work, and 1.9 doesn't crash. All versions.", "2.0 (fails), 1.9 (works)"),
+        ("After upgrading from 2.0 to 2.1, it hangs.", "2.0 (works), 2.1 (fails)"),
+        ("GCC version: (Ubuntu 11.4.0-1ubuntu1~22.04) 11.4.0", "gcc 11.4.0"),
         ("numpy==1.16.6\n- **GCC version**: 9.4.0", "numpy 1.16.6, gcc 9.4.0"),
         ("It fails after 2.5 seconds, with 1.5 GB used. The loss is 0.25", ""),
     ],

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from bisector.recipe.drafting.languages import PYTHON, SHELL, C, Language, marked, tagged
 from bisector.recipe.frames import is_frame, log_lines
+from bisector.recipe.symptoms import symptoms
 
 _FENCE = re.compile(r"\s*(?P<mark>`{3,}|~{3,})\s*(?P<tag>[\w+#-]*)[^`~]*$")
 _JIRA_MARK = re.compile(r"\{(?:code|noformat)(?::(?:language=)?([\w+#]*)[^}\n]{0,200})?\}")
@@ -14,11 +15,13 @@ _PROMPT = re.compile(r"\s*(?:>>>|\.\.\.:?|In \[\d+\]:)(?: |$)")
 _LITERAL = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'|(?:#|//).*")
 _STATEMENT = re.compile(
     r"[A-Za-z_][\w.]*(?:\[.*\])?(?:, ?[\w.]+)* ?[-+*/|]?= ?[^=\s]|[A-Za-z_][\w.]*\((?:.*[(),;])?$"
-    r"|.*[\w)\]}\"'+-];$|.*[)=] ?\{$|[{}][;,]?$|(?:assert|return|raise|del|print|yield) \S"
+    r"|.*[\w)\]}\"'+-];$|.*[\w)=] ?\{$|[{}][;,]?$|(?:assert|return|raise|del|print|yield) \S"
     r"|(?:pass|break|continue|return)$"
 )
 _SENTENCE = re.compile(r"(?:\b[A-Za-z]{2,20},? ){5}")
 _COMMENT = re.compile(r"#(?!#)|//|/\*|\*[ /]")
+# Such as `static int` or `total + 1`: no capital first, no run of words, no end of a sentence.
+_FRAGMENT = re.compile(r"(?!(?:[a-z]+ ){3})[a-z_\"'(].*(?<![.:?!])$")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*=")
 _LONGEST_LINE = 1000
 
@@ -115,10 +118,14 @@ def _is_log(line: str) -> bool:
     return line.startswith("Traceback (") or is_frame(next(log_lines(line)))
 
 
+def _is_message(line: str) -> bool:
+    return not _COMMENT.match(line) and bool(line.startswith("$ ") or symptoms(line))
+
+
 def _is_code(line: str, first: bool = True) -> bool:
     if marked([line]) or (not first and _COMMENT.match(line)):
         return True
-    bare = _LITERAL.sub('""', line[:_LONGEST_LINE]).removesuffix(' ""') if line else ""
+    bare = _LITERAL.sub('""', line[:_LONGEST_LINE]).removesuffix(' ""').rstrip()
     is_prose = _SENTENCE.search(bare) and not bare.endswith((")", "]", "}"))
     if is_prose or (first and _VARIABLE.match(line)):
         return False
@@ -159,10 +166,12 @@ def _end_of_run(lines: list[str], start: int) -> int:
             continue
         indent = len(lines[at]) - len(lines[at].lstrip())
         is_inside = depth > 0 or in_string or continued or indent > margin
-        if _is_log(line) or not (is_inside or _is_code(line, first=False)):
+        is_sure = is_inside or _is_code(line)
+        is_possible = _COMMENT.match(line) or indent >= margin > 0 or _FRAGMENT.match(line)
+        if _is_log(line) or not (is_sure or (is_possible and not _is_message(line))):
             break
-        if is_inside or not _COMMENT.match(line):
-            end = at + 1
+        # What may be code is part of the run only when more code follows.
+        end = at + 1 if is_sure else end
         bare = _LITERAL.sub("", line[:_LONGEST_LINE])
         depth = max(0, depth + sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}")))
         in_string ^= (line.count('"""') + line.count("'''")) % 2 == 1

@@ -95,8 +95,8 @@ def _part_text(part: EmailMessage) -> str:
 
 def _page_text(html: str) -> str:
     page = _Page()
-    # A marked section is no part of HTML, and a malformed one stops the parser.
-    page.feed(html.replace("<![", "<! ["))
+    # A malformed marked section stops the parser, and tags that never end make it crawl.
+    page.feed(re.sub(r"<(?=!\[|[^<>]*+(?!>))", "&lt;", html))
     page.close()
     return "".join(page.pieces)
 

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from bisector.recipe.drafting.report import BugReport
+from bisector.recipe.drafting.signatures import SIGNAL_SIGNATURES
 from bisector.recipe.drafting.versions import package_key
 
 
@@ -50,7 +51,11 @@ def _repro(report: BugReport) -> Iterator[str]:
     if code := report.repro:
         if code.language.prepare:
             yield _array("prepare", code.language.prepare.split())
-        yield _array("command", code.language.command.split())
+        command = code.language.command.split()
+        if set(report.signatures) & set(SIGNAL_SIGNATURES):
+            yield "# A program dies of a signal in silence: it is the shell that names the signal."
+            command = ["sh", "-c", '"$@"; exit', "sh", *command]
+        yield _array("command", command)
     else:
         yield f"pytest = {_string(report.test)}" if report.test else '# command = ["./repro.sh"]'
     yield _array("signatures", report.signatures)
@@ -75,7 +80,7 @@ def _array(key: str, values: list[str]) -> str:
 
 
 def _string(value: str) -> str:
-    """In single quotes when that spares doubling a backslash."""
-    if "\\" in value and "'" not in value and value.isprintable():
+    """In single quotes when that spares escapes."""
+    if ("\\" in value or '"' in value) and "'" not in value and value.isprintable():
         return f"'{value}'"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

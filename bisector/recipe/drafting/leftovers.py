@@ -113,6 +113,8 @@ def _signatures(report: BugReport) -> Iterator[str]:
             "The report shows no error message. Give `signatures`: "
             "without them, any failure of the repro counts as the bug."
         )
+    elif "Sanitizer: " in report.signatures[0]:
+        yield "Only a sanitizer prints this signature. Compile with the report's -fsanitize option."
 
 
 def _packages(report: BugReport, shared: Mapping[str, Any]) -> Iterator[str]:

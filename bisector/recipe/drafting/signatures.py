@@ -13,6 +13,7 @@ _SIGNALS = {
     "SIGFPE": "Floating point exception",
     "SIGABRT": "Abort(?:ed| trap)",
 }
+SIGNAL_SIGNATURES = [f"{words}|{name}" for name, words in _SIGNALS.items()]
 _STANDS_FOR = {
     "address": r"\w+",
     "time": r"[\d:.,TZ\s-]+",
@@ -41,7 +42,8 @@ def signatures(text: str, output: str) -> list[str]:
         shown = found
     best = [symptom for symptom in shown if symptom.kind is shown[0].kind]
     # Of chained exceptions the last ended the program, and `what():` says more than its banner.
-    if best and best[0].kind in (Kind.EXCEPTION, Kind.UNCAUGHT, Kind.ERROR):
+    # A sanitizer repeats itself in its summary.
+    if best and best[0].kind not in (Kind.CHECK, Kind.HEAP, Kind.SIGNAL):
         best = best[:1]
     patterns = [pattern for symptom in best[:_MOST] for pattern in _patterns(symptom, text)]
     return list(dict.fromkeys(patterns))
@@ -57,8 +59,7 @@ def _patterns(symptom: Symptom, text: str) -> list[str]:
     if symptom.kind is Kind.HEAP and any(re.match(p, symptom.message) for p in HEAP_MESSAGES):
         return [_generalised(_stable_part(symptom)), *HEAP_MESSAGES]
     if symptom.kind is Kind.SIGNAL:
-        either = (f"{words}|{name}" for name, words in _SIGNALS.items())
-        return [pattern for pattern in either if re.match(pattern, symptom.message)]
+        return [pattern for pattern in SIGNAL_SIGNATURES if re.match(pattern, symptom.message)]
     message = _stable_part(symptom)
     if not re.search(r"[^\W\d]{3}", VARYING.sub("", message)):
         return []

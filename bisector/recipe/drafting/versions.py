@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 Claim = Literal["good", "bad", ""]
 
 _NUMBER = re.compile(
-    r"(?<![\w./])[vV]?(\d{1,4}(?:\.\d{1,4}){1,3}(?:[-.]?(?:a|b|rc|post|dev)\d+)?)"
-    r"(?![\w/%]|\.\d| ?(?:[KMG]i?B|[MG]Hz|ms|s|secs?|seconds|minutes|times)\b)"
+    r"(?<![\w./~])[vV]?(\d{1,4}(?:\.\d{1,4}){1,3}(?:[-.]?(?:a|b|rc|post|dev)\d+)?)"
+    r"(?![\w/%]|\.\d|-\d+[a-z]"
+    r"| ?(?:[KMG]i?B|[MG]Hz|ms|s|secs?|seconds|minutes|times)\b)"
 )
 _NAME_BEFORE = re.compile(
-    r"([A-Za-z][\w+-]{0,40}?)(?:[ _](?i:versions?))?(?: \(\S+\))?[*`]*(?: ?: ?| ?==? ?|[ -])[*`]*$"
+    r"([A-Za-z][\w+-]{0,40}?)(?:[ _](?i:versions?))?(?::? \([^()]+\))?[*`]*(?: ?: ?| ?==? ?|[ -])[*`]*$"
 )
 _SECTION = re.compile(r"-+(\w+) Info-+$")
 _FIELD = re.compile(r"(?i)\W*(?:affects )?(?:version(?:s|/s)?|release)\W*$")
@@ -33,8 +35,10 @@ _GOOD = re.compile(
     r"|(?<!not )(?<!n't )(?<!longer )(?<!stopped )"
     r"\b(?:work(?:s|ed|ing)?|fine|good|pass(?:es|ed)?)\b"
 )
+_UPGRADE = re.compile(r"(?i)\bup(?:grad|dat)\w+ (?:\S+ )?(?:from |(?:from \S+ )?(?P<to>to ))$")
 _TOOLS = {"python", "gcc", "g++", "clang", "cmake", "cuda", "glibc"}
 _FEW = 8
+_MOST_CLAUSES = 30  # Past these a line is data.
 
 
 @dataclass(frozen=True)
@@ -71,12 +75,14 @@ def _clauses(line: str) -> Iterator[tuple[str, str]]:
 def _named(lines: list[str]) -> Iterator[Version]:
     heading = ""
     for line in lines:
-        for sentence, clause in _clauses(line):
+        for sentence, clause in islice(_clauses(line), _MOST_CLAUSES):
             claim: Claim = "good" if _GOOD.search(clause) else "bad" if _BAD.search(clause) else ""
             for number in _NUMBER.finditer(clause):
                 before = clause[max(0, number.start() - 80) : number.start()]
                 name = _NAME_BEFORE.search(before)
-                if _FIELD.match(before):
+                if upgrade := _UPGRADE.search(before):
+                    yield Version("", number[1], "bad" if upgrade["to"] else "good")
+                elif _FIELD.match(before):
                     yield Version("" if claim else heading, number[1], claim)
                 elif name and not _JOINING.match(name[1]):
                     yield Version(name[1].lower(), number[1], claim)

@@ -46,7 +46,7 @@ class Letter:
 def opened(text: str) -> Letter:
     if _HTML.match(text):
         text = _page_text(text)
-    text = _mail_text(text.lstrip("\n")) or text
+    text = (_mail_text(text.lstrip("\n")) or text).replace("\0", "")
     lines = [
         _QUOTE.sub("", line).rstrip() for line in printable(text).translate(_SPACES).split("\n")
     ]

@@ -14,7 +14,8 @@ _NUMBER = re.compile(
     r"| ?(?:[KMG]i?B|[MG]Hz|ms|s|secs?|seconds|minutes|times)\b)"
 )
 _NAME_BEFORE = re.compile(
-    r"([A-Za-z][\w+-]{0,40}?)(?:[ _](?i:versions?))?(?::? \([^()]+\))?[*`]*(?: ?: ?| ?==? ?|[ -])[*`]*$"
+    r"([A-Za-z][\w+-]{0,40}?)(?:[ _](?i:versions?))?(?::? \([^()]+\))?[*`]*"
+    r"(?: ?: ?| ?==? ?|[ -])[*`]*$"
 )
 _SECTION = re.compile(r"-+(\w+) Info-+$")
 _FIELD = re.compile(r"(?i)\W*(?:affects )?(?:version(?:s|/s)?|release)\W*$")

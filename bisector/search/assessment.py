@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from bisector.search.belief import Belief
-from bisector.search.line import Floats, Tally
+from bisector.search.line import Floats, Ints, Tally
 from bisector.search.rates import RATES, binary_entropy, entropy_terms
 from bisector.search.reverts import Change
 
@@ -57,6 +57,8 @@ def judge(belief: Belief, confidence: float) -> Assessment:
     by_block = np.bincount(block, mass).astype(float)
     members = np.flatnonzero(block[1:] == by_block.argmax()) + 1
     verdict, held = _verdict(belief, float(by_block.max()), confidence)
+    if verdict == "range" and not _is_fenced(belief, members):
+        verdict = "open"
     if verdict == "range":
         first, last = int(members[0]), int(members[-1])
         if first == last and in_reach[first - 1] and in_reach[first]:
@@ -89,6 +91,11 @@ def _verdict(belief: Belief, best_block: float, confidence: float) -> tuple[Verd
     never_failed = best == "all-good" and not any(t.bugs for t in line.tallies.values())
     doubt = (1 - confidence) / (1 if never_failed else SAFETY)
     return (best, answers[best]) if 1 - answers[best] <= doubt else ("open", best_block)
+
+
+def _is_fenced(belief: Belief, block: Ints) -> bool:
+    """Whether both sides of a block were tried. A long one holds the confidence before they are."""
+    return all(int(side) in belief.testable for side in (block[0] - 1, block[-1]))
 
 
 def _untried(belief: Belief) -> bool:

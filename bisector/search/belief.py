@@ -22,6 +22,7 @@ from bisector.search.untestable import chances
 USUAL_PRIOR = (0.86, 0.02, 0.06, 0.06)
 # A pair whose rates were learned elsewhere is a check, which must not assume its own answer.
 CHECKING_PRIOR = (0.2, 0.02, 0.39, 0.39)
+LEAST_WEIGHT = 1e-4  # of the greatest, so that a few runs outweigh any prior
 IMPOSSIBLE = -1e6  # a log-likelihood; finite, so that sums of it can be subtracted
 
 
@@ -85,7 +86,7 @@ def _prior(line: Line, testable: dict[int, bool]) -> tuple[Floats, float, list[f
     is_check = line.size == 2 and line.known_bad.usable > 0
     change, backward, all_old, all_new = CHECKING_PRIOR if is_check else USUAL_PRIOR
     weights = np.ones(line.size) if line.weights is None else np.array(line.weights, dtype=float)
-    weights = np.maximum(weights, 1e-9 * weights[1:].max() or 1.0)  # no prior may rule one out
+    weights = np.maximum(weights, LEAST_WEIGHT * max(weights[1:].max(), 0) or 1.0)
     weights[0] = 0
     weights *= change / weights.sum()
     # No run can tell "no change" from a change that hides behind an untestable end.

@@ -4,6 +4,7 @@ The weights only steer: an answer must also stand without them (see `decide`).
 """
 
 from collections.abc import Collection, Sequence
+from math import fsum
 
 import numpy as np
 
@@ -15,7 +16,7 @@ PERIPHERAL = 0.02  # tests, examples and CI
 DOCUMENTATION = 0.005
 # The fix touched a file that the crash named in 6 of 16 public MXNet reports: about a third.
 HINTED_SHARE = 0.3
-HINT_BOOST = 10.0  # at most, so that a lone hinted commit does not draw the first probes
+HINT_BOOST = 30.0  # at most, so that a lone hinted commit does not draw the first probes
 
 _DOCUMENT_SUFFIXES = (
     ".md",
@@ -67,12 +68,20 @@ def weights(
         [max(map(suspicion.__getitem__, paths), default=DOCUMENTATION) for paths in changes]
     )
     named = {path for path in suspicion if any(_same_file(path, hint) for hint in hinted)}
-    touches = np.array([not named.isdisjoint(paths) for paths in changes], dtype=bool)
-    if touches[1:].any():
+    # A sweeping commit touches a named file by chance: what counts is the named part of its change.
+    aim = np.array([_part(named, paths, suspicion) for paths in changes])
+    if aim[1:].any():
         odds = HINTED_SHARE / (1 - HINTED_SHARE)
-        boost = odds * prior[1:].sum() / prior[1:][touches[1:]].sum()
-        prior[touches] *= min(1 + boost, HINT_BOOST)
+        boost = odds * aim * prior[1:].sum() / (prior[1:] @ aim[1:])
+        prior *= np.minimum(1 + boost, HINT_BOOST)
     return prior
+
+
+def _part(named: set[str], paths: Collection[str], suspicion: dict[str, float]) -> float:
+    if named.isdisjoint(paths):
+        return 0.0
+    # fsum, as the order of a set differs from process to process and must not move the last digit.
+    return fsum(suspicion[p] for p in paths if p in named) / fsum(suspicion[p] for p in paths)
 
 
 def _suspicion(path: str, inputs: frozenset[str] | None) -> float:

@@ -26,7 +26,7 @@ class Rates:
 
 def grid(bad: Mapping[float, float], good: Mapping[float, float], deterministic: float) -> Rates:
     """Pair two priors (rate: mass), setting the share `deterministic` aside for (always, never)."""
-    # Rates closer than about 1.5 to 1 take thousands of runs to tell apart: that is "no difference".
+    # Rates closer than about 1.5 to 1 take thousands of runs to tell apart: "no difference".
     pairs = [(b, g) for b in bad for g in good if b >= 1.45 * g]
     prior = np.array([bad[b] * good[g] for b, g in pairs], dtype=float)
     prior *= (1 - deterministic) / prior.sum()

@@ -1,7 +1,9 @@
 """Every error that bisector reports, each with its cause, its cure and an exit status."""
 
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class BisectorError(Exception):
@@ -40,6 +42,23 @@ class DiskFullError(MachineError):
             or "Free some space (`bisector cache prune` helps), then repeat the command: "
             "it goes on from the last observation.",
         )
+
+
+@contextmanager
+def from_os_error() -> Iterator[None]:
+    """The one place where the system's errors become ours."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise DiskFullError(f"The disk is full. {where}".strip(": ")) from error
+        cause = f"{where}{error.strerror or error}."
+        if error.errno in (errno.ENOTDIR, errno.EEXIST, errno.EISDIR, errno.ENAMETOOLONG):
+            raise UsageError(cause, "Give --cache and --out folders, not files.") from error
+        raise MachineError(cause, "Check that --cache and --out can be written.") from error
 
 
 def did_you_mean(wrong: str, choices: Iterable[str]) -> str:

@@ -5,18 +5,25 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
-_conditions: ContextVar[tuple[tuple[Callable[[], bool], str], ...]] = ContextVar(
-    "stop conditions", default=()
-)
+_Conditions = tuple[tuple[Callable[[], bool], str], ...]
+_conditions: ContextVar[_Conditions] = ContextVar("stop conditions", default=())
 
 
 class Stopped(BaseException):
     """Like KeyboardInterrupt, this must get past every `except Exception`."""
 
 
+def stop_when(condition: Callable[[], bool], reason: str) -> AbstractContextManager[None]:
+    return _under((*_conditions.get(), (condition, reason)))
+
+
+def unstoppable() -> AbstractContextManager[None]:
+    return _under(())
+
+
 @contextmanager
-def stop_when(condition: Callable[[], bool], reason: str) -> Iterator[None]:
-    token = _conditions.set((*_conditions.get(), (condition, reason)))
+def _under(conditions: _Conditions) -> Iterator[None]:
+    token = _conditions.set(conditions)
     try:
         yield
     finally:

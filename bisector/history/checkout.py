@@ -38,6 +38,7 @@ class Checkout:
         self._git_folder = workspace / "git"
         self._tidy = workspace / "source-is-tidy"
         self._shown: tuple[Tree, CheckedOut] | None = None
+        self._is_in_use = False
 
     def switch(self, tree: Tree, patches: Sequence[Path] = ()) -> CheckedOut:
         if not self._tidy.exists():
@@ -68,9 +69,14 @@ class Checkout:
     @contextmanager
     def _untidy(self) -> Iterator[None]:
         # Not restored after an error or a kill: the next switch then starts over.
+        is_outermost, self._is_in_use = not self._is_in_use, True
         self._tidy.unlink(missing_ok=True)
-        yield
-        self._tidy.touch()
+        try:
+            yield
+        finally:
+            self._is_in_use = not is_outermost
+        if is_outermost:
+            self._tidy.touch()
 
     def _start_over(self, like: Repository) -> None:
         remove_tree(self.folder)

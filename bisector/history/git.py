@@ -39,12 +39,13 @@ def git(*args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None
         raise MachineError("git is not installed.", "Install git 2.32 or later.") from None
 
     unset = [word for name in _LOCATING_VARIABLES if name in os.environ for word in ("-u", name)]
-    handle = Git().execute(  # type: ignore[call-overload]
+    handle = Git().execute(
         [*(["env", *unset] if unset else []), "git", *map(str, args)],
         istream=subprocess.PIPE,
         as_process=True,
         env={"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1", **(env or {})},
     )
+    assert handle.proc
     output, errors = _communicate(handle.proc, os.fsencode(stdin))
     if handle.proc.returncode:
         stderr = errors.decode(errors="replace")

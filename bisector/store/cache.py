@@ -36,6 +36,10 @@ class Cache:
         if self.root.exists() and not self.root.is_dir():
             raise UsageError(f"The cache {self.root} is not a folder.", "Give --cache a folder.")
 
+    def out_folder(self, given: Path | None) -> Path:
+        """Where write-ups go."""
+        return Path(given or os.environ.get("BISECTOR_OUT") or self.root / "out").expanduser()
+
     def path(self, kind: str, key: str) -> Path:
         return self.root / kind / key
 

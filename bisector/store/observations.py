@@ -39,6 +39,8 @@ class Observation:
     status: int = 0
     slim: bool = False
     compiled: bool = False
+    remote_hits: int = 0
+    """Objects that came from ccache's remote storage."""
     seconds: float = 0
     build_seconds: float = 0
     cpu_seconds: float = 0

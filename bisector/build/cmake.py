@@ -1,0 +1,51 @@
+"""Configure with CMake."""
+
+from bisector.build.downloads import Downloads
+from bisector.build.faults import first_error, lost_the_network, ran_out_of_memory
+from bisector.build.job import BuildFailed
+from bisector.build.tools import Tools
+from bisector.errors import TransientError
+from bisector.retrying import retry_transient
+
+
+def configure(tools: Tools, downloads: Downloads | None) -> None:
+    job = tools.job
+    options = {
+        "CMAKE_MAKE_PROGRAM": str(job.toolchain.ninja),
+        # We configure before every build; Ninja need not wonder whether to.
+        "CMAKE_SUPPRESS_REGENERATION": "ON",
+        **{
+            f"CMAKE_{language}_COMPILER_LAUNCHER": str(job.toolchain.ccache)
+            for language in ("C", "CXX", "CUDA")
+        },
+    }
+    command = [
+        *(str(job.toolchain.cmake), "-G", "Ninja", "-Wno-dev", "--no-warn-unused-cli"),
+        *(f"-D{name}={value}" for name, value in options.items()),
+        *(f"-D{name}={tools.expand(value)}" for name, value in job.settings.options.items()),
+        *(downloads.tracing if downloads else ()),
+        str(job.sources.folder / job.settings.subdirectory),
+    ]
+
+    def attempt() -> None:
+        if downloads:
+            downloads.restore()
+        done = tools.run(*command, network=bool(downloads))
+        if done.succeeded:
+            return
+        error = first_error(done.output)
+        if done.exceeded == "memory" or ran_out_of_memory(done.output):
+            raise TransientError("CMake ran out of memory.", "Free some, then repeat the command.")
+        if not lost_the_network(done.output):
+            raise BuildFailed("configure", error)
+        if not downloads:
+            cure = "it has no network unless the recipe says `downloads = true`"
+            raise BuildFailed("configure", f"{error} ({cure})")
+        downloads.discard_partial()
+        raise TransientError(
+            f"A download in the configure step failed: {error}",
+            "Check the network, then repeat the command. If the address is gone for good, "
+            "patch it in the recipe.",
+        )
+
+    retry_transient(attempt)

@@ -1,0 +1,33 @@
+"""Fold a revision's eras into its recipe."""
+
+import re
+from collections.abc import Collection, Mapping
+
+from bisector.recipe.anchoring import changed
+from bisector.recipe.schema import Recipe
+
+
+def in_eras(recipe: Recipe, eras: Collection[int]) -> Recipe:
+    """The recipe as it holds for a revision in the eras with these indices."""
+    if not recipe.build:
+        return recipe
+    build, environment = recipe.build, recipe.environment
+    for era in (recipe.build.eras[index] for index in sorted(eras)):
+        packages = {re.split(r"[\s=<>!~\[]", spec)[0]: spec for spec in [*build.conda, *era.conda]}
+        build = changed(
+            build,
+            conda=list(packages.values()),
+            options=overridden(build.options, era.options),
+            env=build.env | era.env,
+            patches=[*build.patches, *era.patches],
+            downloads=build.downloads if era.downloads is None else era.downloads,
+            targets=era.targets or build.targets,
+        )
+        environment = era.environment or environment
+    return changed(recipe, build=changed(build, eras=[]), environment=environment)
+
+
+def overridden(options: Mapping[str, str], newer: Mapping[str, str]) -> dict[str, str]:
+    """NAME and NAME:BOOL are one option."""
+    names = {name.partition(":")[0] for name in newer}
+    return {k: v for k, v in options.items() if k.partition(":")[0] not in names} | dict(newer)

@@ -1,0 +1,47 @@
+"""Read a build's log: whose fault was it, and where is the first error?"""
+
+import re
+
+from bisector.text import one_line
+
+_OUT_OF_MEMORY = re.compile(
+    r"Killed signal terminated program|internal compiler error: Killed|virtual memory exhausted"
+    r"|out of memory allocating|unable to execute command: Killed|terminated with signal 9"
+    r"|LLVM ERROR: out of memory|: memory exhausted|^FAILED: \[code=(137|265)\]|^Killed$",
+    re.MULTILINE,
+)
+_DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
+_NETWORK = re.compile(
+    r"(Could not|Couldn't) (resolve|connect)|Timeout was reached|Connection (reset|refused)"
+    r"|Failure when receiving data|returned error: (5\d\d|429)|Transferred a partial file",
+    re.IGNORECASE,
+)
+_ERROR = re.compile(
+    r"^CMake Error.*(\n  .*)?|^.*(\berror\b:|undefined (reference|symbol)|multiple definition).*",
+    re.MULTILINE,
+)
+
+
+def ran_out_of_memory(log: str) -> bool:
+    return bool(_OUT_OF_MEMORY.search(log))
+
+
+def ran_out_of_disk(log: str) -> bool:
+    return bool(_DISK_FULL.search(log))
+
+
+def lost_the_network(log: str) -> bool:
+    return bool(_NETWORK.search(log))
+
+
+def first_error(log: str) -> str:
+    found = _ERROR.search(log)
+    line = found[0] if found else log.strip().rpartition("\n")[2]
+    return one_line(re.sub(r"\S*/source/", "", line), 300)
+
+
+def around_first_error(log: str, lines: int = 25) -> str:
+    """The first error with what follows it, or else the log's end."""
+    if found := _ERROR.search(log):
+        return "\n".join(log[found.start() :].splitlines()[:lines])
+    return "\n".join(log.splitlines()[-lines:])

@@ -1,0 +1,100 @@
+"""The build graph, read from the build.ninja that CMake wrote, and a slim copy of it."""
+
+import os
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+_WORD = re.compile(r"(?:\$.|[^\s$:])+|:")
+_SEPARATORS = ("|", "||", "|@")
+
+
+@dataclass(frozen=True)
+class Edge:
+    """One `build` statement, in Ninja's own spelling."""
+
+    row: int
+    outputs: list[str]
+    rule: str
+    inputs: list[str]
+
+
+class Graph:
+    def __init__(self, build: Path, source: Path) -> None:
+        self._rows = os.fsdecode((build / "build.ninja").read_bytes()).split("\n")
+        self._edges = [
+            _edge(n, row) for n, row in enumerate(self._rows) if row.startswith("build ")
+        ]
+        self._maker = {output: edge for edge in self._edges for output in edge.outputs}
+
+        @cache
+        def in_source(path: str) -> str | None:
+            whole = os.path.normpath(os.path.join(build, path))  # noqa: PTH118
+            return whole.removeprefix(f"{source}/") if whole.startswith(f"{source}/") else None
+
+        self.in_source = in_source
+        self._source_of = {
+            edge.outputs[0]: in_source(_plain(edge.inputs[0]))
+            for edge in self._edges
+            if "_COMPILER" in edge.rule and edge.inputs
+        }
+
+    def is_object(self, output: str) -> bool:
+        return _spelled(output) in self._source_of
+
+    def units(
+        self, targets: Iterable[str], excluded: Collection[str] = ()
+    ) -> dict[str, str | None]:
+        """The objects that the targets need, each with its source file unless that is generated."""
+        reached = self._reach(targets, excluded)
+        return {_plain(name): file for name, file in self._source_of.items() if name in reached}
+
+    def declared_inputs(self, targets: Iterable[str], excluded: Collection[str]) -> set[str]:
+        found = (self.in_source(_plain(name)) for name in self._reach(targets, excluded))
+        return set(filter(None, found))
+
+    def links(self) -> set[str]:
+        return {_plain(edge.outputs[0]) for edge in self._edges if "_LINKER" in edge.rule}
+
+    def slimmed(self, excluded: Collection[str]) -> tuple[bytes, list[str]]:
+        """A manifest that links without these sources, and the programs that it leaves out."""
+        rows, left_out = list(self._rows), []
+        for edge in self._edges:
+            inputs = [name for name in edge.inputs if self._source_of.get(name) not in excluded]
+            if len(inputs) == len(edge.inputs):
+                continue
+            rule = edge.rule
+            is_empty = not any(name in self._source_of for name in inputs)
+            if is_empty and "_LINKER" in rule and "STATIC" not in rule:
+                rule, inputs = "phony", []
+                left_out.append(_plain(edge.outputs[0]))
+            rows[edge.row] = " ".join(["build", *edge.outputs, ":", rule, *inputs])
+        return os.fsencode("\n".join(rows)), left_out
+
+    def _reach(self, targets: Iterable[str], excluded: Collection[str]) -> set[str]:
+        reached: set[str] = set()
+        waiting = [_spelled(target) for target in targets]
+        while waiting:
+            name = waiting.pop()
+            if name in reached or name in _SEPARATORS or self._source_of.get(name) in excluded:
+                continue
+            reached.add(name)
+            if edge := self._maker.get(name):
+                waiting += edge.inputs
+        return reached
+
+
+def _edge(row: int, text: str) -> Edge:
+    words = _WORD.findall(text)[1:]
+    colon = words.index(":")
+    return Edge(row, words[:colon], words[colon + 1], words[colon + 2 :])
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"\$([ :$])", r"\1", name) if "$" in name else name
+
+
+def _spelled(path: str) -> str:
+    return re.sub(r"([ :$])", r"$\1", path)

@@ -1,0 +1,82 @@
+"""What is asked of a build, and how it can fail."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from bisector.environment.toolchain import Toolchain
+from bisector.recipe.schema import Build
+from bisector.store.files import digest
+
+# Adding one of these changes no build unless the build lists its folder, which is noticed.
+_INERT = (".md", ".rst", ".adoc", ".ipynb", ".png", ".jpg", ".svg", ".pdf", ".py", ".pyi", "/HEAD")
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """A checkout as it lies on disk."""
+
+    folder: Path
+    tree: str
+    files: Mapping[str, str]
+    """Each path's content, by name."""
+    readable: tuple[Path, ...] = ()
+
+    @cached_property
+    def may_matter(self) -> list[str]:
+        return sorted(path for path in self.files if not path.endswith(_INERT))
+
+    @cached_property
+    def layout(self) -> str:
+        """A build can depend on a file being there without ever reading it."""
+        return digest(self.may_matter)
+
+    @cached_property
+    def header_layout(self) -> str:
+        return digest([path for path in self.may_matter if not path.endswith(_COMPILED)])
+
+    @cached_property
+    def listings(self) -> dict[str, str]:
+        """A digest of the names in each folder."""
+        names: dict[str, set[str]] = defaultdict(set)
+        for path in self.files:
+            while path:
+                path, name = posixpath.split(path)
+                known = path in names
+                names[path].add(name)
+                if known:
+                    break
+        return {folder: digest(sorted(inside)) for folder, inside in names.items()}
+
+
+@dataclass(frozen=True)
+class BuildJob:
+    sources: Sources
+    settings: Build
+    toolchain: Toolchain
+    clean: bool = False
+    """From an empty folder, and no other tree's build may stand in."""
+    excluded: frozenset[str] = frozenset()
+    """Source files to leave out of a slim build."""
+
+
+def settings_key(settings: Build, toolchain: Toolchain) -> str:
+    """Changes with all but the sources that could change what is built."""
+    shaping = {"options", "env", "targets", "subdirectory", "require", "downloads"}
+    return digest(settings.model_dump(mode="json", include=shaping), toolchain.key)
+
+
+class BuildFailed(Exception):
+    """The revision's own fault, unlike a MachineError."""
+
+    def __init__(
+        self, stage: Literal["configure", "compile", "link", "proof", "time"], detail: str
+    ) -> None:
+        super().__init__(stage, detail)
+        self.stage = stage
+        self.detail = detail

@@ -1,0 +1,63 @@
+"""Find a repro's program on this machine, and what the sandbox must show for it to start."""
+
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisector.environment.programs import installation
+
+
+@dataclass(frozen=True)
+class Reach:
+    path: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+
+
+def own_python() -> Reach:
+    """The Python that runs bisector: there is one, even where the system has none."""
+    python = Path(sys.executable)
+    return Reach((python.parent,), (Path(sys.prefix), Path(sys.base_prefix), python))
+
+
+def find_program(name: str) -> Path | None:
+    """As the caller's shell would, but past shims, which need the caller's variables and home."""
+    folders = [folder for folder in os.get_exec_path() if Path(folder).name != "shims"]
+    if name.startswith("python") and len(folders) < len(os.get_exec_path()):
+        first_shim = [Path(folder).name for folder in os.get_exec_path()].index("shims")
+        folders.insert(first_shim, str(Path(sys.executable).parent))
+    found = shutil.which(name, path=os.pathsep.join([*folders, str(Path(sys.executable).parent)]))
+    return Path(found).absolute() if found else None
+
+
+def reach_of(word: str) -> Reach:
+    """For a command's first word: the program's installation, and its interpreter's."""
+    program = Path(word) if word.startswith("/") else None if "/" in word else find_program(word)
+    if not program or not program.is_file():
+        return Reach()
+    path = [] if "/" in word else [program.parent]
+    readable = _needs(program) if "/" not in word or not _interpreter(program) else [program]
+    if named := _interpreter(program):
+        interpreter = Path(named) if "/" in named else find_program(named)
+        if interpreter and interpreter.is_file():
+            path += [] if "/" in named else [interpreter.parent]
+            readable += _needs(interpreter)
+    return Reach(tuple(path), tuple(readable))
+
+
+def _needs(program: Path) -> list[Path]:
+    venv = program.parent.parent
+    return [*installation(program), *([venv] if (venv / "pyvenv.cfg").is_file() else [])]
+
+
+def _interpreter(program: Path) -> str | None:
+    try:
+        with program.open("rb") as file:
+            first_line = file.readline(512)
+    except OSError:
+        return None
+    words = os.fsdecode(first_line[2:]).split() if first_line.startswith(b"#!") else []
+    if words and Path(words[0]).name == "env":
+        words = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
+    return words[0] if words else None

@@ -1,3 +1,24 @@
-"""Find the commit that broke it, and the one that fixed it."""
+"""Find the commit that broke it, and the one that fixed it.
+
+The names in `__all__` are the whole public API. Every module of this package is private.
+"""
+
+from typing import TYPE_CHECKING
 
 __version__ = "1.0.0"
+__all__ = ["BisectorError", "MachineError", "UsageError", "__version__", "investigate"]
+
+if TYPE_CHECKING:
+    from bisector.api import investigate
+    from bisector.errors import BisectorError, MachineError, UsageError
+else:
+
+    def __getattr__(name: str) -> object:
+        # On first use: the command line and the sandbox's supervisor must start quickly.
+        if name not in __all__:
+            raise AttributeError(f"module 'bisector' has no attribute '{name}'")
+        from importlib import import_module
+
+        return getattr(
+            import_module(f"bisector.{'api' if name == 'investigate' else 'errors'}"), name
+        )

@@ -14,6 +14,7 @@ FORMAT = 1
 
 Kind = Literal["first-bad", "first-fixed"]
 Status = Literal["found", "range", "not-reproduced", "no-difference", "still-broken", "unfinished"]
+State = Literal["answered", "inconclusive", "unfinished"]
 
 
 class ReleaseRow(BaseModel):
@@ -171,7 +172,7 @@ class Result(BaseModel):
 
     title: str = ""
     url: str | None = None
-    state: Literal["answered", "inconclusive", "unfinished"] = "unfinished"
+    state: State = "unfinished"
     stopped_by: str | None = None
     """Why an unfinished investigation stopped, and what to do about it."""
     releases_only: bool = False

@@ -1,0 +1,31 @@
+"""The one function of the public API."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from bisector.investigation.investigation import Investigation
+from bisector.investigation.workshop import Options
+from bisector.progress import Progress
+from bisector.recipe.loading import load_recipe
+from bisector.store.cache import Cache
+
+
+def investigate(
+    recipe: str | os.PathLike[str],
+    *,
+    cache: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    confidence: float = 0.99,
+    releases_only: bool = False,
+    budget: float | None = None,
+) -> dict[str, Any]:
+    """Do as `bisector run --recipe` does, and return what `--json` prints. `budget` is in seconds.
+
+    Raises UsageError for a bad recipe, and MachineError when the machine or the network fails.
+    """
+    opened = Cache(Path(cache) if cache else None)
+    options = Options(confidence=confidence, releases_only=releases_only, budget=budget)
+    folder = opened.out_folder(Path(out) if out else None)
+    investigation = Investigation(load_recipe(Path(recipe)), opened, folder, options, Progress())
+    return investigation.run().model_dump()

@@ -1,0 +1,57 @@
+"""A result, as text for a terminal."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bisector.report.caveats import caveats, next_steps
+from bisector.report.document import plain
+from bisector.report.result import Finding, Result
+from bisector.report.summary import headline
+from bisector.text import one_line
+from bisector.units import count, format_duration
+
+_MOST_CANDIDATES = 8
+
+
+def table(rows: Sequence[Sequence[str]], limit: int = 90) -> str:
+    cells = [[one_line(cell, limit) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def releases_table(result: Result) -> str:
+    rows = [
+        (row.version, row.verdict, f"{row.failures} of {row.runs}", row.detail)
+        for row in result.releases
+    ]
+    return table([("release", "verdict", "failed", ""), *rows])
+
+
+def answer_text(result: Result, folder: Path, *, with_releases: bool = True) -> str:
+    parts = [releases_table(result)] if result.releases and with_releases else []
+    parts.append(one_line(headline(result), 2000))
+    parts += filter(None, map(_finding_text, result.findings))
+    parts.append("\n".join(f"Next: {one_line(plain(step), 1000)}" for step in next_steps(result)))
+    stats = result.stats
+    parts.append(
+        f"{count(stats.revisions, 'revision')}, {count(stats.builds, 'build')} and "
+        f"{count(stats.runs, 'run')} in {format_duration(stats.seconds)}.\n"
+        f"Write-up: {one_line(str(folder / 'report.md'), 4096)} (and report.html)"
+    )
+    return "\n" + "\n\n".join(filter(None, parts))
+
+
+def _finding_text(finding: Finding) -> str:
+    label = finding.kind.replace("-", " ") if finding.commit else "could be"
+    shown = finding.candidate_details[:_MOST_CANDIDATES] if finding.status != "unfinished" else []
+    rows = [(label, commit.commit, commit.subject) for commit in shown]
+    if shown and len(finding.candidates) > len(shown):
+        rows.append(("", f"and {len(finding.candidates) - len(shown):,} more", ""))
+    if (inner := finding.submodule) and inner.details:
+        rows.append((f"in {inner.path}", inner.commit, inner.details.subject))
+    rows += [("merged by", merge.commit, merge.subject) for merge in finding.merges]
+    if finding.original:
+        rows.append(("backport of", finding.original.commit, finding.original.subject))
+    notes = [*finding.notes, *map(plain, caveats(finding))]
+    lines = [table(rows)] * bool(rows) + [f"Note: {one_line(note, 1000)}" for note in notes]
+    return "\n".join(lines)

@@ -1,0 +1,76 @@
+"""`bisector check`: the table of repros against releases."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bisector.cli import options as shared
+
+if TYPE_CHECKING:
+    from bisector.report.result import Result
+
+
+def check(
+    issues: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID…]", help="By default every recipe.", show_default=False),
+    ] = None,
+    recipes: shared.Recipes = None,
+    confidence: shared.Confidence = 0.99,
+    cache: shared.CacheFolder = None,
+    as_json: shared.Json = False,
+    no_sandbox: shared.NoSandbox = False,
+) -> None:
+    """Run repros on their releases, and print the table. Builds nothing.
+
+    \b
+    Example:
+      bisector check 10994 13710
+    """
+    from bisector.cli.terminal import terminal_progress
+    from bisector.errors import UsageError
+    from bisector.investigation.investigation import Investigation
+    from bisector.recipe.loading import load_recipe
+    from bisector.recipe.suite import find_recipe, recipe_folders, suite_folder
+    from bisector.store.cache import Cache
+
+    folders = [find_recipe(issue, recipes) for issue in issues or ()]
+    chosen = list(map(load_recipe, folders or recipe_folders(suite_folder(recipes))))
+    if not chosen:
+        raise UsageError(f"{suite_folder(recipes)} holds no recipe.", "Give --recipes a suite.")
+    options = shared.search_options(
+        confidence=confidence, releases_only=True, unconfined=no_sandbox
+    )
+    results = []
+    with terminal_progress() as progress:
+        for recipe in chosen:
+            if recipe.releases:
+                progress.say(f"Checking {recipe.issue}")
+                results.append(Investigation(recipe, Cache(cache), None, options, progress).run())
+            else:
+                progress.say(f"{recipe.issue} is a valid recipe, and lists no releases.")
+    _print(results, as_json)
+    raise typer.Exit(0 if all(result.state == "answered" for result in results) else 1)
+
+
+def _print(results: list["Result"], as_json: bool) -> None:
+    import json
+
+    from bisector.cli.answers import table
+
+    if as_json:
+        fields = {"issue", "releases", "stats"}
+        issues = [result.model_dump(include=fields) for result in results]
+        print(json.dumps({"format": 1, "issues": issues}, indent=2))
+    elif results:
+        cells = {
+            (result.issue, row.version): row.verdict
+            + f" {row.failures}/{row.runs}" * bool(row.runs)
+            for result in results
+            for row in result.releases
+        }
+        rows = [
+            [version, *(cells.get((result.issue, version), "") for result in results)]
+            for version in dict.fromkeys(version for _, version in cells)
+        ]
+        print(table([["release", *(result.issue for result in results)], *rows]))

@@ -1,0 +1,106 @@
+"""From the command line to one recipe: find it, or make one up, and lay the options over it."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bisector.build.eras import overridden
+from bisector.errors import UsageError
+from bisector.history.remotes import located
+from bisector.recipe.anchoring import changed
+from bisector.recipe.loading import load_recipe, recipe_from
+from bisector.recipe.schema import Recipe
+from bisector.recipe.suite import find_recipe
+from bisector.store.files import digest
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """The tables of a recipe, as far as the command line gives them. None is "not given"."""
+
+    source: dict[str, Any] = field(default_factory=dict)
+    repro: dict[str, Any] = field(default_factory=dict)
+    build: dict[str, Any] = field(default_factory=dict)
+    cmake: bool = False
+
+
+def cmake_options(defines: list[str] | None) -> dict[str, str] | None:
+    for define in defines or ():
+        if not re.match(r"[^=\s]+=", define):
+            raise UsageError(f"-D {define} gives no value.", f"Write -D {define or 'NAME'}=VALUE.")
+    return dict(define.split("=", 1) for define in defines) if defines else None
+
+
+def chosen_recipe(
+    issue: str | None, path: Path | None, suite: Path | None, overrides: Overrides
+) -> Recipe:
+    source, repro, build = (
+        {name: value for name, value in table.items() if value is not None}
+        for table in (overrides.source, overrides.repro, overrides.build)
+    )
+    if issue is not None and path:
+        raise UsageError("Both --issue and --recipe name a recipe.", "Give one of them.")
+    recipe = None
+    if issue is not None or path:
+        recipe = load_recipe(path or find_recipe(issue or "", suite))
+    builds = overrides.cmake or bool(recipe and recipe.build)
+    if build and not builds:
+        raise UsageError("Build options were given, but nothing is built.", "Add --cmake.")
+    if recipe:
+        return _laid_over(recipe, source, repro, build if builds else None)
+    return _made_up(source, repro, build if builds else None)
+
+
+def _made_up(source: dict[str, Any], repro: dict[str, Any], build: dict[str, Any] | None) -> Recipe:
+    missing = [f"--{name}" for name in ("good", "bad") if not source.get(name)]
+    if not (repro.get("command") or repro.get("pytest")):
+        missing.append("a command after --")
+    if missing:
+        raise UsageError(
+            f"Without --issue or --recipe, a run needs {' and '.join(missing)}.",
+            "For example: bisector run --repo . --good v1.0 --bad HEAD -- ./repro.sh",
+        )
+    repo = located(source.get("repo", "."))
+    recipe = recipe_from({"source": source | {"repo": repo}, "repro": repro, "build": build})
+    name = re.sub(r"[^\w.]+", "-", Path(repo).name.removesuffix(".git")).strip("-.")[:40]
+    question = recipe.model_dump(mode="json", exclude_defaults=True)
+    return changed(recipe, issue=f"{name or 'repo'}-{digest(question)[:8]}")
+
+
+def _laid_over(
+    recipe: Recipe, source: dict[str, Any], repro: dict[str, Any], build: dict[str, Any] | None
+) -> Recipe:
+    if "repo" in source:
+        source["repo"] = located(source["repo"])
+    ends = {"good": recipe.source.good, "bad": recipe.source.bad} | source
+    if bool(ends["good"]) != bool(ends["bad"]):
+        raise UsageError("Only one end is given.", "Give both --good and --bad.")
+    has_predicate = "command" in repro or "pytest" in repro
+    # Checked and anchored as a recipe of their own, since their paths start at the current folder.
+    given = recipe_from(
+        {
+            "source": {"repo": recipe.source.repo, "good": "-", "bad": "-"} | source,
+            "repro": repro if has_predicate else repro | {"command": ["true"]},
+            "build": build,
+        }
+    )
+    taken = {*repro, *(("command", "pytest", "pytest_revision") if has_predicate else ())}
+    recipe = changed(
+        recipe,
+        source=changed(recipe.source, **source),
+        repro=changed(recipe.repro, **{name: getattr(given.repro, name) for name in taken}),
+    )
+    if not (recipe.build and given.build and build):
+        return changed(recipe, build=recipe.build or given.build)
+    values = {name: getattr(given.build, name) for name in build}
+    values["options"] = overridden(recipe.build.options, given.build.options)
+    values["eras"] = [
+        changed(
+            era,
+            options=overridden(era.options, given.build.options),
+            targets=given.build.targets or era.targets,
+        )
+        for era in recipe.build.eras
+    ]
+    return changed(recipe, build=changed(recipe.build, **values))

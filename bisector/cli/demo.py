@@ -1,0 +1,48 @@
+"""`bisector demo`: the whole way through, on a generated project."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bisector.cli import options as shared
+
+
+def demo(
+    write: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Only generate the project and its recipe, in DIR."),
+    ] = None,
+    cache: shared.CacheFolder = None,
+    out: shared.Out = None,
+    as_json: shared.Json = False,
+    no_sandbox: shared.NoSandbox = False,
+) -> None:
+    """Bisect a generated CMake project whose submodule has a planted crash.
+
+    \b
+    Examples:
+      bisector demo
+      bisector demo --write playground
+    """
+    import shlex
+    import sys
+
+    from bisector.cli.demo_project import VERSION, write_demo
+    from bisector.cli.run import investigate_aloud
+    from bisector.errors import UsageError
+    from bisector.recipe.loading import load_recipe
+
+    if write:
+        if any((write / name).exists() for name in ("app", "ring", "recipes/demo")):
+            raise UsageError(f"{write} already holds a project.", "Give an empty folder.")
+        write_demo(write)
+        print(f"Written. Now try: bisector run --recipe {shlex.quote(f'{write}/recipes/demo')}")
+        return
+    opened, out_folder = shared.folders(cache, out)
+    with opened.entry("downloads", f"demo.{VERSION}", write_demo) as folder:
+        print(f"A generated project with a planted crash is in {folder}/app", file=sys.stderr)
+        recipe = load_recipe(folder / "recipes/demo")
+        options = shared.search_options(unconfined=no_sandbox)
+        result = investigate_aloud(recipe, opened, out_folder, options, as_json, ["demo"])
+    raise typer.Exit(0 if result.state == "answered" else 1)

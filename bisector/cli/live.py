@@ -1,0 +1,64 @@
+"""The live view: the work under way, the range left, the confidence and the time to go."""
+
+import time
+from typing import Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from bisector.cli.terminal import describe_search
+from bisector.progress import Progress
+from bisector.text import one_line
+from bisector.units import format_duration
+
+
+class LiveProgress(Progress):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, highlight=False)
+        self._spinner = Spinner("dots", style="cyan")
+        self._started = time.monotonic()
+        self._work = ("Starting", 0, 0)
+        self._search = ""
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._view,
+            transient=True,
+            refresh_per_second=8,
+            redirect_stdout=self._console.is_terminal and Console().is_terminal,
+        )
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def say(self, text: str) -> None:
+        line = Text(one_line(text, 1000))
+        for words, style in (("passes", "green"), ("shows the bug", "red")):
+            line.highlight_regex(rf"(?<=[0-9a-f]{{10}} ){words}", style)
+        self._console.print(line)
+
+    def warn(self, text: str) -> None:
+        self._console.print(Text(f"Warning: {one_line(text, 1000)}", style="yellow"))
+
+    def working(self, text: str, done: int = 0, total: int = 0) -> None:
+        self._work = (one_line(text), done, total)
+
+    def narrowed(self, commits_left: int, confidence: float, seconds_left: float) -> None:
+        self._search = describe_search(commits_left, confidence, seconds_left)
+
+    def _view(self) -> RenderableType:
+        text, done, total = self._work
+        row = Table.grid(padding=(0, 1))
+        bar: list[RenderableType] = [ProgressBar(total, done, width=24), f"{done}/{total}"]
+        row.add_row(
+            self._spinner, Text(text, no_wrap=True, overflow="ellipsis"), *(bar if total else ())
+        )
+        elapsed = f"{format_duration(time.monotonic() - self._started)} so far"
+        return Group(row, Text("  " + "; ".join(filter(None, (self._search, elapsed))), "dim"))

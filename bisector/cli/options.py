@@ -1,0 +1,109 @@
+"""Options that several commands share."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from bisector.errors import UsageError
+
+if TYPE_CHECKING:
+    from bisector.investigation.workshop import Options
+    from bisector.store.cache import Cache
+
+_T = TypeVar("_T")
+
+Issue = Annotated[
+    str | None, typer.Option("--issue", metavar="ID", help="A recipe, by its name, #number or URL.")
+]
+RecipePath = Annotated[
+    Path | None, typer.Option("--recipe", metavar="PATH", help="A recipe's folder or file.")
+]
+Recipes = Annotated[
+    Path | None,
+    typer.Option(
+        "--recipes",
+        metavar="DIR",
+        help="The suite of recipes. By default $BISECTOR_RECIPES, else the shipped ones.",
+    ),
+]
+Repo = Annotated[
+    str | None,
+    typer.Option("--repo", metavar="PATH_OR_URL", help="The repository. It is only ever read."),
+]
+Defines = Annotated[
+    list[str] | None,
+    typer.Option("-D", metavar="NAME=VALUE", help="A CMake option. Overrides the recipe's."),
+]
+Targets = Annotated[
+    list[str] | None, typer.Option("--target", metavar="T", help="Build only this target.")
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option("--jobs", "-j", min=1, help="Compilers at once. By default all that fit."),
+]
+CacheFolder = Annotated[
+    Path | None,
+    typer.Option("--cache", metavar="DIR", help="Where state is kept. Also $BISECTOR_CACHE."),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        "--out",
+        metavar="DIR",
+        help="Where write-ups go. By default $BISECTOR_OUT, else `out` in the cache.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+NoSandbox = Annotated[bool, typer.Option("--no-sandbox", help="Run builds and repros unconfined.")]
+ReleasesOnly = Annotated[
+    bool, typer.Option("--releases-only", help="Stop after the releases: build nothing.")
+]
+Confidence = Annotated[
+    float, typer.Option("--confidence", metavar="P", help="Needed to name a commit.")
+]
+Budget = Annotated[
+    str | None,
+    typer.Option("--budget", metavar="TIME", help="Stop after this long, such as 90m or 6h."),
+]
+SlimProof = Annotated[
+    bool,
+    typer.Option("--slim-proof", help="Verify on slim builds: cheaper, and a weaker answer."),
+]
+CcacheRemote = Annotated[
+    str | None,
+    typer.Option(
+        "--ccache-remote",
+        metavar="URL",
+        envvar="BISECTOR_CCACHE_REMOTE",
+        help="Share compiles through Redis or HTTP.",
+    ),
+]
+
+
+def folders(cache: Path | None, out: Path | None) -> tuple["Cache", Path]:
+    from bisector.store.cache import Cache
+
+    opened = Cache(cache)
+    return opened, opened.out_folder(out)
+
+
+def parsed(option: str, parse: Callable[[object], _T], text: str | None) -> _T | None:
+    try:
+        return None if text is None else parse(text)
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}.") from None
+
+
+def search_options(*, budget: str | None = None, **given: object) -> "Options":
+    from dataclasses import replace
+
+    from bisector.investigation.workshop import Options
+    from bisector.units import parse_duration, parse_size
+
+    variable = "BISECTOR_ARTIFACT_LIMIT"
+    limit = parsed(variable, parse_size, os.environ.get(variable) or None)
+    options = Options(budget=parsed("--budget", parse_duration, budget), **given)  # type: ignore[arg-type]
+    return options if limit is None else replace(options, artifact_limit=limit)

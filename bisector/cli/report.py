@@ -1,0 +1,45 @@
+"""`bisector report`: render write-ups again from the store."""
+
+from typing import Annotated
+
+import typer
+
+from bisector.cli import options as shared
+
+
+def report(
+    issues: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID…]", help="By default every stored result.", show_default=False),
+    ] = None,
+    issue: shared.Issue = None,
+    cache: shared.CacheFolder = None,
+    out: shared.Out = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Render stored results again. Runs nothing.
+
+    \b
+    Example:
+      bisector report 10994 --out site
+    """
+    import json
+
+    from bisector.investigation.filing import publish, stored_results
+    from bisector.report.summary import headline
+    from bisector.store.database import Database
+    from bisector.text import one_line
+
+    opened, folder = shared.folders(cache, out)
+    wanted = [*(issues or ()), *([issue] if issue else ())]
+    with Database(opened) as database:
+        results = stored_results(database, wanted)
+        for result in results:
+            publish(database, result, folder / result.issue)
+    if as_json and len(wanted) == 1:
+        print(results[0].to_json(), end="")
+    elif as_json:
+        print(json.dumps([result.model_dump() for result in results], indent=2))
+    for result in [] if as_json else results:
+        print(one_line(f"{result.issue}: {headline(result)}", 2000))
+        print(" ", one_line(str(folder / result.issue / "report.md"), 4096))

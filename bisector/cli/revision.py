@@ -1,0 +1,167 @@
+"""`bisector build`, `shell` and `predicate`: one revision at a time."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bisector.cli import options as shared
+
+if TYPE_CHECKING:
+    from bisector.investigation.single import Single
+    from bisector.repro.outcome import Run
+
+Rev = Annotated[str, typer.Argument(metavar="REV", help="A tag, a branch or a commit.")]
+_ABORT_BISECTION = 128
+
+
+def build(
+    revision: Rev,
+    issue: shared.Issue = None,
+    recipe: shared.RecipePath = None,
+    recipes: shared.Recipes = None,
+    repo: shared.Repo = None,
+    defines: shared.Defines = None,
+    target: shared.Targets = None,
+    jobs: shared.Jobs = None,
+    clean: Annotated[bool, typer.Option("--clean", help="From an empty build folder.")] = False,
+    cache: shared.CacheFolder = None,
+    no_sandbox: shared.NoSandbox = False,
+) -> None:
+    """Build one revision as a search would, and show the first error.
+
+    \b
+    Example:
+      bisector build --issue 10994 1.2.0
+    """
+    from bisector.errors import UsageError
+    from bisector.text import printable
+
+    settings = {"defines": defines, "targets": target or None, "jobs": jobs}
+    with _single(issue, recipe, recipes, repo, settings, cache, no_sandbox) as single:
+        if not single.recipe.build:
+            raise UsageError("This recipe builds nothing.", "Give it a [build] table.")
+        failure = single.build(revision, clean=clean)
+    print(printable(single.description))
+    _exit_if_failed(single, failure)
+    print(printable(f"Built, in {single.build_folder}"))
+
+
+def shell(
+    revision: Rev,
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND…]", help="By default a shell.", show_default=False),
+    ] = None,
+    issue: shared.Issue = None,
+    recipe: shared.RecipePath = None,
+    recipes: shared.Recipes = None,
+    repo: shared.Repo = None,
+    defines: shared.Defines = None,
+    cache: shared.CacheFolder = None,
+    no_sandbox: shared.NoSandbox = False,
+) -> None:
+    """Open the repro's environment on one revision. Nothing written there is kept.
+
+    \b
+    Example:
+      bisector shell --issue 10994 1.2.0 -- gdb python
+    """
+    import shlex
+    import shutil
+
+    from bisector.text import printable
+
+    with _single(issue, recipe, recipes, repo, {"defines": defines}, cache, no_sandbox) as single:
+        if failure := single.build(revision):
+            print(printable(f"It does not build: {failure.detail}"), file=sys.stderr)
+        repro = single.recipe.repro
+        words = shlex.join(repro.command or ["python", "-m", "pytest", repro.pytest or ""])
+        print(printable(f"{single.description}\nThe repro is: {words}"), file=sys.stderr)
+        default = ["bash", "--norc"] if shutil.which("bash") else ["sh"]
+        raise typer.Exit(single.interact(command or default))
+
+
+def predicate(
+    name: Annotated[
+        str | None, typer.Argument(metavar="ID", help="A recipe.", show_default=False)
+    ] = None,
+    issue: shared.Issue = None,
+    recipe: shared.RecipePath = None,
+    recipes: shared.Recipes = None,
+    defines: shared.Defines = None,
+    runs: Annotated[int, typer.Option(min=1, help="Passes needed, for a flaky repro.")] = 1,
+    fixed: Annotated[
+        bool, typer.Option("--fixed", help="Looking for a fix: the bug is 0, and a pass 1.")
+    ] = False,
+    cache: shared.CacheFolder = None,
+    no_sandbox: shared.NoSandbox = False,
+) -> None:
+    """Test the current clone's HEAD, for plain `git bisect run`.
+
+    Exits 0 on a pass, 1 on the bug, 125 when it cannot tell, and 128 to stop the bisection.
+
+    \b
+    Example:
+      git bisect run bisector predicate 10994
+    """
+    from bisector.errors import BisectorError, from_os_error
+    from bisector.store.observations import Outcome
+    from bisector.text import head_and_tail, printable
+
+    settings = {"defines": defines}
+    try:
+        with (
+            from_os_error(),
+            _single(name or issue, recipe, recipes, ".", settings, cache, no_sandbox) as single,
+        ):
+            run = single.test(single.under_bisection(), runs)
+    except BisectorError as error:
+        # To git, 2 and 3 would mean that this commit is bad.
+        print(printable(f"bisector: {error}"), file=sys.stderr)
+        raise typer.Exit(_ABORT_BISECTION) from None
+    print(printable(head_and_tail(run.output, 4000)).rstrip())
+    print(printable(f"{single.description}: {run.outcome}{run.detail and f' ({run.detail})'}"))
+    raise typer.Exit({Outcome.PASS: int(fixed), Outcome.BUG: int(not fixed)}.get(run.outcome, 125))
+
+
+@contextmanager
+def _single(
+    issue: str | None,
+    path: Path | None,
+    suite: Path | None,
+    repo: str | None,
+    settings: dict[str, Any],
+    cache: Path | None,
+    no_sandbox: bool,
+) -> Iterator["Single"]:
+    from bisector.cli.choosing import Overrides, chosen_recipe, cmake_options
+    from bisector.cli.terminal import PlainProgress
+    from bisector.errors import UsageError
+    from bisector.investigation.single import Single
+    from bisector.investigation.workshop import Workshop
+    from bisector.store.cache import Cache
+
+    if not (issue or path):
+        raise UsageError("No recipe is named.", "Give --issue ID or --recipe PATH.")
+    settings["options"] = cmake_options(settings.pop("defines"))
+    recipe = chosen_recipe(issue, path, suite, Overrides({"repo": repo}, {}, settings))
+    options = shared.search_options(unconfined=no_sandbox)
+    with Workshop(Cache(cache), options, PlainProgress()) as workshop:
+        yield Single(workshop, recipe)
+
+
+def _exit_if_failed(single: "Single", failure: "Run | None") -> None:
+    from bisector.build.faults import around_first_error
+    from bisector.text import printable
+
+    if failure:
+        log = single.keep_log(failure)
+        excerpt = around_first_error(failure.output)
+        print(
+            printable(f"\n{excerpt}\n\nIt does not build: {failure.detail}\nThe whole log: {log}")
+        )
+        raise typer.Exit(1)

@@ -1,0 +1,165 @@
+"""`bisector run`: one investigation."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bisector.cli import options as shared
+
+if TYPE_CHECKING:
+    from bisector.investigation.probe import ProberFactory
+    from bisector.investigation.workshop import Options
+    from bisector.recipe.schema import Recipe
+    from bisector.report.result import Result
+    from bisector.store.cache import Cache
+
+
+def run(
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND…]", help="The repro.", show_default=False),
+    ] = None,
+    issue: shared.Issue = None,
+    recipe: shared.RecipePath = None,
+    recipes: shared.Recipes = None,
+    repo: shared.Repo = None,
+    good: Annotated[
+        str | None, typer.Option(metavar="REV", help="Where the bug is absent. May be the newer.")
+    ] = None,
+    bad: Annotated[str | None, typer.Option(metavar="REV", help="Where the bug shows.")] = None,
+    releases_only: shared.ReleasesOnly = False,
+    pytest: Annotated[
+        str | None, typer.Option(metavar="NODE_ID", help="A pytest test as the repro.")
+    ] = None,
+    pytest_revision: Annotated[
+        str | None, typer.Option(metavar="REV", help="Take that test from this revision.")
+    ] = None,
+    signature: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REGEX", help="What the bug prints. May be repeated."),
+    ] = None,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="SECONDS", help="For one run of the repro.")
+    ] = None,
+    cmake: Annotated[
+        bool, typer.Option("--cmake", help="Build each revision with CMake, Ninja and ccache.")
+    ] = False,
+    defines: shared.Defines = None,
+    target: shared.Targets = None,
+    jobs: shared.Jobs = None,
+    slim: Annotated[
+        bool | None,
+        typer.Option(
+            "--slim/--no-slim",
+            help="Compile only what the repro needs. By default when that is expected to pay.",
+        ),
+    ] = None,
+    slim_proof: shared.SlimProof = False,
+    confidence: shared.Confidence = 0.99,
+    budget: shared.Budget = None,
+    max_runs: Annotated[int, typer.Option(min=1, help="Stop after this many runs.")] = 5000,
+    retry_untestable: Annotated[
+        bool, typer.Option("--retry-untestable", help="Try again what could not be tested before.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the plan and its cost, and run nothing.")
+    ] = False,
+    ccache_remote: shared.CcacheRemote = None,
+    cache: shared.CacheFolder = None,
+    out: shared.Out = None,
+    as_json: shared.Json = False,
+    no_sandbox: shared.NoSandbox = False,
+) -> None:
+    """Find the first bad or first fixed commit, and write it up.
+
+    \b
+    Examples:
+      bisector run --issue 10994 --releases-only
+      bisector run --good v1.0 --bad HEAD -- ./repro.sh
+      bisector run --good v1.0 --bad HEAD --cmake --signature 'heap' -- '$BISECTOR_BUILD/app'
+      bisector run --bad v1.0 --good main --pytest tests/test_a.py::test_b --pytest-revision main
+    """
+    from bisector.cli.choosing import Overrides, chosen_recipe, cmake_options
+
+    overrides = Overrides(
+        source={"repo": repo, "good": good, "bad": bad},
+        repro={"command": command or None, "signatures": signature or None, "timeout": timeout}
+        | {"pytest": pytest, "pytest_revision": pytest_revision},
+        build={"options": cmake_options(defines), "targets": target or None}
+        | {"jobs": jobs, "slim": slim},
+        cmake=cmake,
+    )
+    options = shared.search_options(
+        confidence=confidence,
+        releases_only=releases_only,
+        unconfined=no_sandbox,
+        budget=budget,
+        max_runs=max_runs,
+        slim_proof=slim_proof,
+        retry_untestable=retry_untestable,
+        ccache_remote=ccache_remote,
+    )
+    chosen = chosen_recipe(issue, recipe, recipes, overrides)
+    opened, out_folder = shared.folders(cache, out)
+    if dry_run:
+        _show_plan(chosen, opened, options, as_json)
+        return
+    result = investigate_aloud(chosen, opened, out_folder, options, as_json, sys.argv[1:])
+    raise typer.Exit(0 if result.state == "answered" else 1)
+
+
+def investigate_aloud(
+    recipe: "Recipe",
+    cache: "Cache",
+    out: Path,
+    options: "Options",
+    as_json: bool,
+    arguments: Sequence[str],
+    prober: "ProberFactory | None" = None,
+) -> "Result":
+    """Prints the result even when an error or an interrupt cuts the investigation short."""
+    from bisector.cli.answers import answer_text, releases_table
+    from bisector.cli.terminal import terminal_progress
+    from bisector.investigation.investigation import Investigation
+    from bisector.investigation.probing import in_process
+    from bisector.report.summary import headline
+
+    shown = []
+
+    def show_releases(result: "Result") -> None:
+        shown.append(True)
+        so_far = result.model_copy(update={"releases_only": True, "state": "answered"})
+        text = f"\n{releases_table(result)}\n\n{headline(so_far)}\n"
+        print(text, file=sys.stderr if as_json else sys.stdout, flush=True)
+
+    investigation = None
+    try:
+        with terminal_progress() as progress:
+            investigation = Investigation(
+                *(recipe, cache, out, options, progress),
+                command=["bisector", *arguments],
+                prober=prober or in_process,
+                on_releases=show_releases,
+            )
+            return investigation.run()
+    finally:
+        if investigation and investigation.is_written:
+            result, folder = investigation.result, out / recipe.issue
+            if as_json:
+                print(result.to_json(), end="")
+            else:
+                print(answer_text(result, folder, with_releases=not shown))
+
+
+def _show_plan(recipe: "Recipe", cache: "Cache", options: "Options", as_json: bool) -> None:
+    import json
+    from dataclasses import asdict
+
+    from bisector.cli.answers import table
+    from bisector.investigation.plan import plan_of
+
+    plan = plan_of(recipe, cache, options)
+    print(json.dumps(asdict(plan), indent=2) if as_json else table(plan.rows(), limit=1000))

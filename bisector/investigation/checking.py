@@ -1,0 +1,68 @@
+"""Find what is wrong with a recipe before anything is downloaded or built, and pin it down."""
+
+import os
+from pathlib import Path
+
+from bisector.errors import UsageError, did_you_mean
+from bisector.history import remotes
+from bisector.investigation.workshop import Workshop
+from bisector.recipe.anchoring import changed
+from bisector.recipe.contents import repro_digest
+from bisector.recipe.decoding import nearest_path
+from bisector.recipe.schema import Recipe
+from bisector.repro.programs import find_program
+from bisector.repro.pytests import suite_files
+from bisector.store.files import digest
+
+
+def checked(workshop: Workshop, recipe: Recipe) -> Recipe:
+    """The recipe with its repository located, and its pinned test's revision as a hash."""
+    source, repro = recipe.source, recipe.repro
+    if workshop.options.releases_only and not recipe.releases:
+        raise UsageError(
+            f"The recipe {recipe.issue} lists no releases.",
+            "Leave out --releases-only, or add a [releases] table.",
+        )
+    check_program(recipe)
+    source = changed(source, repo=remotes.located(source.repo))
+    # With releases to run first, an unreachable remote must not stand in the way.
+    if remotes.local_path(source.repo) or not recipe.releases:
+        names = [] if workshop.options.releases_only else [source.good, source.bad]
+        workshop.mirrors.check_names(source.repo, [name for name in names if name])
+    if repro.pytest_revision:
+        commit = workshop.mirrors.resolve(source.repo, repro.pytest_revision)
+        repro = changed(repro, pytest_revision=commit)
+    elif repro.pytest:
+        repro = changed(repro, files=[*repro.files, *suite_files(repro.pytest)])
+    return changed(recipe, source=source, repro=repro)
+
+
+def question_of(workshop: Workshop, recipe: Recipe) -> str:
+    """What observations are filed under. The revision and its settings complete their key."""
+    return digest(repro_digest(recipe), workshop.options.unconfined)
+
+
+def check_program(recipe: Recipe) -> None:
+    program = (recipe.repro.command or [(recipe.repro.pytest or "").partition("::")[0]])[0]
+    if program.startswith("/"):
+        if not Path(program).exists():
+            raise UsageError(f"{program} does not exist.", nearest_path(Path(program)))
+        if recipe.repro.command and not (Path(program).is_file() and os.access(program, os.X_OK)):
+            raise UsageError(
+                f"{program} is not executable.",
+                "Run `chmod +x` on it, or put its interpreter before it, as in `sh repro.sh`.",
+            )
+        return
+    build, packages = recipe.build, recipe.environment
+    sets_path = "PATH" in recipe.repro.env or (build and "PATH" in build.run_env)
+    brings_programs = packages.conda or packages.pip or (build and (build.conda or build.eras))
+    is_bare = recipe.repro.command and "/" not in program and "$" not in program
+    if is_bare and not (sets_path or brings_programs or find_program(program)):
+        known = [file.name for folder in os.get_exec_path() for file in Path(folder).glob("*")]
+        cure = f"{did_you_mean(program, known)} For a file in the checkout, write ./{program}"
+        raise UsageError(
+            f"There is no program '{program}' on PATH.",
+            "Give the command as separate words, or as: sh -c '…'"
+            if " " in program
+            else cure.strip(),
+        )

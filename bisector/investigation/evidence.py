@@ -1,0 +1,78 @@
+"""The evidence as a table, as log files, and as a log for `git bisect replay`."""
+
+import re
+from collections import defaultdict
+
+from bisector.history.repository import Repository
+from bisector.investigation.notebook import RELEASE, Notebook, is_usable, tally
+from bisector.report.result import Evidence, Finding
+from bisector.store.files import digest
+from bisector.store.observations import Grade, Observation, Outcome
+from bisector.text import one_line
+
+
+def evidence_table(
+    notebook: Notebook, repository: Repository | None
+) -> tuple[list[Evidence], dict[str, str]]:
+    """The rows; and for each row and release, a log file's name and its most telling run."""
+    groups: dict[tuple[str, bool], list[Observation]] = defaultdict(list)
+    for seen in notebook.consulted():
+        groups[seen.revision, seen.grade in (Grade.PROOF, Grade.SLIM_PROOF)].append(seen)
+    commits = {key.partition("+")[0] for key, _ in groups if not key.startswith(RELEASE)}
+    subjects = {f.commit: f.subject for f in repository.describe(commits)} if repository else {}
+    rows, logs = [], {}
+    for (revision, is_verification), runs in groups.items():
+        telling = max(reversed(runs), key=lambda o: (o.outcome is Outcome.BUG, not is_usable(o)))
+        log = f"logs/{_file_name(revision)}{'-verification' * is_verification}.log"
+        logs[log] = telling.id
+        outcomes = [seen.outcome for seen in runs]
+        if not revision.startswith(RELEASE):
+            rows.append(
+                Evidence(
+                    revision=revision,
+                    subject=subjects.get(revision.partition("+")[0], ""),
+                    verification=is_verification,
+                    slim=any(seen.slim for seen in runs),
+                    bugs=outcomes.count(Outcome.BUG),
+                    passes=outcomes.count(Outcome.PASS),
+                    other_failures=outcomes.count(Outcome.OTHER),
+                    untestable=outcomes.count(Outcome.UNTESTABLE),
+                    detail=telling.detail,
+                    log=log,
+                )
+            )
+    return rows, logs
+
+
+def bisect_log(finding: Finding, notebook: Notebook, repository: Repository) -> str:
+    """Git knows of one change and no doubt, so runs that say otherwise are only comments."""
+    newest = finding.candidates[-1]
+    old, new = ("good", "bad") if finding.kind == "first-bad" else ("broken", "fixed")
+    terms = "" if finding.kind == "first-bad" else f" '--term-old={old}' '--term-new={new}'"
+    by_commit = defaultdict(list)
+    for seen in notebook.consulted():
+        if seen.revision.isalnum():
+            by_commit[seen.revision].append(seen)
+    by_commit[newest] = by_commit.pop(newest, [])  # Git keeps only the last "new" mark.
+    rows = [f"git bisect start{terms}"]
+    for facts in repository.describe(by_commit):
+        commit, runs = facts.commit, tally(by_commit[facts.commit])
+        rows.append(
+            f"# {commit[:10]} failed {runs.bugs} of {runs.usable}: {one_line(facts.subject, 100)}"
+        )
+        looks_new = runs.bugs if finding.kind == "first-bad" else runs.passes
+        if commit == newest or (looks_new and repository.is_ancestor(newest, commit)):
+            rows.append(f"git bisect {new} {commit}")
+        elif repository.is_ancestor(commit, newest) and commit not in finding.candidates:
+            is_parent = commit in repository.facts(newest).parents
+            if runs.usable and (looks_new < runs.usable or is_parent):
+                rows.append(f"git bisect {old} {commit}")
+        elif not runs.usable:
+            rows.append(f"git bisect skip {commit}")
+    return "\n".join(rows) + "\n"
+
+
+def _file_name(revision: str) -> str:
+    if revision.startswith(RELEASE):
+        return re.sub(r"[^\w.]+", "-", revision)[:100]
+    return revision[:12] + (f"-{digest(revision)[:6]}" if "+" in revision else "")

@@ -1,0 +1,162 @@
+"""Pursue one change between two commits, and name it only once it is verified."""
+
+from dataclasses import dataclass, field, replace
+
+from bisector.history.backports import echoes
+from bisector.history.repository import Repository
+from bisector.history.trees import Trees
+from bisector.investigation.descent import Descent, Located
+from bisector.investigation.searcher import Searched, Searcher
+from bisector.investigation.span import Place, Span
+from bisector.investigation.workshop import Workshop
+from bisector.recipe.schema import Recipe
+from bisector.report.result import Kind
+from bisector.search.priors import is_documentation
+from bisector.store.observations import Grade
+
+_MOST_ECHOES = 2
+
+
+@dataclass
+class Answer:
+    kind: Kind
+    top: Searched
+    """The search of the whole line."""
+    located: Located
+    proof: Grade | None = None
+    """What the change was verified at; None if it was not."""
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Elsewhere:
+    """The ends have diverged, and their merge base says that the wanted change is not between."""
+
+    base: str
+
+
+class Pursuit:
+    def __init__(
+        self, workshop: Workshop, recipe: Recipe, repository: Repository, searcher: Searcher
+    ) -> None:
+        self._workshop = workshop
+        self._builds = recipe.build is not None
+        self._repository = repository
+        self._place = Place(repository)
+        self._searcher = searcher
+        self._trees = Trees(workshop.mirrors, recipe.source)
+
+    def run(self, good: str, bad: str, kind: Kind, *, any_kind: bool) -> Answer | Elsewhere:
+        """Search cheaply, then verify. If the two disagree, search again with no short cuts."""
+        warnings: list[str] = []
+        for grade in (Grade.QUICK, Grade.CAREFUL, Grade.CAREFUL):
+            answer = self._locate(good, bad, kind, grade, any_kind)
+            if isinstance(answer, Elsewhere):
+                return answer
+            answer.warnings = warnings
+            if answer.located.candidates:
+                if self._verify(answer, grade):
+                    return answer
+                warnings = [_overturned(answer)]
+                self._workshop.progress.warn(warnings[0])
+            elif (
+                grade is Grade.CAREFUL or not self._builds or answer.located.verdict == "untestable"
+            ):
+                return answer
+            self._searcher.forget_states()
+        assert isinstance(answer, Answer)
+        line = answer.top.span.commits
+        everything = tuple(self._repository.between(line[0], line[-1]))
+        answer.located = Located(answer.top, "range", 0, everything)
+        answer.warnings = ["Searching and verifying keep disagreeing: the repro is not steady."]
+        return answer
+
+    def differ(self, before: str, after: str, kind: Kind) -> bool:
+        """Whether runs show this kind of change from one commit to the other."""
+        span = Span(self._place, [before, after])
+        return (
+            self._searcher.search(span, kind == "first-bad", Grade.QUICK).found.verdict == "found"
+        )
+
+    def _locate(
+        self, good: str, bad: str, kind: Kind, grade: Grade, any_kind: bool
+    ) -> Answer | Elsewhere:
+        base = self._repository.merge_base(good, bad)
+        assert base
+        found_kind: Kind = "first-bad" if base == good else "first-fixed"
+        if base not in (good, bad):
+            fork = self._search_fork(good, base, bad, grade)
+            at = fork.span.commits.index(base)
+            if (
+                fork.found.verdict not in ("found", "range")
+                or fork.found.first <= at < fork.found.last
+            ):
+                return Answer(kind, fork, self._descent("first-bad", grade).descend(fork))
+            found_kind = "first-bad" if fork.found.first > at else "first-fixed"
+        if found_kind != kind and not any_kind:
+            return Elsewhere(base)
+        end = bad if found_kind == "first-bad" else good
+        commits = self._repository.line(base, end)
+        is_direct = base in (good, bad)
+        label = "the first-parent line" if is_direct else "the line from the merge base"
+        span = Span(self._place, commits, "line" if is_direct else "branch", label, is_direct)
+        descent = self._descent(found_kind, grade)
+        top = self._with_echoes(descent, descent.search(span))
+        return Answer(found_kind, top, descent.descend(top))
+
+    def _search_fork(self, good: str, base: str, bad: str, grade: Grade) -> Searched:
+        """The merge base alone tells which side the change is on, if all three can be tested."""
+        search = self._descent("first-bad", grade).search
+        fork = search(Span(self._place, [good, base, bad], has_given_ends=True))
+        if fork.found.verdict == "found" or all(t.usable for t in fork.line.tallies.values()):
+            return fork
+        commits = self._repository.line(base, good)[::-1] + self._repository.line(base, bad)[1:]
+        return search(Span(self._place, commits, "branch", "both branches, through their fork"))
+
+    def _with_echoes(self, descent: Descent, searched: Searched) -> Searched:
+        """Look at reverts and re-applications of the culprit, which halving may step over."""
+        span = searched.span
+        if searched.found.verdict != "found":
+            return searched
+        others = echoes(self._repository, span.commits[searched.found.first], span.commits)
+        for commit in others[-_MOST_ECHOES:]:
+            position = span.commits.index(commit)
+            descent.search(span.pair(position - 1, position))
+        return descent.search(span) if others else searched
+
+    def _verify(self, answer: Answer, searched_at: Grade) -> bool:
+        options = self._workshop.options
+        is_slim = options.slim_proof and searched_at is Grade.QUICK
+        grade = Grade.SLIM_PROOF if is_slim else Grade.PROOF
+        confidences = []
+        located: Located | None = answer.located
+        while located:
+            bounds, wanted = located.bounds, options.confidence
+            tallies = located.searched.line.tallies
+            if located.verdict == "range" and not all(
+                tallies.get(at) and tallies[at].usable
+                for at in (located.searched.found.first - 1, located.searched.found.last)
+            ):
+                return True  # It reaches an end that cannot be tested: there is nothing to rerun.
+            if located.verdict == "found" and all(map(is_documentation, bounds.changes[1])):
+                wanted = 1 - (1 - wanted) / 100  # An unlikely culprit needs more evidence.
+            self._workshop.progress.working(f"Verifying {bounds[1]} against {bounds[0]}")
+            bug_is_new = located.searched.line.bug_is_new
+            found = self._searcher.search(bounds, bug_is_new, grade, wanted).found
+            if found.verdict != "found":
+                return False
+            confidences.append(found.confidence)
+            located = located.in_submodule
+        confidence = max(answer.located.confidence, min(confidences))
+        answer.located, answer.proof = replace(answer.located, confidence=confidence), grade
+        return True
+
+    def _descent(self, kind: Kind, grade: Grade) -> Descent:
+        return Descent(self._searcher, self._trees, kind == "first-bad", grade)
+
+
+def _overturned(answer: Answer) -> str:
+    return (
+        f"The search first pointed at {answer.located.candidates[-1][:10]}, which verification "
+        "overturned. It was then repeated without short cuts."
+    )

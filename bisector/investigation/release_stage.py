@@ -1,0 +1,176 @@
+"""Run the repro on every release, and turn the changes of verdict into findings."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+from bisector.investigation.notebook import RELEASE, Notebook, is_usable, tally
+from bisector.investigation.stand import Stand
+from bisector.investigation.workshop import Workshop
+from bisector.recipe.schema import Recipe, Release
+from bisector.releases.wheels import InstalledRelease, ReleaseUnavailable, installed, tag_of
+from bisector.report.result import End, Finding, Kind, ReleaseRow
+from bisector.repro.outcome import Run
+from bisector.repro.runner import Subject, environment_of
+from bisector.search.verdicts import next_to_run, verdicts
+from bisector.stopping import Stopped, check_stop
+from bisector.store.files import digest, emptied
+from bisector.store.observations import Grade, Observation, Outcome
+from bisector.store.snapshot import Snapshot
+
+
+@dataclass
+class _Tried:
+    release: Release
+    name: str
+    setting: str
+    wheel: InstalledRelease | None
+    stand: Stand | None = None
+
+
+class ReleaseStage:
+    def __init__(self, workshop: Workshop, recipe: Recipe, notebook: Notebook) -> None:
+        assert recipe.releases
+        self._workshop = workshop
+        self._recipe = recipe
+        self._releases = recipe.releases
+        self._notebook = notebook
+        self._tried: list[_Tried] = []
+
+    def run(self) -> None:
+        workshop = self._workshop
+        self._environment = environment_of(self._recipe, workshop.environments, python=True)
+        for release in self._releases.versions:
+            check_stop()
+            self._tried.append(self._install(release))
+        with workshop.cache.slot("workspaces", "releases") as workspace:
+            while (index := self._next()) is not None:
+                check_stop()
+                if len(self._notebook.fresh) >= workshop.options.max_runs:
+                    raise Stopped(f"the limit of {workshop.options.max_runs} runs was reached")
+                self._run_once(self._tried[index], workspace / str(index))
+
+    def rows(self) -> list[ReleaseRow]:
+        seen = [self._notebook.about(tried.name, tried.setting) for tried in self._tried]
+        tallies = list(map(tally, seen))
+        rows = []
+        for tried, runs, counted, verdict in zip(
+            self._tried, seen, tallies, verdicts(tallies) if seen else [], strict=True
+        ):
+            telling = [run for run in runs if run.outcome is Outcome.BUG or not is_usable(run)]
+            details = [run.detail for run in telling if is_usable(run) == (verdict == "bad")]
+            if runs:
+                rows.append(
+                    ReleaseRow(
+                        version=tried.release.version,
+                        verdict=verdict,
+                        runs=counted.usable + counted.other,
+                        failures=counted.bugs,
+                        package=tried.release.package or self._releases.package,
+                        tag=tag_of(self._releases, tried.release),
+                        commit=tried.wheel.commit if tried.wheel else None,
+                        detail=max(details, key=details.count, default=""),
+                    )
+                )
+        return rows
+
+    def _next(self) -> int | None:
+        tallies = [tally(self._notebook.about(each.name, each.setting)) for each in self._tried]
+        return next_to_run(tallies, self._workshop.options.confidence)
+
+    def _install(self, release: Release) -> _Tried:
+        workshop = self._workshop
+        name = f"{RELEASE}{release.package or self._releases.package} {release.version}"
+        try:
+            wheel = workshop.enter_context(
+                installed(
+                    workshop.cache, self._releases, release, self._environment, workshop.progress
+                )
+            )
+        except ReleaseUnavailable as error:
+            failed = Observation(
+                name, Grade.QUICK, Outcome.UNTESTABLE, False, provisional=True, detail=error.cause
+            )
+            self._notebook.add("", failed, str(error))
+            return _Tried(release, name, "", None)
+        setting = digest(self._environment.key, wheel.key, self._releases.run_env)
+        return _Tried(release, name, setting, wheel)
+
+    def _run_once(self, tried: _Tried, folder: Path) -> None:
+        assert tried.wheel
+        started = time.monotonic()
+        done = sum(bool(self._notebook.about(each.name, each.setting)) for each in self._tried)
+        self._workshop.progress.working(
+            f"Running the repro on {tried.name}", done, len(self._tried)
+        )
+        if not tried.stand:
+            subject = Subject(
+                commit=tried.wheel.commit or "",
+                source=emptied(folder / "source"),
+                build=tried.wheel.folder,
+                scratch=emptied(folder / "scratch"),
+                variables={"PYTHONPATH": str(tried.wheel.folder), **self._releases.run_env},
+                readable=(tried.wheel.folder,),
+            )
+            lend = partial(_lent, subject.source)
+            tried.stand = Stand(self._workshop, self._recipe, self._environment, subject, lend)
+        run: Run = tried.stand.run()
+        observation = Observation(
+            *(tried.name, Grade.QUICK, run.outcome, run.ran),
+            detail=run.detail,
+            status=run.status,
+            seconds=run.seconds,
+            build_seconds=max(time.monotonic() - started - run.seconds, 0),
+            cpu_seconds=run.cpu_seconds,
+            sandbox=self._workshop.sandbox.name,
+        )
+        self._notebook.add(tried.setting, observation, run.output)
+
+
+@contextmanager
+def _lent(empty: Path) -> Iterator[Snapshot]:
+    snapshot = Snapshot(empty)
+    yield snapshot
+    snapshot.remove_changes()
+
+
+def findings_of(rows: list[ReleaseRow], confidence: float) -> list[Finding]:
+    """One finding for where the bug came, and one for where it went."""
+    tested = [row for row in rows if row.verdict != "untestable"]
+    if not tested:
+        return [Finding(kind="first-bad", status="unfinished", advice=[_NONE_TESTED])]
+    if all(row.verdict == "good" for row in tested):
+        ends = {"good": _end(tested[0]), "bad": _end(tested[-1])}
+        return [Finding(kind="first-bad", status="not-reproduced", confidence=confidence, **ends)]
+    changes = [(old, new) for old, new in pairwise(tested) if old.verdict != new.verdict]
+
+    def between(kind: Kind, good: ReleaseRow, bad: ReleaseRow) -> Finding:
+        rate = bad.failures / bad.runs
+        ends = {"good": _end(good), "bad": _end(bad)}
+        return Finding(kind=kind, status="range", confidence=confidence, failure_rate=rate, **ends)
+
+    if tested[0].verdict == "good":
+        came = between("first-bad", *changes[0])
+    else:
+        came = Finding(kind="first-bad", status="no-difference", bad=_end(tested[0]))
+        came.notes.append(f"The bug is already in {tested[0].version}, the oldest release tested.")
+        came.advice.append("List older releases, or give --good an older revision.")
+    if tested[-1].verdict == "good":
+        went = between("first-fixed", *reversed(changes[-1]))
+    else:
+        went = Finding(kind="first-fixed", status="still-broken", bad=_end(tested[-1]))
+        went.confidence = confidence
+    if sum(new.verdict == "bad" for _, new in changes) + (tested[0].verdict == "bad") > 1:
+        came.notes.append("The bug came and went more than once. This is its first coming.")
+    return [came, went]
+
+
+_NONE_TESTED = "No release could be tested. The table of releases says why."
+
+
+def _end(row: ReleaseRow) -> End:
+    return End(name=row.version, commit=row.commit)

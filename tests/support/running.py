@@ -1,0 +1,69 @@
+"""Run bisector as a user does, or in this process, which is quicker."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from bisector.investigation.investigation import Investigation
+from bisector.investigation.workshop import Options
+from bisector.progress import Progress
+from bisector.recipe.loading import recipe_from
+from bisector.store.cache import Cache
+
+ROOT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "bisector"]
+
+
+def user_environment(home, **variables):
+    """With the cache and the write-ups under `home`."""
+    own = {"BISECTOR_CACHE": f"{home}/cache", "BISECTOR_OUT": f"{home}/out"}
+    return {**os.environ, "PYTHONPATH": str(ROOT), **own, **variables}
+
+
+def bisector(home, *args, cwd=None, status=None, **variables):
+    done = subprocess.run(
+        [*COMMAND, *map(str, args)],
+        cwd=cwd or home,
+        env=user_environment(home, **variables),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "Traceback" not in done.stderr
+    assert "internal error" not in done.stderr
+    assert status is None or done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def run_json(home, *args, status=0, **options):
+    return json.loads(bisector(home, "run", "--json", *args, status=status, **options).stdout)
+
+
+class Recorder(Progress):
+    def __init__(self):
+        self.lines = []
+
+    def say(self, text):
+        self.lines.append(text)
+
+    warn = say
+
+
+def investigate(home, history, good, bad, command, *, options=None, progress=None, **tables):
+    """`command` is a script for sh, or a list of words. `tables` are a recipe's."""
+    words = ["sh", "-c", command] if isinstance(command, str) else command
+    data = {"issue": "test", **tables}
+    data["source"] = {"repo": str(history.done()), "good": good, "bad": bad} | data.get(
+        "source", {}
+    )
+    data["repro"] = ({"command": words} if words else {}) | data.get("repro", {})
+    return Investigation(
+        recipe_from(data),
+        Cache(home / "cache"),
+        home / "out",
+        Options(**options or {}),
+        progress or Progress(),
+    ).run()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 _WORD = re.compile(r"(?:\$.|[^\s$:])+|:")
@@ -71,6 +72,7 @@ class Graph:
                 rule, inputs = "phony", []
                 left_out.append(_plain(edge.outputs[0]))
             rows[edge.row] = " ".join(["build", *edge.outputs, ":", rule, *inputs])
+            _forget_libraries(rows, edge.row, set(edge.inputs).difference(inputs))
         return os.fsencode("\n".join(rows)), left_out
 
     def _reach(self, targets: Iterable[str], excluded: Collection[str]) -> set[str]:
@@ -84,6 +86,13 @@ class Graph:
             if edge := self._maker.get(name):
                 waiting += edge.inputs
         return reached
+
+
+def _forget_libraries(rows: list[str], start: int, objects: set[str]) -> None:
+    """Objects that were given to `target_link_libraries` also stand among a link's variables."""
+    for row in takewhile(lambda row: rows[row].startswith("  "), range(start + 1, len(rows))):
+        if rows[row].startswith("  LINK_LIBRARIES = "):
+            rows[row] = " ".join(word for word in rows[row].split(" ") if word not in objects)
 
 
 def _edge(row: int, text: str) -> Edge:

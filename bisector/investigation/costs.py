@@ -24,8 +24,9 @@ class Costs:
         stored = database.get("costs", name) or {"units": {}, "link_seconds": 0}
         self.units: dict[str, tuple[float, list[str]]] = stored["units"]
         self.link_seconds: float = stored["link_seconds"]
-        self.built: set[str] = set(database.get("built", name) or ())
-        """Revisions that some issue has built whole."""
+        self._built: dict[str, set[str]] = {
+            kind: set(database.get(kind, name) or ()) for kind in ("built", "built slim")
+        }
         self.model = lru_cache(maxsize=8)(self._model)
 
     def absorb(self, measures: Measures) -> None:
@@ -37,10 +38,15 @@ class Costs:
         self._database.put("costs", self._name, record)
         self.model.cache_clear()
 
-    def note_built(self, revision: str) -> None:
-        if revision not in self.built:
-            self.built.add(revision)
-            self._database.put("built", self._name, sorted(self.built))
+    def note_built(self, revision: str, *, slim: bool) -> None:
+        kind = "built slim" if slim else "built"
+        if revision not in self._built[kind]:
+            self._built[kind].add(revision)
+            self._database.put(kind, self._name, sorted(self._built[kind]))
+
+    def built(self, *, slim: bool) -> set[str]:
+        """Revisions that some issue has built, fully enough for this kind of build."""
+        return self._built["built"] | (self._built["built slim"] if slim else set())
 
     def whole_seconds(self) -> float:
         return sum(seconds for seconds, _ in self.units.values()) + self.link_seconds
@@ -60,8 +66,9 @@ class Costs:
             totals.append(total)
         return float(np.mean(totals))
 
-    def inputs(self) -> set[str] | None:
-        return _with_folders({p for _, reads in self.units.values() for p in reads}) or None
+    def inputs(self, excluded: Collection[str] = ()) -> set[str] | None:
+        kept = (reads for name, (_, reads) in self.units.items() if name not in excluded)
+        return _with_folders(set().union(*kept)) or None
 
     def prices(
         self, span: Span, at_hand: Collection[int], excluded: frozenset[str], run_seconds: float

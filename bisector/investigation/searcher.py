@@ -111,13 +111,15 @@ class Searcher:
         weights = None
         if span.role and grade is Grade.QUICK:
             bug = next((o for o in self._seen() if o.outcome is Outcome.BUG), None)
-            weights = self._weights(span, bug, bool(self._costs.units))
+            weights = self._weights(span, bug, self._slim.excluded, bool(self._costs.units))
         return Line(len(span), tallies, bug_is_new, weights, known[True], known[False])
 
-    def _weigh(self, span: Span, bug: Observation | None, _is_measured: bool) -> Floats:
+    def _weigh(
+        self, span: Span, bug: Observation | None, excluded: frozenset[str], _is_measured: bool
+    ) -> Floats:
         hints = all_hints(self._recipe.hints, self.notebook.log(bug) if bug else "")
         hinted = suspect_files(hints, span.place.repository, span.commits[-1])
-        inputs = self._costs.inputs() if self._recipe.build else None
+        inputs = self._costs.inputs(excluded) if self._recipe.build else None
         return priors.weights(span.changes, inputs=inputs, hinted=hinted)
 
     def _keep_busy(
@@ -162,7 +164,8 @@ class Searcher:
             return Prices(run_seconds, checkouts)
         at_hand -= {position for position, seen in searched.line.tallies.items() if seen.broken}
         if grade is Grade.QUICK:
-            at_hand |= {span.positions[key] for key in span.positions.keys() & self._costs.built}
+            built = self._costs.built(slim=bool(self._slim.excluded))
+            at_hand |= {span.positions[key] for key in span.positions.keys() & built}
         excluded = self._slim.excluded if grade is Grade.QUICK else frozenset()
         return self._costs.prices(span, at_hand, excluded, run_seconds)
 
@@ -198,8 +201,8 @@ class Searcher:
             self._slim.adopt(probed.excluded)
         self.notebook.add(self.settings.key_of(probe.revision.commit), seen, probed.log)
         self.notebook.extra_runs += probed.extra_runs
-        if seen.inputs and not seen.slim:
-            self._costs.note_built(seen.revision)
+        if seen.inputs:
+            self._costs.note_built(seen.revision, slim=seen.slim)
         if is_news:
             self._workshop.progress.say(_in_words(probe, seen))
 

@@ -1,0 +1,89 @@
+"""Find out what a repro can do without, by relinking a whole build and running it again."""
+
+import math
+import time
+from contextlib import suppress
+
+from bisector.build import ninja, proofs
+from bisector.build.builder import Configured
+from bisector.build.job import BuildFailed
+from bisector.build.slimming import Trial, learn_exclusions, named_in
+from bisector.build.symbols import GENERATED, references
+from bisector.investigation.attempts import Attempt, Attempts
+from bisector.store.observations import Outcome
+from bisector.store.snapshot import Snapshot
+
+_LABEL = "Learning what the repro can do without"
+_FEWEST_RUNS, _MOST_RUNS = 3, 10  # on the whole build, for the rate at which the bug shows
+_MISSED_BY_CHANCE = 0.05  # It keeps a group that could have gone, which costs only time.
+
+
+def learn(attempts: Attempts, whole: Attempt, seconds: float) -> frozenset[str]:
+    """What the bug can do without. Nothing, when it shows too rarely to tell."""
+    runs = [whole.run]
+    while whole.stand and len(runs) < _MOST_RUNS:
+        if len(runs) >= _FEWEST_RUNS and all(run.outcome is Outcome.BUG for run in runs):
+            break
+        runs.append(attempts.run(whole.stand))
+    bugs = sum(run.outcome is Outcome.BUG for run in runs)
+    if bugs < 2:
+        return frozenset()
+    attempts.expect(runs)
+    misses = 1 - bugs / len(runs)
+    tries = math.ceil(math.log(_MISSED_BY_CHANCE) / math.log(misses)) if misses else 1
+    return _drop(attempts, tries, seconds)
+
+
+def mend(
+    attempts: Attempts, slim: Attempt, whole: Attempt, seconds: float
+) -> frozenset[str] | None:
+    """Find what this revision missed, so that its neighbours need no whole build.
+
+    None leaves the list as it is: the surprise was the revision's own.
+    """
+    if whole.run.outcome not in (Outcome.PASS, Outcome.BUG):
+        return None
+    attempts.expect([whole.run])
+    if slim.run.outcome is whole.run.outcome and attempts.is_ordinary(slim.run):
+        return None
+    if whole.run.outcome is Outcome.BUG:
+        return learn(attempts, whole, seconds)
+    return _drop(attempts, 1, seconds)
+
+
+def _drop(attempts: Attempts, tries: int, seconds: float) -> frozenset[str]:
+    job, bench = attempts.staged.job, attempts.bench
+    assert job
+    with suppress(BuildFailed), bench.builder.configured(job) as ready:
+        tools, graph, memory = ready.tools, ready.graph, ready.memory
+        # The whole build may have come from the cache, and then its objects are not here.
+        ninja.compile_targets(tools, graph, frozenset(), bench.workshop.progress, _LABEL)
+        memory.other_reads = sorted({*memory.other_reads, *ready.source.take_reads()})
+        deadline = time.monotonic() + seconds
+        needs = references(tools, graph)
+        units = ninja.measure(tools, graph, {}).units
+        return learn_exclusions(
+            attempts.slim.excluded or needs.keys() - {GENERATED},
+            needs,
+            {file: seconds for file, (seconds, _) in units.items()},
+            lambda excluded: _try_without(excluded, attempts, ready, tries),
+            lambda: time.monotonic() < deadline,
+        )
+    return frozenset()
+
+
+def _try_without(
+    excluded: frozenset[str], attempts: Attempts, ready: Configured, tries: int
+) -> Trial:
+    bench, tools = attempts.bench, ready.tools
+    try:
+        ninja.compile_targets(tools, ready.graph, excluded, bench.workshop.progress, _LABEL)
+        proofs.check_products(tools)
+    except BuildFailed:
+        return Trial(works=False)
+    before = Snapshot(tools.folder)
+    works = attempts.shows_expected(bench.stand_in_place(attempts.staged), tries)
+    before.remove_changes()
+    if works or attempts.is_ordinary(attempts.runs[-1]):
+        return Trial(works)
+    return Trial(works, named_in(attempts.runs[-1].output, excluded, tools.job.sources.folder))

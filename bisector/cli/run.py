@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bisector.cli import cluster
 from bisector.cli import options as shared
 
 if TYPE_CHECKING:
@@ -68,6 +69,11 @@ def run(
         bool, typer.Option("--dry-run", help="Show the plan and its cost, and run nothing.")
     ] = False,
     ccache_remote: shared.CcacheRemote = None,
+    scheduler: cluster.Scheduler = None,
+    tls_ca_file: cluster.TlsCaFile = None,
+    tls_cert: cluster.TlsCert = None,
+    tls_key: cluster.TlsKey = None,
+    wait_for_workers: cluster.WaitForWorkers = None,
     cache: shared.CacheFolder = None,
     out: shared.Out = None,
     as_json: shared.Json = False,
@@ -107,7 +113,8 @@ def run(
     if dry_run:
         _show_plan(chosen, opened, options, as_json)
         return
-    result = investigate_aloud(chosen, opened, out_folder, options, as_json, sys.argv[1:])
+    prober = cluster.prober_factory(scheduler, tls_ca_file, tls_cert, tls_key, wait_for_workers)
+    result = investigate_aloud(chosen, opened, out_folder, options, as_json, sys.argv[1:], prober)
     raise typer.Exit(0 if result.state == "answered" else 1)
 
 

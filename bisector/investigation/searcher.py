@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import takewhile
 from statistics import fmean
 
 import numpy as np
@@ -74,24 +75,34 @@ class Searcher:
     ) -> Searched:
         confidence = confidence or self._workshop.options.confidence
         pending: dict[str, Probe] = {}
+        # Where the bug is a hang, passes come back first. A proof waits for the runs they overtook.
+        overtaken: set[str] = set()
         try:
             while True:
                 check_stop()
                 line = self._line(span, bug_is_new, grade)
                 searched = self.trail[span] = Searched(span, line, assess(line, confidence))
-                if searched.found.verdict != "open":
-                    break
-                self._keep_busy(searched, grade, confidence, pending)
+                if searched.found.verdict == "open":
+                    self._keep_busy(searched, grade, confidence, pending)
+                else:
+                    self._cancel_but(overtaken, pending)
                 if not pending:
                     break
+                # A probe that was run twice, or cancelled too late, is no longer pending.
                 if (probed := self._prober.wait()) and probed.observation.id in pending:
-                    self._record(pending.pop(probed.observation.id), probed)
+                    probe = pending[probed.observation.id]
+                    if grade is not Grade.QUICK:
+                        overtaken |= _started_before(probe, pending)
+                    self._record(pending.pop(probe.id), probed)
         finally:
-            for probe in pending.values():
-                self._prober.cancel(probe)
+            self._cancel_but((), pending)
         if grade not in _PROOFS:
             self._remember_states(searched)
         return searched
+
+    def _cancel_but(self, kept: Collection[str], pending: dict[str, Probe]) -> None:
+        for name in [name for name in pending if name not in kept]:
+            self._prober.cancel(pending.pop(name))
 
     def _counted(self, grade: Grade) -> Collection[Grade]:
         if grade is Grade.CAREFUL:
@@ -132,7 +143,9 @@ class Searcher:
         prices = self._prices(searched, grade)
         self._forecast(searched, prices, grade)
         while len(pending) < max(self._prober.width, 1):
-            if len(self.notebook.fresh) >= (most := self._workshop.options.max_runs):
+            if len(self.notebook.fresh) + len(pending) >= (most := self._workshop.options.max_runs):
+                if pending:
+                    return
                 raise Stopped(f"the limit of {count(most, 'run')} was reached")
             in_flight = [span.positions[probe.revision.key] for probe in pending.values()]
             lesson = self._slim.lesson(span, self._seen()) if grade is Grade.QUICK else None
@@ -222,6 +235,12 @@ class Searcher:
             if counted.usable and start <= position <= stop:
                 is_bad = (position >= found.last) == line.bug_is_new
                 self._states[searched.span[position]] = (is_bad, counted)
+
+
+def _started_before(probe: Probe, pending: dict[str, Probe]) -> set[str]:
+    """The other runs of its revision that were asked for earlier."""
+    earlier = takewhile(lambda other: other is not probe, pending.values())
+    return {other.id for other in earlier if other.revision == probe.revision}
 
 
 def _in_words(probe: Probe, seen: Observation) -> str:

@@ -1,0 +1,68 @@
+"""The options that send probes to a cluster."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bisector.cli.options import parsed
+from bisector.errors import UsageError
+
+if TYPE_CHECKING:
+    from bisector.investigation.probe import ProberFactory
+
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler",
+        metavar="ADDRESS",
+        envvar="BISECTOR_SCHEDULER",
+        help="Send probes to the workers of this Dask scheduler.",
+    ),
+]
+TlsCaFile = Annotated[
+    Path | None,
+    typer.Option("--tls-ca-file", metavar="PEM", help="The cluster's certificate authority."),
+]
+TlsCert = Annotated[
+    Path | None, typer.Option("--tls-cert", metavar="PEM", help="Our certificate for the cluster.")
+]
+TlsKey = Annotated[
+    Path | None, typer.Option("--tls-key", metavar="PEM", help="Its key, unless it holds that.")
+]
+WaitForWorkers = Annotated[
+    str | None,
+    typer.Option(
+        "--wait-for-workers",
+        metavar="TIME",
+        help="How long to wait with none. By default 1m.",
+    ),
+]
+
+
+def prober_factory(
+    address: str | None,
+    ca_file: Path | None,
+    certificate: Path | None,
+    key: Path | None,
+    wait_for_workers: str | None,
+) -> "ProberFactory | None":
+    """None means in this process."""
+    if address is None:
+        if ca_file or certificate or key or wait_for_workers:
+            raise UsageError(
+                "The --tls options and --wait-for-workers are for a cluster.",
+                "Give --scheduler as well, or leave them out.",
+            )
+        return None
+    from bisector.service.cluster import address as reaching
+    from bisector.units import parse_duration
+
+    patience = parsed("--wait-for-workers", parse_duration, wait_for_workers)
+    scheduler = reaching.Scheduler(
+        address, ca_file, certificate, key, patience or reaching.DEFAULT_PATIENCE
+    )
+    from bisector.service.cluster.prober import on_cluster
+
+    return partial(on_cluster, scheduler)

@@ -9,7 +9,8 @@ import sys
 import mxnet as mx
 import numpy as np
 
-values = np.random.RandomState(0).uniform(1, 2, size=(2, 16, 16, 16))
+# Any larger, and the first symptom may crash the program before it has judged the gradient.
+values = np.random.RandomState(0).uniform(1, 2, size=(1, 1, 8, 8))
 images = mx.nd.array(values)
 images.attach_grad()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from bisector.build.job import Sources
 
 _NO_COMPILING = {"direct_cache_hit", "preprocessed_cache_hit", "called_for_link"}
+_REMOTE_FAULTS = {"remote_storage_error", "remote_storage_timeout"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Counts:
     compiled: int = 0
     hits: int = 0
     remote_hits: int = 0
+    remote_faults: int = 0
 
     def take(self, statistics: Path) -> None:
         """Add up a statistics log, and empty it."""
@@ -49,4 +51,5 @@ class Counts:
             self.compiled += counters.isdisjoint(_NO_COMPILING)
             self.hits += bool(counters & _NO_COMPILING - {"called_for_link"})
             self.remote_hits += "remote_storage_hit" in counters
+            self.remote_faults += bool(counters & _REMOTE_FAULTS)
         statistics.unlink()

@@ -31,7 +31,8 @@ def local_path(url: str) -> Path | None:
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"(https?://)[^/@\s]+@", r"\1", text)
+    text = re.sub(r"[| ]bearer-token=[^|\s]*", "", text)  # In ccache's remote storage.
+    return re.sub(r"((?:https?|redis|redis\+unix)://)[^/\s]+@", r"\1", text)
 
 
 def located(url: str) -> str:

@@ -43,6 +43,8 @@ class Probed:
     excluded: frozenset[str] | None = None
     """A list of exclusions that was learned or mended on the way."""
     extra_runs: int = 0
+    remote_failed: bool = False
+    """ccache went on without its remote storage, which it does not mention."""
 
 
 class Prober(Protocol):

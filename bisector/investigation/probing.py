@@ -98,7 +98,8 @@ def _report(
     )
     extra_runs = sum(each.ran for each in attempts.runs if each is not run)
     log = head_and_tail(run.output, 1 << 20)
-    return Probed(observation, log, builder.measures, excluded, extra_runs)
+    remote_failed = bool(builder.effort.counts.remote_faults)
+    return Probed(observation, log, builder.measures, excluded, extra_runs, remote_failed)
 
 
 class _InProcess:

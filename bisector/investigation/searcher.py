@@ -10,6 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from bisector.history.mirrors import repository_key
+from bisector.history.remotes import without_credentials
 from bisector.history.revision import Revision
 from bisector.investigation.costs import OVERHEAD_SECONDS, Costs
 from bisector.investigation.notebook import RELEASE, Notebook, is_usable, tally
@@ -54,6 +55,7 @@ class Searcher:
         self._workshop = workshop
         self._recipe = recipe
         self._prober = prober
+        self._remote_has_failed = False
         self._started = time.monotonic()
         project = repository_key(recipe.source.repo)
         self._costs = Costs(notebook.database, project)
@@ -212,10 +214,19 @@ class Searcher:
             self._costs.absorb(probed.measures)
         if probed.excluded is not None:
             self._slim.adopt(probed.excluded)
-        self.notebook.add(self.settings.key_of(probe.revision.commit), seen, probed.log)
+        log = probed.log
+        if remote := self._workshop.options.ccache_remote:
+            log = log.replace(remote, without_credentials(remote))  # A build may print it.
+        self.notebook.add(self.settings.key_of(probe.revision.commit), seen, log)
         self.notebook.extra_runs += probed.extra_runs
         if seen.inputs:
             self._costs.note_built(seen.revision, slim=seen.slim)
+        if probed.remote_failed and not self._remote_has_failed:
+            self._remote_has_failed = True
+            self._workshop.progress.warn(
+                "ccache cannot use --ccache-remote, and compiles without it. "
+                "Check the address and the password."
+            )
         if is_news:
             self._workshop.progress.say(_in_words(probe, seen))
 

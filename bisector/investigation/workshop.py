@@ -1,5 +1,6 @@
 """What an investigation works with: its options, and tools that are set up on first use."""
 
+import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,10 @@ from bisector.progress import Progress
 from bisector.sandbox.choice import choose_sandbox
 from bisector.sandbox.command import Sandbox
 from bisector.store.cache import Cache
+
+_CCACHE_REMOTE = re.compile(
+    r"(redis|http)://([^/@|\s]+@)?([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[\w./~%-]*)?(\|[^|\s]+)*"
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,12 @@ class Options:
             raise UsageError(
                 f"The confidence {self.confidence:g} is not above 0.5 and below 1.",
                 "Give --confidence a probability, such as 0.99.",
+            )
+        # ccache would fail every compile, and each revision would be stored as untestable.
+        if self.ccache_remote and not _CCACHE_REMOTE.fullmatch(self.ccache_remote):
+            raise UsageError(
+                "--ccache-remote is not a URL that ccache can use.",
+                "Give redis://[[USER:]PASSWORD@]HOST[:PORT][/DB] or http://HOST[:PORT][/PATH].",
             )
 
 

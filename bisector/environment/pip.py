@@ -22,7 +22,9 @@ def make_venv(cache: Cache, python: Path, folder: Path) -> None:
     _uv(cache, "make a virtual environment", arguments)
 
 
-def resolve(cache: Cache, python: Path, requirements: Sequence[str]) -> list[str]:
+def resolve(
+    cache: Cache, python: Path, requirements: Sequence[str], options: Sequence[str] = ()
+) -> list[str]:
     """The requirements and all that they need, each pinned to a version."""
     task = f"find {', '.join(requirements)}"
     cure = "Check the names and versions under `pip` in the recipe."
@@ -34,8 +36,9 @@ def resolve(cache: Cache, python: Path, requirements: Sequence[str]) -> list[str
         file.write("\n".join(requirements))
         file.flush()
         arguments = ["pip", "compile", f"--python={python}", "--no-header", "--no-annotate"]
+        arguments += dict.fromkeys([*_index_options(), *options])
         try:
-            return _uv(cache, task, [*arguments, *_index_options(), file.name]).splitlines()
+            return _uv(cache, task, [*arguments, file.name]).splitlines()
         except NoSolution as error:
             raise UsageError(f"Could not {task} on the package index:\n{error}", cure) from None
 

@@ -194,6 +194,8 @@ class Releases(Table):
     """A file in the wheel that names its commit."""
     find_links: Paths = []
     """Folders of wheels, used in place of the package index."""
+    follow: bool = False
+    """Let a sweep add newer versions than those listed, and watch for more while the bug lasts."""
     run_env: Variables = {}
     """Variables for the repro on a release, which is installed in $BISECTOR_BUILD."""
 

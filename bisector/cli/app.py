@@ -8,12 +8,16 @@ from typing import Annotated
 import typer
 
 from bisector import __version__
+from bisector.cli.cache import cache_app
 from bisector.cli.check import check
 from bisector.cli.demo import demo
+from bisector.cli.doctor import doctor
 from bisector.cli.new import new
 from bisector.cli.report import report
 from bisector.cli.revision import build, predicate, shell
 from bisector.cli.run import run
+from bisector.cli.status import status
+from bisector.cli.sweep import sweep
 from bisector.errors import BisectorError, from_os_error
 
 _HELP = """Find the commit that broke it, and the one that fixed it, unattended.
@@ -37,6 +41,8 @@ app = typer.Typer(
 )
 for command in (
     run,
+    sweep,
+    status,
     check,
     new,
     build,
@@ -44,8 +50,10 @@ for command in (
     predicate,
     report,
     demo,
+    doctor,
 ):
     app.command()(command)
+app.add_typer(cache_app, name="cache")
 
 
 def _print_version(asked: bool) -> None:

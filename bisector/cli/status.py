@@ -1,0 +1,87 @@
+"""`bisector status`: what is done, running and left."""
+
+import os
+import time
+from typing import TYPE_CHECKING
+
+from bisector.cli import options as shared
+
+if TYPE_CHECKING:
+    from bisector.report.index import IndexRow
+    from bisector.service.activity import Note
+    from bisector.service.status import Status
+
+
+def status(
+    recipes: shared.Recipes = None,
+    cache: shared.CacheFolder = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Show what is done, running and left, also while a sweep runs.
+
+    With --recipes, recipes that no sweep has seen yet are listed too.
+    """
+    from bisector.recipe.suite import suite_folder
+    from bisector.service.status import status_of
+    from bisector.store.cache import Cache
+    from bisector.text import one_line
+
+    opened = Cache(cache)
+    is_named = recipes or os.environ.get("BISECTOR_RECIPES")
+    found = status_of(opened, suite_folder(recipes) if is_named else None)
+    if as_json:
+        print(_as_json(found))
+    elif found.done or found.running or found.left or found.sweeps:
+        print(_as_text(found))
+    else:
+        print(f"Nothing has run with the cache {one_line(str(opened.root), 4096)} yet.")
+
+
+def _as_json(found: "Status") -> str:
+    import json
+
+    data = {
+        "format": 1,
+        "sweeps": found.sweeps,
+        "unposted": found.unposted,
+        "done": [row.model_dump() for row in found.done],
+        "running": [
+            row.model_dump() | {"progress": note.model_dump(exclude={"issue"})}
+            for row, note in found.running
+        ],
+        "left": [row.model_dump() for row in found.left],
+    }
+    return json.dumps(data, indent=2)
+
+
+def _as_text(found: "Status") -> str:
+    from bisector.cli.answers import table
+    from bisector.units import count
+
+    rows = [
+        *((row.issue, "done", _describe(row)) for row in found.done),
+        *((row.issue, "running", _describe_progress(note)) for row, note in found.running),
+        *((row.issue, "left", _describe(row)) for row in found.left),
+    ]
+    total = f"{len(found.done)} done, {len(found.running)} running, {len(found.left)} left."
+    if found.sweeps:
+        total += f" {count(found.sweeps, 'sweep')} under way."
+    if found.unposted:
+        total += f" Not yet posted to the webhook: {count(found.unposted, 'change')}."
+    return f"{table(rows, limit=200)}\n\n{total}".lstrip()
+
+
+def _describe(row: "IndexRow") -> str:
+    if row.state == "not-started":
+        return "Not started."
+    return row.headline if row.state == "answered" else f"{row.state.title()}: {row.headline}"
+
+
+def _describe_progress(note: "Note") -> str:
+    from bisector.cli.terminal import describe_search
+    from bisector.units import format_duration
+
+    parts = [note.doing + f" ({note.done} of {note.total})" * bool(note.total)]
+    if note.commits_left is not None:
+        parts.append(describe_search(note.commits_left, note.confidence, note.seconds_left))
+    return "; ".join([*parts, f"{format_duration(max(time.time() - note.started_at, 0))} so far"])

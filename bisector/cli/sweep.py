@@ -1,0 +1,116 @@
+"""`bisector sweep`: the scheduled job."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bisector.cli import cluster
+from bisector.cli import options as shared
+
+if TYPE_CHECKING:
+    from bisector.service.sweep import Swept
+
+
+def sweep(
+    recipes: shared.Recipes = None,
+    budget: shared.Budget = "6h",
+    issue_budget: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="The most that one issue may take of it."),
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Work on this recipe alone. May be repeated."),
+    ] = None,
+    releases_only: shared.ReleasesOnly = False,
+    repo: shared.Repo = None,
+    webhook: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="BISECTOR_WEBHOOK", help="Post each change there."),
+    ] = None,
+    confidence: shared.Confidence = 0.99,
+    slim_proof: shared.SlimProof = False,
+    ccache_remote: shared.CcacheRemote = None,
+    scheduler: cluster.Scheduler = None,
+    tls_ca_file: cluster.TlsCaFile = None,
+    tls_cert: cluster.TlsCert = None,
+    tls_key: cluster.TlsKey = None,
+    wait_for_workers: cluster.WaitForWorkers = None,
+    cache: shared.CacheFolder = None,
+    out: shared.Out = None,
+    as_json: shared.Json = False,
+    no_sandbox: shared.NoSandbox = False,
+) -> None:
+    """Bring every recipe up to date, cheapest answers first, and write an index.
+
+    \b
+    Examples:
+      bisector sweep --releases-only
+      bisector sweep --recipes recipes --budget 2h --out site
+    """
+    from bisector.cli.terminal import terminal_progress
+    from bisector.history.remotes import located
+    from bisector.investigation.probing import in_process
+    from bisector.recipe.suite import suite_folder
+    from bisector.service import sweep as service
+    from bisector.service.webhook import Webhook
+    from bisector.units import parse_duration
+
+    scope = service.Scope(
+        suite=suite_folder(recipes).resolve(),
+        only=only or (),
+        repo=None if repo is None else located(repo),
+        budget=shared.parsed("--budget", parse_duration, budget) or service.DEFAULT_BUDGET,
+        issue_budget=shared.parsed("--issue-budget", parse_duration, issue_budget),
+    )
+    options = shared.search_options(
+        confidence=confidence,
+        releases_only=releases_only,
+        unconfined=no_sandbox,
+        slim_proof=slim_proof,
+        ccache_remote=ccache_remote,
+    )
+    prober = cluster.prober_factory(scheduler, tls_ca_file, tls_cert, tls_key, wait_for_workers)
+    hook = Webhook(webhook) if webhook else None
+    opened, out_folder = shared.folders(cache, out)
+    with terminal_progress() as progress:
+        swept = service.sweep(
+            scope, opened, out_folder, options, progress, webhook=hook, prober=prober or in_process
+        )
+    print(_as_json(swept, out_folder) if as_json else _as_text(swept, out_folder))
+    raise typer.Exit(swept.exit_status)
+
+
+def _as_json(swept: "Swept", out: Path) -> str:
+    import json
+
+    data = {
+        "format": 1,
+        "changes": [change.as_json() for change in swept.changes],
+        "worked_on": swept.worked_on,
+        "unposted": swept.unposted,
+        "index": str(out / "index.html"),
+        "issues": [row.model_dump() for row in swept.rows],
+    }
+    return json.dumps(data, indent=2)
+
+
+def _as_text(swept: "Swept", out: Path) -> str:
+    from collections import Counter
+
+    from bisector.text import one_line
+    from bisector.units import count
+
+    lines = ["Nothing changed since the last sweep."]
+    if swept.changes:
+        lines = ["Changed since the last sweep:", *(f"  {each.text}" for each in swept.changes)]
+    states = Counter(row.state.replace("-", " ") for row in swept.rows)
+    tally = ", ".join(f"{number} {state}" for state, number in states.items())
+    lines.append(f"{count(len(swept.rows), 'issue')}: {tally}.")
+    if swept.unposted:
+        lines.append(f"Not yet posted to the webhook: {count(swept.unposted, 'change')}.")
+    if swept.exit_status == 130:
+        lines.append("Interrupted. The next sweep goes on from here.")
+    lines.append(f"Index: {one_line(str(out / 'index.html'), 4096)}")
+    return "\n".join(lines)

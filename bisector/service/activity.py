@@ -1,0 +1,121 @@
+"""What is running now, for `bisector status`.
+
+A process keeps a note in the cache and holds a lock beside it. The kernel drops the lock however
+the process ends, so neither a kill nor a reused process ID nor another container can mislead.
+"""
+
+import fcntl
+import os
+import time
+import uuid
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from bisector.progress import Progress
+from bisector.store.cache import Cache
+from bisector.store.files import write_atomically
+from bisector.text import one_line
+
+_FOLDER = "running"
+
+
+class Note(BaseModel):
+    issue: str | None = None
+    """None between issues."""
+    pid: int = 0
+    started_at: float = 0
+    doing: str = ""
+    done: int = 0
+    total: int = 0
+    commits_left: int | None = None
+    confidence: float = 0
+    seconds_left: float = 0
+
+
+class Activity(Progress):
+    """Passes progress on, and keeps the note. A disk that takes no note stops no work."""
+
+    def __init__(self, cache: Cache, shown: Progress) -> None:
+        self._shown = shown
+        self._path = cache.root / _FOLDER / f"{uuid.uuid4().hex}.lock"
+        self._descriptor: int | None = None
+        self._note = Note()
+        self._written_at = 0.0
+
+    def __enter__(self) -> Self:
+        with suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            for lock in self._path.parent.glob("*.lock"):
+                if not _is_held(lock):
+                    _remove(lock)
+            # Locked before it has its name, or another process could take it for a dead one's.
+            unnamed = self._path.with_suffix(".new")
+            self._descriptor = os.open(unnamed, os.O_RDWR | os.O_CREAT, 0o666)
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+            unnamed.rename(self._path)
+        self.turn_to(None)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(OSError):
+            _remove(self._path)
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+
+    def turn_to(self, issue: str | None) -> None:
+        self._note = Note(issue=issue, pid=os.getpid(), started_at=time.time(), doing="Starting")
+        self._write()
+
+    def say(self, text: str) -> None:
+        self._shown.say(text)
+
+    def warn(self, text: str) -> None:
+        self._shown.warn(text)
+
+    def working(self, text: str, done: int = 0, total: int = 0) -> None:
+        self._shown.working(text, done, total)
+        note, doing = self._note, one_line(text)
+        is_news = doing != note.doing or time.monotonic() - self._written_at > 1
+        note.doing, note.done, note.total = doing, done, total
+        if is_news:
+            self._write()
+
+    def narrowed(self, commits_left: int, confidence: float, seconds_left: float) -> None:
+        self._shown.narrowed(commits_left, confidence, seconds_left)
+        note = self._note
+        note.commits_left, note.confidence = int(commits_left), float(confidence)
+        note.seconds_left = float(seconds_left)
+        self._write()
+
+    def _write(self) -> None:
+        self._written_at = time.monotonic()
+        with suppress(OSError):
+            write_atomically(self._path.with_suffix(".json"), self._note.model_dump_json())
+
+
+def running_now(cache: Cache) -> list[Note]:
+    notes = []
+    for lock in (cache.root / _FOLDER).glob("*.lock"):
+        with suppress(OSError, ValueError):
+            if _is_held(lock):
+                notes.append(Note.model_validate_json(lock.with_suffix(".json").read_bytes()))
+    return notes
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        with lock.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
+
+
+def _remove(lock: Path) -> None:
+    lock.with_suffix(".json").unlink(missing_ok=True)
+    lock.unlink(missing_ok=True)

@@ -1,0 +1,91 @@
+"""What changed since the last sweep, and the changes that the webhook has yet to take."""
+
+import html
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from pydantic import BaseModel, Field
+
+from bisector.errors import MachineError
+from bisector.report.index import IndexRow
+from bisector.service.ledger import FORMAT, Record, read_record, write_record
+from bisector.service.standing import Standing
+from bisector.service.webhook import Webhook
+from bisector.store.cache import Cache
+from bisector.store.database import Database
+from bisector.text import one_line
+
+_KIND, _NAME = "sweep-news", "all"
+_MOST_UNPOSTED = 1000
+_POSTING_SECONDS = 60
+
+
+class Change(BaseModel):
+    id: str
+    """The same on every attempt to post it."""
+    issue: str
+    previous_state: str | None
+    now: IndexRow | None
+    """None when the recipe is gone."""
+
+    @property
+    def text(self) -> str:
+        what = self.now.headline if self.now else "Its recipe is gone."
+        failed = "Error: " if self.now and self.now.state == "error" else ""
+        return one_line(f"{self.issue}: {failed}{what}", 2000)
+
+    def as_json(self) -> dict[str, object]:
+        return {"text": self.text, **self.model_dump()}
+
+
+class News(Record):
+    told: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """Each issue's gist and state when it last changed."""
+    is_posted: bool = False
+    """Once a sweep has had a webhook, one run by hand without it must not swallow changes."""
+    unposted: list[Change] = Field(default_factory=list)
+
+    def compare(self, standings: Mapping[str, Standing | None]) -> list[Change]:
+        """None stands for an issue that is gone."""
+        changes = []
+        for issue, standing in standings.items():
+            gist, state = self.told.get(issue, (None, None))
+            if standing and standing.gist and standing.gist != gist:
+                self.told[issue] = (standing.gist, standing.row.state)
+            elif standing or not self.told.pop(issue, None):
+                continue
+            now = standing.row if standing else None
+            changes.append(Change(id=uuid.uuid4().hex, issue=issue, previous_state=state, now=now))
+        if self.is_posted:
+            self.unposted = [*self.unposted, *changes][-_MOST_UNPOSTED:]
+        return changes
+
+
+def read_news(database: Database) -> News:
+    return read_record(database, _KIND, _NAME, News) or News()
+
+
+@contextmanager
+def editing_news(cache: Cache, database: Database) -> Iterator[News]:
+    """One write records a change as told and as waiting to be posted, so no kill parts the two."""
+    with cache.exclusively("sweep-news"):
+        news = read_news(database)
+        yield news
+        write_record(database, _KIND, _NAME, news)
+
+
+def post_news(cache: Cache, database: Database, webhook: Webhook) -> None:
+    """Oldest first, up to the first failure."""
+    deadline = time.monotonic() + _POSTING_SECONDS
+    with cache.exclusively("sweep-webhook"):
+        while unposted := read_news(database).unposted:
+            if time.monotonic() > deadline:
+                raise MachineError("The webhook is slow.", "The next sweep posts the rest.")
+            change = unposted[0]
+            # Chat services read `text` as markup, in which <!channel> would wake everybody.
+            text = html.escape(change.text, quote=False)
+            webhook.post({"format": FORMAT, **change.as_json(), "text": text})
+            with editing_news(cache, database) as news:
+                news.unposted = [other for other in news.unposted if other.id != change.id]

@@ -1,0 +1,167 @@
+"""The sweep: survey every recipe, work on what is out of date, then tell what changed."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bisector.errors import BisectorError, MachineError
+from bisector.investigation.probe import ProberFactory
+from bisector.investigation.probing import in_process
+from bisector.investigation.workshop import Options
+from bisector.progress import Progress
+from bisector.report.index import IndexRow, write_index
+from bisector.service.activity import Activity, running_now
+from bisector.service.failures import caught
+from bisector.service.ledger import Entry, Ledger
+from bisector.service.news import Change, editing_news, post_news, read_news
+from bisector.service.roster import Member, roster_of
+from bisector.service.schedule import Job
+from bisector.service.standing import Standing, standing_of
+from bisector.service.survey import Survey
+from bisector.service.turns import Turns, claim
+from bisector.service.webhook import Webhook
+from bisector.store.cache import Cache
+from bisector.store.database import Database
+
+DEFAULT_BUDGET = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Scope:
+    suite: Path
+    only: Sequence[str] = ()
+    repo: str | None = None
+    """Replaces every recipe's repository."""
+    budget: float = DEFAULT_BUDGET
+    issue_budget: float | None = None
+
+
+@dataclass
+class Swept:
+    rows: list[IndexRow] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    worked_on: list[str] = field(default_factory=list)
+    unposted: int = 0
+    exit_status: int = 0
+    """The worst of the chosen issues' and the webhook's."""
+
+
+def sweep(
+    scope: Scope,
+    cache: Cache,
+    out: Path,
+    options: Options,
+    progress: Progress,
+    *,
+    webhook: Webhook | None = None,
+    prober: ProberFactory = in_process,
+) -> Swept:
+    """Returns also when it is interrupted, with the index written and an exit status of 130."""
+    deadline = time.monotonic() + scope.budget
+    members = roster_of(scope.suite, scope.only, scope.repo)
+    out.mkdir(parents=True, exist_ok=True)
+    swept = Swept()
+    with Database(cache) as database, Activity(cache, progress) as activity:
+        ledger = Ledger(database)
+        # Reading these refuses a newer format before anything is changed.
+        known, _ = ledger.entries(), read_news(database)
+        survey = Survey(cache, database, out, options, activity)
+        turns = Turns(cache, ledger, out, options, activity, survey.heads, prober, deadline)
+        try:
+            turns.run(_jobs(scope, members, survey, turns))
+        except KeyboardInterrupt:
+            swept.exit_status = 130
+        swept.worked_on = turns.worked_on
+        activity.working("Writing the index")
+        present = {member.issue for member in members}
+        gone = [e.issue for e in known if e.suite == str(scope.suite) and e.issue not in present]
+        _write_index(swept, members, gone, turns, is_posted=bool(webhook))
+        statuses = (_exit_status(*pair, turns) for pair in zip(members, swept.rows, strict=True))
+        swept.exit_status = max(swept.exit_status, *statuses)
+        if webhook and swept.exit_status != 130:
+            _post(swept, turns, webhook)
+        swept.unposted = len(read_news(database).unposted)
+    return swept
+
+
+def _jobs(scope: Scope, members: list[Member], survey: Survey, turns: Turns) -> list[Job]:
+    chosen = [member for member in members if member.is_chosen]
+    jobs = []
+    for done, member in enumerate(chosen):
+        turns.activity.working("Looking at the recipes", done, len(chosen))
+        with claim(turns.cache, member.issue) as is_mine:
+            if not is_mine:
+                turns.activity.say(f"{member.issue}: left to another sweep.")
+                continue
+            entry = turns.ledger.get(member.issue) or Entry(issue=member.issue)
+            entry.suite = str(scope.suite)
+            if not entry.error_is_from_turn:
+                entry.error = ""
+            with caught() as errors:
+                if member.recipe:
+                    survey.update(entry, member.recipe, turns.look_seconds(len(chosen) - done))
+            if error := member.error or next(iter(errors), None):
+                turns.note_failure(entry, error, in_turn=False)
+            elif member.recipe and turns.needs_work(entry):
+                command = _command(scope, member, turns.options)
+                jobs.append(Job(member.recipe, entry, command, scope.issue_budget or scope.budget))
+            turns.ledger.put(entry)
+    return jobs
+
+
+def _command(scope: Scope, member: Member, options: Options) -> list[str]:
+    """Not the sweep's own command, which may hold the webhook."""
+    words = ["bisector", "run", "--recipe", str(member.folder)]
+    words += ["--repo", scope.repo] if scope.repo else []
+    if options.confidence != Options().confidence:
+        words += ["--confidence", str(options.confidence)]
+    flags = {
+        "--releases-only": options.releases_only,
+        "--slim-proof": options.slim_proof,
+        "--no-sandbox": options.unconfined,
+    }
+    return words + [flag for flag, is_given in flags.items() if is_given]
+
+
+def _write_index(
+    swept: Swept, members: list[Member], gone: list[str], turns: Turns, *, is_posted: bool
+) -> None:
+    ledger = turns.ledger
+    # Read under the lock, so that the sweep which writes last has also seen the most.
+    with editing_news(turns.cache, ledger.database) as news:
+        news.is_posted |= is_posted
+        comparable: dict[str, Standing | None] = {}
+        for member in members:
+            standing = standing_of(ledger.database, member.issue, ledger.get(member.issue))
+            swept.rows.append(standing.row)
+            comparable[member.issue] = standing
+        # What another sweep is in the middle of is that sweep's to tell.
+        for note in running_now(turns.cache):
+            comparable.pop(note.issue or "", None)
+        swept.changes = news.compare(comparable | dict.fromkeys(gone))
+        write_index(swept.rows, [change.text for change in swept.changes], turns.out)
+    for issue in gone:
+        ledger.forget(issue)
+
+
+def _exit_status(member: Member, row: IndexRow, turns: Turns) -> int:
+    if not member.is_chosen:
+        return 0
+    failure: BisectorError | None = turns.failures.get(member.issue)
+    if failure:
+        return failure.exit_status
+    entry = turns.ledger.get(member.issue)
+    if not entry or turns.needs_work(entry):
+        return 1
+    return 0 if turns.options.releases_only or row.state == "answered" else 1
+
+
+def _post(swept: Swept, turns: Turns, webhook: Webhook) -> None:
+    try:
+        post_news(turns.cache, turns.ledger.database, webhook)
+    except MachineError as error:
+        turns.activity.warn(str(error))
+        swept.exit_status = error.exit_status
+    except KeyboardInterrupt:
+        swept.exit_status = 130

@@ -1,7 +1,6 @@
 """Commits that carry the same change: originals, backports, reverts and re-applications."""
 
 import re
-from collections.abc import Sequence
 from typing import Literal
 
 from bisector.history.repository import CommitFacts, Repository
@@ -11,9 +10,14 @@ Match = Literal["trailer", "patch-id", "subject"]
 _TRAILER = re.compile(r"cherry[ -]picked from commit ([0-9a-f]{7,64})", re.IGNORECASE)
 # What a backport adds to a subject: "[v1.2.x] Backport of Fix pool (#123) (#456)".
 _DECORATION = re.compile(
-    r"^(\s*(\[[^\]]*\]|back-?port(ing)?( of)?:?|cherry[ -]?pick(ed)?( of)?:?))+|(\s*\(#\d+\))+$",
+    r"^(\s*(\[[^\]]*\]|(back-?port(ing)?|cherry[ -]?pick(ed)?)\b( of\b)?:?))+"
+    r"|( ?\((backport )?#\d+\))+$",
     re.IGNORECASE,
 )
+_REVERTS = re.compile(r"This reverts commit ([0-9a-f]{7,64})")
+_UNDOING = "--grep=revert|re-?apply|re-?land"
+# A subject such as "Update" is on thousands of commits, and tells nothing.
+_MOST_NAMESAKES = 20
 
 
 def originals(repository: Repository, commit: str, main: str) -> list[tuple[str, Match]]:
@@ -36,24 +40,22 @@ def backports(repository: Repository, commit: str, main: str) -> list[CommitFact
     return list(dict.fromkeys(named + alike))
 
 
-def echoes(repository: Repository, commit: str, line: Sequence[str]) -> list[str]:
-    """Other commits of a line that make or undo the same change, as far as git can tell."""
-    facts = repository.facts(commit)
-    span = [line[-1], f"^{line[0]}"]
-    same = {
-        other.commit
-        for other, match in _alike(repository, facts, span)
-        if match == "patch-id" or "revert" in other.subject.lower()
-    }
-    same.add(commit)
-    for other in repository.log("--grep=This reverts commit", *span):
-        reverted = set(re.findall(r"This reverts commit ([0-9a-f]{40,64})", other.body))
-        if other.commit == commit:
-            same |= reverted
-        elif reverted & same:
-            same.add(other.commit)
-    same |= {other.commit for other in _same_patch(repository, facts, span, "-R")}
-    return [other for other in line[1:] if other in same and other != commit]
+def echoes(repository: Repository, commit: str, old: str, new: str) -> list[str]:
+    """Other commits after `old`, up to `new`, that make or undo the same change."""
+    facts, span = repository.facts(commit), [new, f"^{old}"]
+    same = {commit, *(other.commit for other in _same_patch(repository, facts, span, undo=True))}
+    quoted = f'"{facts.subject}"'
+    reverts = repository.log("--regexp-ignore-case", "--extended-regexp", _UNDOING, *span)
+    same |= {other.commit for other in reverts if quoted in other.subject}
+    # The culprit may be any link of a chain of reverts, so follow it both ways.
+    links = [(other.commit, name) for other in reverts for name in _REVERTS.findall(other.body)]
+    for revert, name in [*links, *reversed(links)]:
+        if revert in same and (reverted := repository.lookup(name)):
+            same.add(reverted)
+        elif any(known.startswith(name) for known in same):
+            same.add(revert)
+    others = same - {commit}
+    return [other for other in repository.between(old, new) if other in others] if others else []
 
 
 def _alike(
@@ -64,23 +66,34 @@ def _alike(
     ]
     if subject := _bare(facts.subject):
         mentioning = repository.log("--no-merges", "--fixed-strings", f"--grep={subject}", *span)
-        found += [(other, "subject") for other in mentioning if _bare(other.subject) == subject]
+        namesakes = [other for other in mentioning if _bare(other.subject) == subject]
+        if 0 < len(namesakes) <= _MOST_NAMESAKES:
+            own = _file_names(repository, facts)
+            found += [(o, "subject") for o in namesakes if own & _file_names(repository, o)]
     return found
 
 
+def _file_names(repository: Repository, facts: CommitFacts) -> set[str]:
+    """Without their folders, which may have moved since a branch was cut."""
+    changes = repository.changes([*facts.parents[:1], facts.commit])
+    return {path.rpartition("/")[2] for path in changes[-1]}
+
+
 def _same_patch(
-    repository: Repository, facts: CommitFacts, span: list[str], *options: str
+    repository: Repository, facts: CommitFacts, span: list[str], *, undo: bool = False
 ) -> list[CommitFacts]:
     if len(facts.parents) != 1:
         return []
     paths = sorted(repository.changes([facts.parents[0], facts.commit])[1])
-    wanted = _patch_ids(repository, [facts.commit], *options).get(facts.commit)
-    if not wanted:
+    wanted = set(_patch_ids(repository, [facts.commit]).values())
+    if undo:
+        wanted |= set(_patch_ids(repository, [facts.commit], "-R").values())
+    if not (wanted and paths):
         return []
     # Only a commit that touches the same files can have the same patch.
     near = repository.git("rev-list", "--no-merges", "--full-history", *span, "--", paths[0])
     ids = _patch_ids(repository, near.split())
-    return repository.describe(commit for commit, found in ids.items() if found == wanted)
+    return repository.describe(commit for commit, found in ids.items() if found in wanted)
 
 
 def _patch_ids(repository: Repository, commits: list[str], *options: str) -> dict[str, str]:

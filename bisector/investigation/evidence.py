@@ -53,20 +53,26 @@ def bisect_log(finding: Finding, notebook: Notebook, repository: Repository) -> 
     for seen in notebook.consulted():
         if seen.revision.isalnum():
             by_commit[seen.revision].append(seen)
-    by_commit[newest] = by_commit.pop(newest, [])  # Git keeps only the last "new" mark.
+    # With these marked, what git has left to choose from is exactly the candidates.
+    candidates = set(finding.candidates)
+    parents = (p for facts in repository.describe(finding.candidates) for p in facts.parents)
+    fence = [p for p in parents if p not in candidates and repository.is_ancestor(p, newest)]
     rows = [f"git bisect start{terms}"]
-    for facts in repository.describe(by_commit):
+    # Git keeps only the last "new" mark.
+    commits = [commit for commit in dict.fromkeys([*by_commit, *fence]) if commit != newest]
+    for facts in repository.describe([*commits, newest]):
         commit, runs = facts.commit, tally(by_commit[facts.commit])
-        rows.append(
-            f"# {commit[:10]} failed {runs.bugs} of {runs.usable}: {one_line(facts.subject, 100)}"
-        )
+        seen_there = f"failed {runs.bugs} of {runs.usable}" if runs.usable else "has no usable run"
+        rows.append(f"# {commit[:10]} {seen_there}: {one_line(facts.subject, 100)}")
         looks_new = runs.bugs if finding.kind == "first-bad" else runs.passes
         if commit == newest or (looks_new and repository.is_ancestor(newest, commit)):
             rows.append(f"git bisect {new} {commit}")
-        elif repository.is_ancestor(commit, newest) and commit not in finding.candidates:
-            is_parent = commit in repository.facts(newest).parents
-            if runs.usable and (looks_new < runs.usable or is_parent):
-                rows.append(f"git bisect {old} {commit}")
+        elif commit in fence or (
+            looks_new < runs.usable
+            and commit not in candidates
+            and repository.is_ancestor(commit, newest)
+        ):
+            rows.append(f"git bisect {old} {commit}")
         elif not runs.usable:
             rows.append(f"git bisect skip {commit}")
     return "\n".join(rows) + "\n"

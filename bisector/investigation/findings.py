@@ -5,7 +5,8 @@ import re
 import numpy as np
 
 from bisector.history.repository import CommitFacts, Repository
-from bisector.investigation.descent import Located
+from bisector.history.revision import Revision
+from bisector.investigation.located import Located, differing, failures
 from bisector.investigation.notebook import is_usable
 from bisector.investigation.pursuit import Answer
 from bisector.investigation.searcher import Searched, Searcher
@@ -25,7 +26,6 @@ from bisector.report.result import (
 from bisector.search.priors import is_documentation
 from bisector.store.observations import Observation, Outcome
 from bisector.text import head_and_tail, printable
-from bisector.units import count
 
 _BINS = 200
 _MOST_DETAILED = 20
@@ -49,18 +49,27 @@ class Describer:
         finding.confidence = min(located.confidence, 0.999999)
         finding.notes = list(located.notes)
         finding.warnings = [*answer.warnings, *self._searcher.warnings]
-        finding.stretches = self._stretches()
+        finding.stretches = list(map(_stretch, self._latest_searches()))
         finding.merges = list(map(commit_of, self._repository.describe(located.merges)))
         is_blind = located.verdict in ("untestable", "open")
-        candidates = self._repository.between(line[0], line[-1]) if is_blind else located.candidates
-        self._set_candidates(finding, list(candidates))
-        self._note_untestable(finding, answer.top)
+        everything = differing(self._repository, line[0], line[-1]) if is_blind else []
+        self._set_candidates(finding, everything or list(located.candidates))
+        if is_blind:
+            finding.confidence = 0
+        self._note_untestable_ends(finding, answer.top)
+        if finding.status == "range":
+            self._note_untestable(finding)
         if located.verdict == "reversed":
             finding.warnings.append("The good end shows the bug, and the bad end does not.")
             finding.advice.append("Swap --good and --bad: good is where the bug is absent.")
         if located.candidates:
             finding.failure_rate = answer.top.found.bad_rate
-            finding.other_changes = self._other_changes(answer.top)
+            finding.other_changes = [c for s in located.searches for c in self._other_changes(s)]
+        if finding.other_changes:
+            last = "coming" if answer.kind == "first-bad" else "going"
+            finding.notes.append(
+                f"The bug came and went more than once. This is its last {last} that the runs show."
+            )
         if located.verdict == "found":
             self._name_culprit(finding, answer)
         else:
@@ -70,13 +79,13 @@ class Describer:
 
     def unfinished(self, planned: Finding) -> Finding:
         finding = planned.model_copy(update={"status": "unfinished", "confidence": 0})
-        finding.stretches = self._stretches()
+        finding.stretches = list(map(_stretch, self._latest_searches()))
         finding.warnings = list(self._searcher.warnings)
         # The outermost search: the window of an inner one holds only if the outer is right.
-        for searched in self._searcher.trail.values():
-            if searched.span.role and searched.found.verdict in ("open", "found", "range"):
+        for searched in self._latest_searches():
+            if searched.found.verdict in ("open", "found", "range"):
                 commits, found = searched.span.commits, searched.found
-                window = self._repository.between(commits[found.first - 1], commits[found.last])
+                window = differing(self._repository, commits[found.first - 1], commits[found.last])
                 self._set_candidates(finding, window)
                 finding.confidence = found.confidence
                 break
@@ -88,14 +97,13 @@ class Describer:
         finding.candidate_details = list(map(commit_of, described))
 
     def _name_culprit(self, finding: Finding, answer: Answer) -> None:
-        located = innermost = answer.located
-        while innermost.in_submodule:
-            innermost = innermost.in_submodule
+        located, *inner = answer.located.levels()
+        innermost = inner[-1] if inner else located
         bounds = located.bounds
         before, after = self._searcher.about(bounds[0]), self._searcher.about(bounds[1])
         bad, good = (after, before) if answer.kind == "first-bad" else (before, after)
         self._set_logs(finding, bad, good)
-        if not bounds.changes[1]:
+        if answer.is_hollow:
             finding.status = "range"
             finding.warnings.append(
                 f"The runs change at {bounds[1]}, but its files are exactly its parent's, so it is "
@@ -108,8 +116,12 @@ class Describer:
         is_slim = any(seen.slim and seen.grade is answer.proof for seen in before + after)
         finding.proof = "no-build" if not self._recipe.build else "slim" if is_slim else "whole"
         place = innermost.searched.span.place
-        if innermost is not located:
-            finding.notes += innermost.notes
+        if inner:
+            finding.notes += [note for level in inner for note in level.notes]
+            finding.notes += [
+                f"It came by way of {level.candidates[0][:10]} in {level.bounds.place.path}."
+                for level in inner[:-1]
+            ]
             finding.submodule = Submodule(
                 path=place.path,
                 commit=innermost.candidates[0],
@@ -146,8 +158,10 @@ class Describer:
             )
         elif tools[0] != tools[1]:
             doubts.append("The commit and its parent were built with different patches or tools.")
-        end = answer.top.span[-1 if answer.kind == "first-bad" else 0]
-        here, there = _failures(bad), _failures(self._searcher.about(end))
+        top = answer.top
+        tested = sorted(position for position, seen in top.line.tallies.items() if seen.usable)
+        end = top.span[tested[-1 if answer.kind == "first-bad" else 0]]
+        here, there = failures(bad), failures(self._searcher.about(end))
         if not self._recipe.repro.signatures and there and here.isdisjoint(there):
             doubts.append(
                 f"The failure here ({min(here)}) looks unlike the bad end's ({min(there)}). It may "
@@ -155,20 +169,24 @@ class Describer:
             )
         return doubts
 
-    def _note_untestable(self, finding: Finding, top: Searched) -> None:
+    def _note_untestable_ends(self, finding: Finding, top: Searched) -> None:
         tallies, span = top.line.tallies, top.span
-        skipped = {p: self._searcher.about(span[p])[-1] for p, t in tallies.items() if not t.usable}
-        tested = sorted(tallies.keys() - skipped.keys())
+        tested = sorted(position for position, seen in tallies.items() if seen.usable)
         for end, stand_in in ((0, tested[:1]), (len(span) - 1, tested[-1:])):
-            if end in skipped:
+            if end in tallies and not tallies[end].usable:
                 moved = f" The search moved inwards to {span[stand_in[0]]}." if stand_in else ""
-                detail = skipped[end].detail
-                finding.warnings.append(f"The end {span[end]} cannot be tested: {detail}.{moved}")
-        if skipped and finding.status == "range":
-            first = min(skipped, key=lambda position: abs(position - top.found.first))
+                detail = self._searcher.about(span[end])[-1].detail
+                what = "merge base" if span.role == "branch" and not end else "end"
+                finding.warnings.append(
+                    f"The {what} {span[end]} cannot be tested: {detail}.{moved}"
+                )
+
+    def _note_untestable(self, finding: Finding) -> None:
+        tried = [self._searcher.about(Revision(commit)) for commit in finding.candidates]
+        if skipped := [runs[-1] for runs in tried if runs and not any(map(is_usable, runs))]:
             finding.warnings.append(
-                f"{count(len(skipped), 'revision')} could not be tested, such as {span[first]}: "
-                f"{skipped[first].detail}"
+                f"{len(skipped)} of the candidates could not be tested, such as "
+                f"{skipped[0].revision[:10]}: {skipped[0].detail}"
             )
 
     def _set_logs(self, finding: Finding, bad: list[Observation], good: list[Observation]) -> None:
@@ -192,10 +210,10 @@ class Describer:
             for before, after, appears in top.found.other_changes
         ]
 
-    def _stretches(self) -> list[Stretch]:
+    def _latest_searches(self) -> list[Searched]:
         # A repeated search replaces the one that it overturned.
         latest = {(s.span.role, s.span.label): s for s in self._searcher.trail.values()}
-        return [_stretch(searched) for searched in latest.values() if searched.span.role]
+        return [searched for searched in latest.values() if searched.span.role]
 
 
 def _status(answer: Answer) -> Status:
@@ -206,10 +224,6 @@ def _status(answer: Answer) -> Status:
         "all-bad": "no-difference" if answer.kind == "first-bad" else "still-broken",
     }
     return statuses.get(answer.located.verdict, "range")
-
-
-def _failures(observations: list[Observation]) -> set[str]:
-    return {seen.detail for seen in observations if seen.outcome is Outcome.BUG}
 
 
 def _stretch(searched: Searched) -> Stretch:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from bisector.history.backports import echoes
 from bisector.history.repository import Repository
 from bisector.history.trees import Trees
-from bisector.investigation.descent import Descent, Located
+from bisector.investigation.descent import Descent
+from bisector.investigation.located import Located, differing, tested_bounds
 from bisector.investigation.searcher import Searched, Searcher
 from bisector.investigation.span import Place, Span
 from bisector.investigation.workshop import Workshop
@@ -14,18 +14,21 @@ from bisector.report.result import Kind
 from bisector.search.priors import is_documentation
 from bisector.store.observations import Grade
 
-_MOST_ECHOES = 2
-
 
 @dataclass
 class Answer:
     kind: Kind
-    top: Searched
-    """The search of the whole line."""
     located: Located
     proof: Grade | None = None
     """What the change was verified at; None if it was not."""
     warnings: list[str] = field(default_factory=list)
+    is_hollow: bool = False
+    """Whether the culprit's checkout is exactly its parent's."""
+
+    @property
+    def top(self) -> Searched:
+        """The search of the whole line."""
+        return self.located.searches[0]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Pursuit:
     ) -> None:
         self._workshop = workshop
         self._builds = recipe.build is not None
+        self._has_signatures = bool(recipe.repro.signatures)
         self._repository = repository
         self._place = Place(repository)
         self._searcher = searcher
@@ -56,6 +60,7 @@ class Pursuit:
             answer.warnings = warnings
             if answer.located.candidates:
                 if self._verify(answer, grade):
+                    answer.is_hollow = self._is_hollow(answer.located)
                     return answer
                 warnings = [_overturned(answer)]
                 self._workshop.progress.warn(warnings[0])
@@ -66,7 +71,7 @@ class Pursuit:
             self._searcher.forget_states()
         assert isinstance(answer, Answer)
         line = answer.top.span.commits
-        everything = tuple(self._repository.between(line[0], line[-1]))
+        everything = tuple(differing(self._repository, line[0], line[-1]))
         answer.located = Located(answer.top, "range", 0, everything)
         answer.warnings = ["Searching and verifying keep disagreeing: the repro is not steady."]
         return answer
@@ -91,7 +96,7 @@ class Pursuit:
                 fork.found.verdict not in ("found", "range")
                 or fork.found.first <= at < fork.found.last
             ):
-                return Answer(kind, fork, self._descent("first-bad", grade).descend(fork))
+                return Answer(kind, self._descent("first-bad", grade).descend(fork))
             found_kind = "first-bad" if fork.found.first > at else "first-fixed"
         if found_kind != kind and not any_kind:
             return Elsewhere(base)
@@ -101,8 +106,7 @@ class Pursuit:
         label = "the first-parent line" if is_direct else "the line from the merge base"
         span = Span(self._place, commits, "line" if is_direct else "branch", label, is_direct)
         descent = self._descent(found_kind, grade)
-        top = self._with_echoes(descent, descent.search(span))
-        return Answer(found_kind, top, descent.descend(top))
+        return Answer(found_kind, descent.descend(descent.search(span)))
 
     def _search_fork(self, good: str, base: str, bad: str, grade: Grade) -> Searched:
         """The merge base alone tells which side the change is on, if all three can be tested."""
@@ -113,46 +117,40 @@ class Pursuit:
         commits = self._repository.line(base, good)[::-1] + self._repository.line(base, bad)[1:]
         return search(Span(self._place, commits, "branch", "both branches, through their fork"))
 
-    def _with_echoes(self, descent: Descent, searched: Searched) -> Searched:
-        """Look at reverts and re-applications of the culprit, which halving may step over."""
-        span = searched.span
-        if searched.found.verdict != "found":
-            return searched
-        others = echoes(self._repository, span.commits[searched.found.first], span.commits)
-        for commit in others[-_MOST_ECHOES:]:
-            position = span.commits.index(commit)
-            descent.search(span.pair(position - 1, position))
-        return descent.search(span) if others else searched
-
     def _verify(self, answer: Answer, searched_at: Grade) -> bool:
         options = self._workshop.options
         is_slim = options.slim_proof and searched_at is Grade.QUICK
         grade = Grade.SLIM_PROOF if is_slim else Grade.PROOF
+        if not all(tested_bounds(answer.located.searched)):
+            return True  # It reaches an end that cannot be tested: there is nothing to rerun.
         confidences = []
-        located: Located | None = answer.located
-        while located:
+        for located in answer.located.levels():
             bounds, wanted = located.bounds, options.confidence
-            tallies = located.searched.line.tallies
-            if located.verdict == "range" and not all(
-                tallies.get(at) and tallies[at].usable
-                for at in (located.searched.found.first - 1, located.searched.found.last)
-            ):
-                return True  # It reaches an end that cannot be tested: there is nothing to rerun.
             if located.verdict == "found" and all(map(is_documentation, bounds.changes[1])):
                 wanted = 1 - (1 - wanted) / 100  # An unlikely culprit needs more evidence.
-            self._workshop.progress.working(f"Verifying {bounds[1]} against {bounds[0]}")
-            bug_is_new = located.searched.line.bug_is_new
-            found = self._searcher.search(bounds, bug_is_new, grade, wanted).found
-            if found.verdict != "found":
-                return False
-            confidences.append(found.confidence)
-            located = located.in_submodule
+            for parent in (bounds.commits[0], *located.cleared_parents):
+                pair = Span(bounds.place, [parent, bounds.commits[1]])
+                self._workshop.progress.working(f"Verifying {pair[1]} against {pair[0]}")
+                bug_is_new = located.searched.line.bug_is_new
+                found = self._searcher.search(pair, bug_is_new, grade, wanted).found
+                if found.verdict != "found":
+                    return False
+                confidences.append(found.confidence)
+        # Each link was shown afresh, so what doubt is left is that of the new runs.
         confidence = max(answer.located.confidence, min(confidences))
         answer.located, answer.proof = replace(answer.located, confidence=confidence), grade
         return True
 
+    def _is_hollow(self, located: Located) -> bool:
+        """By the checkouts, as a commit may change only what the recipe excludes."""
+        return located.verdict == "found" and any(
+            self._trees.of(level.bounds[0]).files == self._trees.of(level.bounds[1]).files
+            for level in located.levels()
+        )
+
     def _descent(self, kind: Kind, grade: Grade) -> Descent:
-        return Descent(self._searcher, self._trees, kind == "first-bad", grade)
+        bug_is_new = kind == "first-bad"
+        return Descent(self._searcher, self._trees, bug_is_new, grade, self._has_signatures)
 
 
 def _overturned(answer: Answer) -> str:

@@ -16,6 +16,7 @@ from bisector.report.result import End, Finding, Kind, Original, ReleaseRow
 from bisector.units import count
 
 _MOST_ORIGINALS = 2
+_MOST_PASSES = 4
 
 
 class SourceStage:
@@ -75,7 +76,7 @@ class SourceStage:
         if self._repository.is_ancestor(_commit(good), _commit(bad)) and not planned.good:
             return planned
         base = self._base(good, bad)
-        if not (came.original and not self._repository.is_ancestor(came.original.commit, base)):
+        if not self._came_by_backport(came, base, _commit(bad)):
             found = self._pursue("first-fixed", good, bad)
             if isinstance(found, Finding):
                 return found
@@ -85,7 +86,10 @@ class SourceStage:
                 came = found if isinstance(found, Finding) else came
         if fix := self.fix_of_original(came, good, anywhere=True):
             return fix
-        note = f"The bug came in on the branch of {bad.name}. The line to {good.name} never had it."
+        note = (
+            f"The bug came in on the branch of {bad.name}. No commit on the way to {good.name} "
+            "is known to have had it, so there is no fix to look for there."
+        )
         if not planned.good:
             return planned.model_copy(update={"notes": [note]})
         return Finding(
@@ -98,16 +102,23 @@ class SourceStage:
             ],
         )
 
+    def _came_by_backport(self, came: Finding, base: str, bad: str) -> bool:
+        """Whether the bug is known to have come after `base`, as a copy from the main line."""
+        if not (came.commit and came.original and came.original.confirmed):
+            return False
+        holds = self._repository.is_ancestor
+        return holds(came.commit, bad) and not holds(came.commit, base)
+
     def fix_of_original(self, came: Finding, good: End, *, anywhere: bool) -> Finding | None:
         """A backported bug may have come and gone on the main line between two releases."""
         original = came.original
         if not (came.kind == "first-bad" and original and original.confirmed):
             return None
         for end in (good, self._main) if anywhere else (good,):
-            if original.commit != end.commit and self._repository.is_ancestor(
-                original.commit, _commit(end)
-            ):
-                start = End(name=f"the original, {original.commit[:10]}", commit=original.commit)
+            start = End(name=f"the original, {original.commit[:10]}", commit=original.commit)
+            if original.commit == end.commit:
+                return Finding(kind="first-fixed", status="still-broken", bad=start)
+            if self._repository.is_ancestor(original.commit, _commit(end)):
                 found = self._pursue("first-fixed", end, start)
                 return found if isinstance(found, Finding) else None
         return None
@@ -115,7 +126,6 @@ class SourceStage:
     def _pursue(
         self, kind: Kind, good: End, bad: End, *, any_kind: bool = False
     ) -> Finding | Elsewhere:
-        self._searcher.trail.clear()
         self._under_way = Finding(kind=kind, status="unfinished", good=good, bad=bad)
         old, new = _commit(good), _commit(bad)
         if old == new:
@@ -126,7 +136,19 @@ class SourceStage:
         self._workshop.progress.say(
             f"Searching {count(size, 'commit')} between {good.name} (good) and {bad.name} (bad)."
         )
-        answer = self._pursuit.run(old, new, kind, any_kind=any_kind)
+        # Later steps add runs to the revisions of earlier ones. With a flaky repro that can reopen
+        # a question, so go through again until the answer stands on all the runs.
+        for _ in range(_MOST_PASSES):
+            made = len(self._searcher.notebook.fresh)
+            found = self._pass(kind, good, bad, any_kind)
+            if len(self._searcher.notebook.fresh) == made or not self._is_noisy():
+                break
+        return found
+
+    def _pass(self, kind: Kind, good: End, bad: End, any_kind: bool) -> Finding | Elsewhere:
+        self._searcher.trail.clear()
+        self._searcher.forget_states()
+        answer = self._pursuit.run(_commit(good), _commit(bad), kind, any_kind=any_kind)
         if not isinstance(answer, Answer):
             return answer
         finding = self._describer.finding(answer, good, bad)
@@ -134,8 +156,16 @@ class SourceStage:
             self._trace_copies(finding, finding.commit)
         return finding
 
+    def _is_noisy(self) -> bool:
+        lines = (searched.line for searched in self._searcher.trail.values())
+        return any(seen.bugs and seen.passes for line in lines for seen in line.tallies.values())
+
     def _trace_copies(self, finding: Finding, commit: str) -> None:
-        repository, main = self._repository, _commit(self._main)
+        try:
+            repository, main = self._repository, _commit(self._main)
+        except UsageError as error:  # No reason to lose the culprit.
+            finding.notes.append(f"Backports were not traced. {error.cause}")
+            return
         if not repository.is_ancestor(commit, main):
             for other, match in backports.originals(repository, commit, main)[:_MOST_ORIGINALS]:
                 facts = repository.facts(other)

@@ -1,0 +1,60 @@
+"""Where a change is, as far as that could be told."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from bisector.history.repository import Repository
+from bisector.investigation.searcher import Searched
+from bisector.investigation.span import Span
+from bisector.search.assessment import Verdict
+from bisector.search.untestable import testability
+from bisector.store.observations import Observation, Outcome
+
+
+@dataclass(frozen=True)
+class Located:
+    searched: Searched
+    """The innermost search that bounds it."""
+    verdict: Verdict
+    confidence: float
+    candidates: tuple[str, ...] = ()
+    merges: tuple[str, ...] = ()
+    outer: tuple[Searched, ...] = ()
+    """The searches that led to those merges."""
+    cleared_parents: tuple[str, ...] = ()
+    """When the culprit is a merge, its other parents. They were run, and lack the change."""
+    in_submodule: "Located | None" = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def bounds(self) -> Span:
+        """The last revision before the change, and the first after."""
+        return self.searched.span.pair(self.searched.found.first - 1, self.searched.found.last)
+
+    @property
+    def searches(self) -> tuple[Searched, ...]:
+        return (*self.outer, self.searched)
+
+    def levels(self) -> Iterator["Located"]:
+        """Itself, then the same change in each submodule further in."""
+        yield self
+        if self.in_submodule:
+            yield from self.in_submodule.levels()
+
+
+def tested_bounds(searched: Searched) -> tuple[bool, bool]:
+    """Whether runs show the state before the change, and after. An untestable end has none."""
+    found, testable = searched.found, testability(searched.line)
+    if found.verdict not in ("found", "range"):
+        return False, False
+    return testable.get(found.first - 1, False), testable.get(found.last, False)
+
+
+def failures(observations: Iterable[Observation]) -> set[str]:
+    """How the bug has looked."""
+    return {seen.detail for seen in observations if seen.outcome is Outcome.BUG}
+
+
+def differing(repository: Repository, before: str, after: str) -> list[str]:
+    """Every commit that only one of the two has, those of `after` last."""
+    return repository.between(after, before) + repository.between(before, after)

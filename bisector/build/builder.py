@@ -12,11 +12,12 @@ from bisector.build.cmake import configure
 from bisector.build.downloads import Downloads
 from bisector.build.folder import Memory, unparked
 from bisector.build.graph import Graph
-from bisector.build.job import BuildFailed, BuildJob, settings_key
+from bisector.build.job import BuildFailed, BuildJob, Sources, settings_key
 from bisector.build.tools import Effort, Tools
 from bisector.progress import Progress
 from bisector.sandbox.command import Sandbox
 from bisector.store.cache import Cache
+from bisector.store.files import digest
 from bisector.store.snapshot import Snapshot
 
 Lend = Callable[[], AbstractContextManager[Snapshot]]
@@ -72,7 +73,7 @@ class Builder:
     def configured(self, job: BuildJob, *, clean: bool = False) -> Iterator[Configured]:
         self._laid_out = None
         tools = Tools(job, self._sandbox, self._ccache, self.effort)
-        key = settings_key(job.settings, job.toolchain)
+        key = settings_key(job.settings, job.toolchain) + job.sources.namesakes
         failure = None
         with self._lend() as source:
             try:
@@ -109,9 +110,6 @@ class Builder:
         with self.configured(job, clean=clean) as ready:
             tools, graph, memory = ready.tools, ready.graph, ready.memory
             proofs.check_definitions(tools)
-            if not memory.is_new:
-                # Or a program that this revision no longer builds would still be there to run.
-                tools.run(job.toolchain.ninja, "-t", "cleandead")
             try:
                 ninja.compile_targets(
                     tools, graph, job.excluded, self._progress, f"Building {label}"
@@ -135,9 +133,11 @@ class Builder:
         # Cached options and check results would outlive the revision that set them.
         if not memory.configure_inputs.items() <= files.items():
             (self.folder / "CMakeCache.txt").unlink(missing_ok=True)
-            memory.configure_inputs, memory.listed = {}, []
+            memory.configure_inputs, memory.listed, memory.configured_for = {}, [], ""
         downloads = Downloads(self._cache, tools) if tools.job.settings.downloads else None
         source.take_reads()
+        if memory.configured_for == _names_seen(tools.job.sources, memory):
+            return
         configure(tools, downloads)
         # No read at all means that this file system keeps no access times.
         read = source.take_reads() or set(tools.job.sources.may_matter)
@@ -145,3 +145,13 @@ class Builder:
         memory.listed = sorted({*memory.listed, *(read - files.keys())})
         if downloads:
             downloads.keep(memory.configure_inputs)
+        # What CMake wrote in the checkout is gone after this build, and must be written again.
+        is_lasting = not (downloads or source.changes())
+        memory.configured_for = _names_seen(tools.job.sources, memory) if is_lasting else ""
+        if not memory.is_new:
+            # Or a program that this revision no longer builds would still be there to run.
+            tools.run(tools.job.toolchain.ninja, "-t", "cleandead")
+
+
+def _names_seen(sources: Sources, memory: Memory) -> str:
+    return digest(sources.layout, [sources.listings.get(folder) for folder in memory.listed])

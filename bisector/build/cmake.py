@@ -1,18 +1,25 @@
 """Configure with CMake."""
 
 from bisector.build.downloads import Downloads
-from bisector.build.faults import first_error, lost_the_network, ran_out_of_memory
+from bisector.build.faults import (
+    first_error,
+    lost_the_network,
+    ran_out_of_memory,
+    was_refused_a_download,
+)
 from bisector.build.job import BuildFailed
 from bisector.build.tools import Tools
 from bisector.errors import TransientError
 from bisector.retrying import retry_transient
+
+_MOST_REFUSALS = 3
 
 
 def configure(tools: Tools, downloads: Downloads | None) -> None:
     job = tools.job
     options = {
         "CMAKE_MAKE_PROGRAM": str(job.toolchain.ninja),
-        # We configure before every build; Ninja need not wonder whether to.
+        # We know better than Ninja when to configure again.
         "CMAKE_SUPPRESS_REGENERATION": "ON",
         **{
             f"CMAKE_{language}_COMPILER_LAUNCHER": str(job.toolchain.ccache)
@@ -27,7 +34,10 @@ def configure(tools: Tools, downloads: Downloads | None) -> None:
         str(job.sources.folder / job.settings.subdirectory),
     ]
 
+    refusals = 0
+
     def attempt() -> None:
+        nonlocal refusals
         if downloads:
             downloads.restore()
         done = tools.run(*command, network=bool(downloads))
@@ -36,7 +46,9 @@ def configure(tools: Tools, downloads: Downloads | None) -> None:
         error = first_error(done.output)
         if done.exceeded == "memory" or ran_out_of_memory(done.output):
             raise TransientError("CMake ran out of memory.", "Free some, then repeat the command.")
-        if not lost_the_network(done.output):
+        is_refused = was_refused_a_download(done.output)
+        refusals += is_refused
+        if not (lost_the_network(done.output) or (is_refused and refusals < _MOST_REFUSALS)):
             raise BuildFailed("configure", error)
         if not downloads:
             cure = "it has no network unless the recipe says `downloads = true`"

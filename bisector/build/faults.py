@@ -34,6 +34,11 @@ def lost_the_network(log: str) -> bool:
     return bool(_NETWORK.search(log))
 
 
+def was_refused_a_download(log: str) -> bool:
+    """CMake does not tell the status: it may be a passing 503, or a 404 for good."""
+    return "HTTP response code said error" in log
+
+
 def first_error(log: str) -> str:
     found = _ERROR.search(log)
     line = found[0] if found else log.strip().rpartition("\n")[2]

@@ -1,7 +1,7 @@
 """What is asked of a build, and how it can fail."""
 
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ from bisector.store.files import digest
 # Adding one of these changes no build unless the build lists its folder, which is noticed.
 _INERT = (".md", ".rst", ".adoc", ".ipynb", ".png", ".jpg", ".svg", ".pdf", ".py", ".pyi", "/HEAD")
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
+_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,13 @@ class Sources:
     @cached_property
     def header_layout(self) -> str:
         return digest([path for path in self.may_matter if not path.endswith(_COMPILED)])
+
+    @cached_property
+    def namesakes(self) -> str:
+        """Headers that share a name. Ninja does not notice when one comes to shadow another."""
+        headers = [path for path in self.may_matter if path.endswith(_HEADERS)]
+        names = Counter(map(posixpath.basename, headers))
+        return digest([path for path in headers if names[posixpath.basename(path)] > 1])
 
     @cached_property
     def listings(self) -> dict[str, str]:

@@ -47,7 +47,9 @@ def build(
         failure = single.build(revision, clean=clean)
     print(printable(single.description))
     _exit_if_failed(single, failure)
-    print(printable(f"Built, in {single.build_folder}"))
+    counts = single.effort.counts
+    print(printable(f"Built in {single.build_folder}"))
+    print(f"Units compiled: {counts.compiled}. From ccache: {counts.hits}.")
 
 
 def shell(

@@ -98,10 +98,6 @@ class Trees:
         self, parent: Repository, name: str, url: str, inner: str, path: str
     ) -> Iterator[str]:
         """Where the submodule may be had, the likeliest and cheapest first."""
-        redirects = self._source.redirects
-        if redirected := redirects.get(path) or redirects.get(url):
-            yield redirected
-            return
         clone = local_path(parent.url)
         bases = [parent.url]
         if clone:
@@ -110,6 +106,10 @@ class Trees:
                     yield str(folder)
             with suppress(GitError):
                 bases.append(git("-C", clone, "config", "remote.origin.url").strip())
+        redirects = self._source.redirects
+        if redirected := redirects.get(path) or redirects.get(url):
+            yield redirected
+            return
         # URLs move, and the newest .gitmodules knows where to.
         for recorded in filter(None, (url, _recorded(parent, "HEAD", inner)[1])):
             for place in dict.fromkeys(_joined(base, recorded) for base in bases):

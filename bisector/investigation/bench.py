@@ -93,7 +93,9 @@ class Bench(ExitStack):
         if not build:
             return Staged(revision, recipe, out, None)
         sources = Sources(self._checkout.folder, out.tree, out.files, out.borrowed)
-        toolchain = self.workshop.environments.toolchain(build.conda)
+        # A recipe that takes its tools from conda-forge can have the quick linker from there too.
+        fetch_mold = bool(build.conda and build.slim)
+        toolchain = self.workshop.environments.toolchain(build.conda, fetch_mold=fetch_mold)
         return Staged(revision, recipe, out, BuildJob(sources, build, toolchain))
 
     def _new_stand(self, staged: Staged, *, in_place: bool) -> Stand:

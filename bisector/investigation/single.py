@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bisector.build.job import BuildFailed
+from bisector.build.tools import Effort
 from bisector.errors import UsageError
 from bisector.history import remotes
 from bisector.history.revision import Revision
@@ -26,6 +27,7 @@ class Single:
         self.recipe = checked(workshop, changed(recipe, source=source))
         self.description = ""
         self.build_folder = Path()
+        self.effort = Effort()
         self._workshop = workshop
         self._stand: Stand | None = None
 
@@ -44,6 +46,7 @@ class Single:
         settings = Settings(workshop, self.recipe, workshop.mirrors.updated(repo))
         bench = workshop.enter_context(Bench(workshop, self.recipe))
         self.description, self.build_folder = str(revision), bench.builder.folder
+        self.effort = bench.builder.effort
         try:
             with bench.staged(revision, settings.eras_of(revision.commit)) as staged:
                 facts = [staged.job.toolchain.description] if staged.job else []
@@ -55,7 +58,7 @@ class Single:
                 except BuildFailed as failure:
                     emptied(self.build_folder)
                     self._stand = bench.stand_in_place(staged)
-                    log = "\n".join(bench.builder.effort.log)
+                    log = "\n".join(self.effort.log)
                     return Run(Outcome.UNTESTABLE, failure.detail, log, ran=False)
         except MissingSubmoduleError as error:
             return Run(Outcome.UNTESTABLE, error.cause, str(error), ran=False)
@@ -65,9 +68,13 @@ class Single:
         """The first run that does not pass, or else the last."""
         run = self.build(name) or Run(Outcome.PASS)
         for _ in range(runs):
-            if self._stand and run.outcome is Outcome.PASS:
-                run = self._stand.run()
+            if run.outcome is Outcome.PASS:
+                run = self.run()
         return run
+
+    def run(self) -> Run:
+        assert self._stand
+        return self._stand.run()
 
     def interact(self, words: Sequence[str]) -> int:
         if not self._stand:

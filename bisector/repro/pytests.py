@@ -18,7 +18,8 @@ _ROOT_MARKS = (".git", "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "
 
 def pytest_command(python: Path, node: str, report: Path) -> list[str]:
     # Without -s, what a crashing library prints would die in pytest's capture.
-    options = ["-s", "-q", "--tb=short", "-p", "no:cacheprovider", f"--junitxml={report}"]
+    options = ["-s", "-q", "--tb=short", f"--junitxml={report}"]
+    options += ["-p", "no:cacheprovider", "-p", "no:bisector"]
     file = Path(node.partition("::")[0])
     if file.is_absolute():
         root = _suite_root(file)

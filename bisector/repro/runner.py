@@ -76,7 +76,10 @@ class Runner:
             report = emptied(subject.scratch / "pytest") / "report.xml"
             python = self._environment.python or Path(sys.executable)
             command = self.command(pytest_command(python, self._repro.pytest, report), subject)
-            command = replace(command, writable=[*command.writable, report.parent])
+            # `-m` finds a package at the checkout's root. An installed copy must not stand in
+            # for one under src/ either.
+            env = {"PYTHONPATH": str(subject.source / "src"), **command.env}
+            command = replace(command, env=env, writable=[*command.writable, report.parent])
             run = judge_pytest(self._sandbox.run(command, signatures), signatures, report)
         else:
             command = self.command(self._repro.command, subject)

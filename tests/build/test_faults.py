@@ -1,0 +1,81 @@
+"""A revision's own faults make it untestable. The machine's never do."""
+
+import pytest
+
+from bisector.errors import DiskFullError, MachineError
+from bisector.store.cache import Cache
+from bisector.store.database import Database
+from tests.support.projects import APP, build_and_run, cmake_lists, main_c, project, tune
+from tests.support.running import investigate
+
+
+def launched_by(script):
+    """A project whose compiler runs behind a script."""
+    extra = "set_property(TARGET app PROPERTY C_COMPILER_LAUNCHER ${CMAKE_SOURCE_DIR}/launch)"
+    return {"CMakeLists.txt": cmake_lists(extra), "launch": f'#!/bin/sh\n{script}\nexec "$@"\n'}
+
+
+# GCC's driver reports the death of its compiler proper, as when the kernel ends it.
+KILL_THE_COMPILER = 'exec "$@" -wrapper "sh,-c,kill -9 \\$\\$"'
+
+
+def test_a_revision_that_does_not_compile_keeps_its_log(tmp_path):
+    app = project(tmp_path / "app")
+    good = app.heads["main"]
+    broken = app.commit(files={"src/main.c": main_c("abort(); oops;")})
+    mended = app.commit(files={"src/main.c": main_c("abort();")})
+    result = investigate(tmp_path, app, good, "main", APP, build={})
+    assert (result.findings[0].status, result.findings[0].candidates) == ("range", [broken, mended])
+    row = next(row for row in result.evidence if row.revision == broken)
+    assert row.detail.startswith("src/main.c:5") and "oops" in row.detail
+    assert "oops" in (tmp_path / "out/test" / row.log).read_text()
+
+
+def test_a_compiler_killed_for_memory_gets_fewer_jobs(tmp_path):
+    once = f"test -f killed || {{ touch killed; {KILL_THE_COMPILER}; }}"
+    run, said, effort = build_and_run(
+        tmp_path, project(tmp_path / "app", files=launched_by(once)), jobs=4
+    )
+    assert run.outcome == "pass"
+    assert "killed for memory" in said[-1]
+    assert [" -j4 " in step for step in effort.log if " -j" in step] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("script", "error"),
+    [(KILL_THE_COMPILER, MachineError), ("echo data | cat > /dev/full || exit 1", DiskFullError)],
+    ids=["memory", "disk"],
+)
+def test_a_fault_of_the_machine_marks_no_revision(tmp_path, script, error):
+    app = project(tmp_path / "app", files=launched_by(script))
+    with pytest.raises(error, match="disk" if error is DiskFullError else "memory"):
+        investigate(tmp_path, app, app.heads["main"], tune(app, 1)[0], APP, build={})
+    with Database(Cache(tmp_path / "cache")) as database:
+        assert database.count_observations() == 0
+
+
+def test_a_failed_incremental_build_is_tried_from_clean(tmp_path):
+    app = project(tmp_path / "app", 'file(WRITE ${CMAKE_BINARY_DIR}/stale "")')
+    build_and_run(tmp_path, app)
+    refusal = "if(EXISTS ${CMAKE_BINARY_DIR}/stale)\nmessage(FATAL_ERROR stale)\nendif()"
+    app.commit(files={"CMakeLists.txt": cmake_lists(refusal)})
+    run, _, effort = build_and_run(tmp_path, app)
+    assert run.outcome == "pass"
+    assert any("from a clean folder" in step for step in effort.log)
+
+
+def test_a_build_that_hangs_is_untestable(tmp_path):
+    app = project(tmp_path / "app", "execute_process(COMMAND sleep 600)")
+    run = build_and_run(tmp_path, app, timeout=2)[0]
+    assert (run.outcome, run.detail) == ("untestable", "the build took longer than 2.0 s")
+
+
+def test_only_the_wanted_targets_are_built(tmp_path):
+    files = {
+        "other.c": "does not compile",
+        "CMakeLists.txt": cmake_lists("add_library(o other.c)", minimum="2.8"),
+    }
+    app = project(tmp_path / "my app", files=files)
+    home = tmp_path / "a home"
+    assert build_and_run(home, app)[0].outcome == "untestable"
+    assert build_and_run(home, app, targets=["app"])[0].outcome == "pass"

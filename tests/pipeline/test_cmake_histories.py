@@ -1,0 +1,59 @@
+"""Generated CMake histories, from the command line to the right commit."""
+
+import json
+
+import pytest
+
+from tests.support.projects import main_c, project, tune
+from tests.support.running import bisector, run_json
+
+LITTER = "test ! -e litter && test -s src/main.c || exit 125; touch litter $BISECTOR_BUILD/litter"
+BUGS = {
+    "segfaults": ("*(volatile int *)0 = 1;", ["--", "$BISECTOR_BUILD/app"]),
+    "hangs": ("pause();", ["--timeout", "1.5", "--", "$BISECTOR_BUILD/app"]),
+    "prints its crash and exits 0": (
+        'fputs("heap corrupted", stderr);',
+        ["--signature", "never printed", "--signature", "heap c", "--", "$BISECTOR_BUILD/app"],
+    ),
+    "litters the checkout": (
+        "abort();",
+        ["--", "sh", "-c", f"{LITTER}; : > src/main.c; mv $BISECTOR_BUILD/app .; ./app"],
+    ),
+}
+
+
+@pytest.mark.parametrize("symptom", BUGS)
+def test_first_bad_and_first_fixed(tmp_path, symptom):
+    body, repro = BUGS[symptom]
+    app = project(tmp_path / "app")
+    app.tag("v1")
+    tune(app, 1)
+    broke = app.commit("Break it", {"src/main.c": main_c(body)})
+    app.tag("v2", tune(app, 1)[-1])
+    fixed = app.commit("Fix it", {"src/main.c": main_c("/* fixed */")})
+    app.tag("v3", tune(app, 1)[-1])
+    common = ["--repo", app.done(), "--cmake", "--bad", "v2"]
+
+    for good, kind, commit in (("v1", "first-bad", broke), ("v3", "first-fixed", fixed)):
+        result = run_json(tmp_path, *common, "--good", good, *repro)
+        (finding,) = result["findings"]
+        assert (finding["kind"], finding["status"]) == (kind, "found")
+        assert (finding["commit"], finding["candidates"]) == (commit, [commit])
+        assert (finding["submodule"], finding["proof"]) == (None, "whole")
+        assert finding["confidence"] >= 0.99
+        assert not any(row["untestable"] for row in result["evidence"])
+        assert result["stats"]["builds"] > 0
+
+    again = run_json(tmp_path, *common, "--good", "v3", *repro)
+    assert (again["issue"], again["findings"][0]["commit"]) == (result["issue"], fixed)
+    assert [again["stats"][name] for name in ("revisions", "builds", "runs")] == [0, 0, 0]
+    folder = tmp_path / "out" / again["issue"]
+    assert json.loads((folder / "result.json").read_text()) == again
+    assert fixed[:10] in (folder / "report.md").read_text()
+    assert fixed[:10] in (folder / "report.html").read_text()
+
+
+def test_the_demo(tmp_path):
+    printed = bisector(tmp_path, "demo", status=0).stdout
+    assert "Wrap around without dividing" in printed
+    assert "third_party/ring" in printed

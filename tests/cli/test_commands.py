@@ -1,0 +1,171 @@
+import json
+import os
+import pty
+import shutil
+import subprocess
+
+import pytest
+
+import bisector as api
+from tests.support.history import History, git
+from tests.support.projects import cmake_lists, main_c, project, tune
+from tests.support.running import COMMAND, bisector, run_json, user_environment
+
+HOSTILE = b"<script>alert(1)</script> ``` @octocat \x1b]0;title\x07\x1b[2J caf\xe9"
+
+
+def write_recipe(home, text):
+    (home / "recipes/7").mkdir(parents=True)
+    source = '[source]\nrepo = "../../app"\ngood = "v1"\nbad = "main"\n'
+    (home / "recipes/7/recipe.toml").write_text(source + text)
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    app = History(tmp_path / "app")
+    app.tag("v1", app.commit())
+    app.commits(3)
+    app.culprit = app.commit(HOSTILE, {"bug": HOSTILE})
+    app.commits(3)
+    write_recipe(tmp_path, '[repro]\ncommand = ["sh", "-c", "! cat bug"]\n')
+    return app.done()
+
+
+@pytest.fixture
+def built(tmp_path):
+    extra = "add_definitions(-DLEVEL=${LEVEL})"
+    files = {"CMakeLists.txt": cmake_lists(extra), "src/main.c": main_c('printf("%d", LEVEL);')}
+    app = project(tmp_path / "app", files=files)
+    app.tag("v1")
+    app.tag("broken", app.commit(files={"src/tuned.c": "int a = b;\nint c = d;\n"}))
+    tune(app, 2)
+    app.culprit = app.commit(files={"src/main.c": main_c("abort();")})
+    tune(app, 1)
+    eras = '[[build.eras]]\nname = "all"\noptions = { "LEVEL:STRING" = 2 }\n'
+    write_recipe(
+        tmp_path, f'[repro]\ncommand = "$BISECTOR_BUILD/app"\n[build.options]\nLEVEL = 1\n{eras}'
+    )
+    return app.done()
+
+
+def test_build_shows_the_first_error(tmp_path, built):
+    printed = bisector(tmp_path, "build", "--issue", "7", "broken", status=1).stdout
+    assert "It does not build: src/tuned.c:1:9: error" in printed
+    assert "era all" in bisector(tmp_path, "build", "--issue", "7", "v1", status=0).stdout
+
+
+def test_shell_opens_the_repros_environment_and_options_override_eras(tmp_path, built):
+    script = ("v1", "--", "sh", "-c", "$BISECTOR_BUILD/app; ls src; exit 7")
+    assert bisector(tmp_path, "shell", "--issue", "7", *script, status=7).stdout == "2main.c\n"
+    assert bisector(tmp_path, "shell", "--issue", "7", "-DLEVEL=3", *script).stdout == "3main.c\n"
+
+
+def test_predicate_serves_git_bisect_run(tmp_path, built):
+    recipe = ("--recipes", tmp_path / "recipes")
+    git(built.folder, "bisect", "start", "main", "v1")
+    command = ["git", "bisect", "run", *COMMAND, "predicate", "7", *recipe]
+    subprocess.run(command, cwd=built.folder, env=user_environment(tmp_path), check=True)
+    assert git(built.folder, "rev-parse", "refs/bisect/bad") == built.culprit
+    git(built.folder, "checkout", "--quiet", "broken")
+    bisector(tmp_path, "predicate", "7", *recipe, cwd=built.folder, status=125)
+    bisector(tmp_path, "predicate", "8", *recipe, cwd=built.folder, status=128)
+
+
+def test_a_dry_run_shows_the_plan_and_runs_nothing(tmp_path, built):
+    plan = run_json(tmp_path, "--issue", "7", "--dry-run")
+    assert (plan["commits"], plan["revisions"], plan["compile_seconds"]) == (5, 5, None)
+    assert (
+        "1.9.1"
+        in bisector(tmp_path, "run", "--issue", "10994", "--dry-run", "--releases-only").stdout
+    )
+    assert not {"workspaces", "environments", "releases"} & {
+        p.name for p in tmp_path.glob("cache/*")
+    }
+    assert not (tmp_path / "out").exists()
+
+
+def test_report_renders_the_same_files_from_the_store(tmp_path, scripted):
+    printed = bisector(tmp_path, "run", "--issue", "7", status=0)
+    assert "\x1b" not in printed.stdout + printed.stderr
+    folder = tmp_path / "out/7"
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    assert b"<script>alert" not in before[folder / "report.html"]
+    assert not any(b"\x1b" in content for content in before.values())
+    shutil.rmtree(folder)
+    shutil.rmtree(scripted.folder)
+    bisector(tmp_path, "report", "#7", status=0)
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+    assert "no result for '8'" in bisector(tmp_path, "report", "8", status=2).stderr
+
+
+def test_a_budget_leaves_an_unfinished_result_that_is_taken_up_again(tmp_path, scripted):
+    stopped = run_json(tmp_path, "--issue", "7", "--max-runs", "3", status=1)
+    assert stopped["findings"][0]["status"] == "unfinished"
+    assert scripted.culprit in stopped["findings"][0]["candidates"]
+    finished = run_json(tmp_path, "--issue", "7")
+    assert finished["findings"][0]["commit"] == scripted.culprit
+    assert finished["total"]["runs"] == finished["stats"]["runs"] + 3
+
+
+def test_a_changed_repro_is_a_new_question(tmp_path, scripted):
+    repro = tmp_path / "repro.sh"
+    repro.write_text("test ! -e bug\n")
+    words = ("--repo", scripted, "--good", "v1", "--bad", "main", "--", "sh", "repro.sh")
+    assert run_json(tmp_path, *words)["findings"][0]["commit"] == scripted.culprit
+    repro.write_text("! grep -qx '[2-9]' notes/main.txt\n")
+    earlier = git(scripted.folder, "rev-parse", f"{scripted.culprit}~2")
+    assert run_json(tmp_path, *words)["findings"][0]["commit"] == earlier
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_the_live_view(tmp_path, scripted, no_color):
+    ours, theirs = pty.openpty()
+    env = user_environment(tmp_path, TERM="xterm-256color", NO_COLOR=no_color, COLUMNS="100")
+    command = [*COMMAND, "run", "--issue", "7", "--json"]
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=theirs
+    ) as run:
+        os.close(theirs)
+        screen = b""
+        with os.fdopen(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
+            while True:
+                screen += terminal.read(4096)
+        assert json.load(run.stdout)["findings"][0]["commit"] == scripted.culprit
+    assert b"left, the likeliest at" in screen
+    assert (b"\x1b[31m" in screen) == (not no_color)
+
+
+def test_doctor_gives_a_cure(tmp_path):
+    assert "ccache" in bisector(tmp_path, "doctor", status=0).stdout
+    checks = json.loads(bisector(tmp_path, "doctor", "--json", PATH="/nowhere", status=3).stdout)
+    faults = [check for check in checks["checks"] if check["state"] == "fault"]
+    assert (faults[0]["name"], faults[0]["cure"]) == ("git", "Install git 2.32 or later.")
+
+
+def test_help_and_completion_load_no_heavy_library(tmp_path):
+    done = bisector(tmp_path, "--help", PYTHONPROFILEIMPORTTIME="1", status=0)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"numpy", "pydantic", "git", "rich", "jinja2", "distributed"}
+    asked = {
+        "_BISECTOR_COMPLETE": "complete_bash",
+        "COMP_WORDS": "bisector run --rel",
+        "COMP_CWORD": "2",
+    }
+    assert bisector(tmp_path, **asked).stdout == "--releases-only\n"
+
+
+def test_the_public_api(tmp_path, scripted):
+    assert api.__all__ == [
+        "BisectorError",
+        "MachineError",
+        "UsageError",
+        "__version__",
+        "investigate",
+    ]
+    folders = {"cache": tmp_path / "cache", "out": str(tmp_path / "out")}
+    result = api.investigate(tmp_path / "recipes/7", **folders)
+    assert result["findings"][0]["commit"] == scripted.culprit
+    assert result == json.loads((tmp_path / "out/7/result.json").read_text())
+    with pytest.raises(api.UsageError):
+        api.investigate(tmp_path / "recipes/8", **folders)

@@ -1,0 +1,52 @@
+"""Wrong usage exits 2 before any work, and names the cause and the cure."""
+
+import pytest
+
+from tests.support.history import History
+from tests.support.running import bisector
+
+ENDS = ["--good", "v1.0", "--bad", "main"]
+
+
+@pytest.fixture
+def app(tmp_path):
+    history = History(tmp_path / "app")
+    history.tag("v1.0", history.commit())
+    history.commit()
+    (tmp_path / "repro.sh").write_text("true\n")
+    (tmp_path / "typo.toml").write_text('[source]\nrepo = "app"\n[repro]\ncomand = ["true"]\n')
+    return history.done()
+
+
+@pytest.mark.parametrize(
+    ("words", "told"),
+    [
+        (["--issue", "10949", "--releases-only"], ["10949", "10994"]),
+        (["--recipe", "typo.toml"], ["comand", "command"]),
+        (["--recipe", "tpyo.toml"], ["tpyo.toml", "typo.toml"]),
+        (["--repo", "apps", *ENDS, "--", "true"], ["apps", "Did you mean"]),
+        (["--repo", "app", "--good", "v1.O", "--bad", "main", "--", "true"], ["v1.O", "v1.0"]),
+        (["--repo", "app", "--good", "main", "--bad", "HEAD", "--", "true"], ["same commit"]),
+        (["--repo", "app", "--good", "v1.0", "--", "true"], ["--bad"]),
+        (["--repo", "app", *ENDS], ["a command after --"]),
+        (["--repo", "app", *ENDS, "--signature", "free(", "--", "true"], ["free\\("]),
+        (["--repo", "app", *ENDS, "--timeout", "soon", "--", "true"], ["soon", "5m"]),
+        (["--repo", "app", *ENDS, "--confidence", "99", "--", "true"], ["0.99"]),
+        (["--repo", "app", *ENDS, "--budget", "-1", "--", "true"], ["--budget"]),
+        (["--repo", "app", *ENDS, "-D", "A=1", "--", "true"], ["--cmake"]),
+        (["--repo", "app", *ENDS, "--cmake", "-D", "A", "--", "true"], ["A=VALUE"]),
+        (["--repo", "app", *ENDS, "--", "./repro.sh"], ["chmod +x"]),
+        (["--repo", "app", *ENDS, "--", "pyhton3", "x"], ["pyhton3", "python3"]),
+        (["--repo", "app", *ENDS, "--releases-only", "--", "true"], ["no releases"]),
+        (["--repo", "app", *ENDS, "--cache", "repro.sh", "--", "true"], ["not a folder"]),
+        (["--repo", "app", *ENDS, "--out", "repro.sh", "--", "true"], ["--out"]),
+        (["--issue", "10994", "--repo", "app", "--good", "v2", "--bad", "main"], ["v2"]),
+    ],
+    ids=lambda words: " ".join(words[-4:]),
+)
+def test_wrong_usage(tmp_path, app, words, told):
+    done = bisector(tmp_path, "run", "--json", *words, status=2)
+    assert done.stdout == ""
+    assert [text for text in told if text not in done.stderr] == []
+    assert not list(tmp_path.glob("out/*"))
+    assert not list(tmp_path.glob("cache/environments")) + list(tmp_path.glob("cache/workspaces"))

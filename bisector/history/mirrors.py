@@ -30,6 +30,7 @@ class Mirrors(ExitStack):
         self._progress = progress
         self._opened: dict[str, Repository] = {}
         self._fresh: set[str] = set()
+        self._held: set[tuple[str, str]] = set()
 
     def updated(self, url: str) -> Repository:
         """When the remote cannot be reached, an earlier copy serves, with a warning."""
@@ -46,8 +47,12 @@ class Mirrors(ExitStack):
     def holding(self, url: str, commit: str) -> Repository | None:
         """The mirror, if it has or can fetch the commit. No network is used when it has."""
         repository = self._open(url)
-        if not repository.lookup(commit):
-            self._update(repository)
+        if (url, commit) in self._held:
+            return repository
+        if repository.lookup(commit):
+            self._held.add((url, commit))
+            return repository
+        self._update(repository)
         if not repository.lookup(commit):
             # No branch leads to it any more, but servers often still hand it out.
             with suppress(remotes.RefusedError):

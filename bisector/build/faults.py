@@ -30,6 +30,10 @@ def ran_out_of_disk(log: str) -> bool:
     return bool(_DISK_FULL.search(log))
 
 
+def names_an_error(log: str) -> bool:
+    return bool(_ERROR.search(log))
+
+
 def lost_the_network(log: str) -> bool:
     return bool(_NETWORK.search(log))
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from string import Template
 
 from bisector.build.ccache import Ccache, Counts
-from bisector.build.faults import ran_out_of_disk
+from bisector.build.faults import names_an_error, ran_out_of_disk
 from bisector.build.job import BuildFailed, BuildJob
 from bisector.errors import DiskFullError
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Limits, Sandbox, Watcher
-from bisector.store.files import is_nearly_full
+from bisector.store.files import is_nearly_full, is_tight
 from bisector.units import format_duration
 
 
@@ -58,6 +58,15 @@ class Tools:
         self._run(["sh", "-c", 'exec "$@" > "$0"', file, *argv], network=False, watch=None)
         return os.fsdecode(file.read_bytes()) if file.exists() else ""
 
+    def _disk_is_to_blame(self, done: Completed) -> bool:
+        # ccache passes a compiler's complaint on through a file, which a full disk leaves empty.
+        is_mute = "\nFAILED: " in done.output and not names_an_error(done.output)
+        return (
+            ran_out_of_disk(done.output)
+            or is_nearly_full(self.folder)
+            or (is_mute and is_tight(self.folder))
+        )
+
     def _run(self, argv: Sequence[str | Path], network: bool, watch: Watcher | None) -> Completed:
         job, environment = self.job, self.job.toolchain.environment
         statistics = self.notes / "ccache-statistics"
@@ -86,7 +95,7 @@ class Tools:
         done = self._sandbox.run(command, watch)
         self.effort.cpu_seconds += done.cpu_seconds
         self.effort.counts.take(statistics)
-        if not done.succeeded and (ran_out_of_disk(done.output) or is_nearly_full(self.folder)):
+        if not done.succeeded and self._disk_is_to_blame(done):
             raise DiskFullError(f"The disk filled up during a build in {self.folder}.")
         if done.exceeded == "time":
             self.effort.log.append(done.output)

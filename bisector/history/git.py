@@ -1,6 +1,7 @@
 """Run git through GitPython: stoppable, bytes in and out, and with its errors translated."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,6 +11,7 @@ import psutil
 
 from bisector.errors import DiskFullError, MachineError
 from bisector.stopping import check_stop
+from bisector.store.files import is_nearly_full
 from bisector.text import one_line
 
 # A hook that calls bisector has these set, and they would point git at the user's clone.
@@ -49,7 +51,7 @@ def git(*args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None
     output, errors = _communicate(handle.proc, os.fsencode(stdin))
     if handle.proc.returncode:
         stderr = errors.decode(errors="replace")
-        if any(sign in stderr for sign in ("No space left", "Out of diskspace", "quota exceeded")):
+        if _disk_is_full(stderr):
             raise DiskFullError
         raise GitError(
             f"git failed: {one_line(stderr, 400) or f'status {handle.proc.returncode}'}",
@@ -57,6 +59,14 @@ def git(*args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None
             stderr,
         )
     return os.fsdecode(output)
+
+
+def _disk_is_full(stderr: str) -> bool:
+    if any(sign in stderr for sign in ("No space left", "Out of diskspace", "quota exceeded")):
+        return True
+    # Of a ref that it cannot write, git gives no reason.
+    ref = re.search(r"couldn't write '(/.*)'", stderr)
+    return ref is not None and is_nearly_full(next(filter(Path.is_dir, Path(ref[1]).parents)))
 
 
 def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes) -> tuple[bytes, bytes]:

@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from bisector.repro.outcome import Run, Signatures, as_run, failure_of, judge
 from bisector.repro.programs import Reach, own_python, reach_of
 from bisector.repro.pytests import judge_pytest, pytest_command
 from bisector.sandbox.command import SYSTEM_PATH, Command, Limits, Sandbox
-from bisector.store.files import emptied, is_nearly_full
+from bisector.store.files import emptied, is_nearly_full, is_tight
 from bisector.store.observations import Outcome
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
@@ -66,7 +67,7 @@ class Runner:
         )
         if done.succeeded:
             return replace(as_run(done, Outcome.PASS, ""), ran=False)
-        _blame_full_disk(subject)
+        _blame_full_disk(subject, done.output)
         detail = f"`prepare` failed with {failure_of(done)}"
         return replace(as_run(done, Outcome.UNTESTABLE, detail), ran=False)
 
@@ -87,7 +88,7 @@ class Runner:
             if run.status in (126, 127) and run.output.startswith("sandbox: "):
                 run = _not_started(command.argv[0], run, subject)
         if run.outcome is not Outcome.PASS:
-            _blame_full_disk(subject)
+            _blame_full_disk(subject, run.output)
         return run
 
     def command(
@@ -145,6 +146,10 @@ def _not_started(program: str, run: Run, subject: Subject) -> Run:
     )
 
 
-def _blame_full_disk(subject: Subject) -> None:
-    if is_nearly_full(subject.scratch):
+def _blame_full_disk(subject: Subject, output: str) -> None:
+    # The words alone are not enough: they may be the bug.
+    is_short = "No space left on device" in output and (
+        is_tight(subject.scratch) or is_tight(Path(tempfile.gettempdir()))
+    )
+    if is_short or is_nearly_full(subject.scratch):
         raise DiskFullError

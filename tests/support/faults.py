@@ -25,11 +25,20 @@ set(CMAKE_C_COMPILER_WORKS ON)
 set(CMAKE_C_ABI_COMPILED ON)
 project(app C)
 add_executable(app main.c dep/limit.c)
+if(STALL)
+  add_custom_target(stall ALL sh ${CMAKE_SOURCE_DIR}/stall.sh)
+endif()
+"""
+# On request, the build or the repro of the oldest commit hangs, deaf to signals.
+STALL = """\
+trap '' INT TERM
+if grep -q '{1}' "$(dirname "$0")/main.c"; then touch stalled; sleep 1000; fi
 """
 MAIN = "extern int limit; char padding[%d] = {%d}; int main(void) { return limit < %d; }\n"
 # With no signature, anything that goes wrong around it would pass for the bug.
 REPRO = """#!/bin/sh
 head -c 1 "$1" > /dev/null
+[ -z "$2" ] || sh ./stall.sh
 cp "$BISECTOR_BUILD/app" copy && ./copy
 """
 _TICKETS = 4096
@@ -44,7 +53,7 @@ class Search(ExitStack):
         dependency = History(self.folder / "dep")
         dependency.commit("Start", {"limit.c": "int limit = 1;\n"})
         history = History(self.folder / "app")
-        start = {"CMakeLists.txt": CMAKE, "dep": dependency.done().pin()}
+        start = {"CMakeLists.txt": CMAKE, "stall.sh": STALL, "dep": dependency.done().pin()}
         self.commits = [
             history.commit("Tune", start | {"main.c": MAIN % (padding, n + 1, 1 + (n >= culprit))})
             for n in range(commits + 1)

@@ -3,11 +3,10 @@
 The names in `__all__` are the whole public API. Every module of this package is private.
 """
 
-from typing import TYPE_CHECKING
-
 __version__ = "1.0.0"
 __all__ = ["BisectorError", "MachineError", "UsageError", "__version__", "investigate"]
 
+TYPE_CHECKING = False  # Importing typing would slow the start of every sandboxed command.
 if TYPE_CHECKING:
     from bisector.api import investigate
     from bisector.errors import BisectorError, MachineError, UsageError

@@ -147,6 +147,7 @@ class Builder:
             downloads.keep(memory.configure_inputs)
         # What CMake wrote in the checkout is gone after this build, and must be written again.
         is_lasting = not (downloads or source.changes())
+        source.forget_listings()
         memory.configured_for = _names_seen(tools.job.sources, memory) if is_lasting else ""
         if not memory.is_new:
             # Or a program that this revision no longer builds would still be there to run.

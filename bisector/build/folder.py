@@ -18,6 +18,8 @@ class Memory:
     is_new: bool = True
     configure_inputs: dict[str, str] = field(default_factory=dict)
     listed: list[str] = field(default_factory=list)
+    configured_for: str = ""
+    """The names in the tree that CMake last ran on. Empty when it must run again in any case."""
     other_reads: list[str] = field(default_factory=list)
     """By generators and other steps whose inputs Ninja may not know."""
 

@@ -1,6 +1,5 @@
 """What is asked of a build, and how it can fail."""
 
-import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,8 +44,8 @@ class Sources:
     def namesakes(self) -> str:
         """Headers that share a name. Ninja does not notice when one comes to shadow another."""
         headers = [path for path in self.may_matter if path.endswith(_HEADERS)]
-        names = Counter(map(posixpath.basename, headers))
-        return digest([path for path in headers if names[posixpath.basename(path)] > 1])
+        names = Counter(path.rpartition("/")[2] for path in headers)
+        return digest([path for path in headers if names[path.rpartition("/")[2]] > 1])
 
     @cached_property
     def listings(self) -> dict[str, str]:
@@ -54,7 +53,7 @@ class Sources:
         names: dict[str, set[str]] = defaultdict(set)
         for path in self.files:
             while path:
-                path, name = posixpath.split(path)
+                path, _, name = path.rpartition("/")
                 known = path in names
                 names[path].add(name)
                 if known:

@@ -39,6 +39,7 @@ class Checkout:
         self._tidy = workspace / "source-is-tidy"
         self._shown: tuple[Tree, CheckedOut] | None = None
         self._is_in_use = False
+        self._snapshot: Snapshot | None = None
 
     def switch(self, tree: Tree, patches: Sequence[Path] = ()) -> CheckedOut:
         if not self._tidy.exists():
@@ -61,10 +62,12 @@ class Checkout:
     def lent(self) -> Iterator[Snapshot]:
         """Let something write in the tree. Afterwards no trace of that is left."""
         with self._untidy():
-            snapshot = Snapshot(self.folder)
+            snapshot, self._snapshot = self._snapshot or Snapshot(self.folder), None
             yield snapshot
             if snapshot.remove_changes():
                 self._lay_out()
+            else:
+                self._snapshot = snapshot  # Still true, which spares the next borrower a scan.
 
     @contextmanager
     def _untidy(self) -> Iterator[None]:
@@ -103,6 +106,7 @@ class Checkout:
     def _lay_out(self) -> None:
         assert self._shown
         tree, checked_out = self._shown
+        self._snapshot = None
         self._remove_extras()
         self._git("read-tree", "--reset", "-u", checked_out.tree)
         for path in tree.empty_folders:

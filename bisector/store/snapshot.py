@@ -45,17 +45,27 @@ class Snapshot:
 
         Each is set to zero, which even a `relatime` mount moves at the next read.
         """
-        read = set()
-        for path, mark in self._marks.items():
+        return self._take_reads(self._marks)
+
+    def forget_listings(self) -> None:
+        """After `changes`, which has itself listed every folder."""
+        self._take_reads({path: mark for path, mark in self._marks.items() if len(mark) == 1})
+
+    def _take_reads(self, marks: dict[str, _Mark]) -> set[str]:
+        read, real_folders = set(), {""}  # Marks have parents first.
+        for path, mark in marks.items():
             whole = f"{self.folder}/{path}"
-            with suppress(OSError):
+            try:
                 facts = os.lstat(whole)
-                if not facts.st_atime_ns:
-                    continue
-                read.add(path)
-                if _mark(facts) == mark and (len(mark) > 1 or self._is_below_real_folders(path)):
-                    os.utime(whole, ns=(0, facts.st_mtime_ns), follow_symlinks=False)
-                    self._marks[path] = _mark(os.lstat(whole))
+                if stat.S_ISDIR(facts.st_mode) and path.rpartition("/")[0] in real_folders:
+                    real_folders.add(path)
+                if facts.st_atime_ns:
+                    read.add(path)
+                    if _mark(facts) == mark and (len(mark) > 1 or path in real_folders):
+                        os.utime(whole, ns=(0, facts.st_mtime_ns), follow_symlinks=False)
+                        self._marks[path] = _mark(os.lstat(whole))
+            except OSError:
+                continue
         return read
 
     def _is_below_real_folders(self, path: str) -> bool:

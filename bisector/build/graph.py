@@ -92,13 +92,19 @@ def _forget_libraries(rows: list[str], start: int, objects: set[str]) -> None:
     """Objects that were given to `target_link_libraries` also stand among a link's variables."""
     for row in takewhile(lambda row: rows[row].startswith("  "), range(start + 1, len(rows))):
         if rows[row].startswith("  LINK_LIBRARIES = "):
-            rows[row] = " ".join(word for word in rows[row].split(" ") if word not in objects)
+            words = rows[row].split(" ")
+            rows[row] = " ".join(word for word in words if _canonical(word) not in objects)
 
 
 def _edge(row: int, text: str) -> Edge:
-    words = _WORD.findall(text)[1:]
+    words = _WORD.findall(_canonical(text))[1:]
     colon = words.index(":")
     return Edge(row, words[:colon], words[colon + 1], words[colon + 2 :])
+
+
+def _canonical(text: str) -> str:
+    """CMake 4 spells some objects in two ways, which are one to Ninja."""
+    return text.replace("/./", "/")
 
 
 def _plain(name: str) -> str:

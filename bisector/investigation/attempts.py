@@ -1,6 +1,7 @@
 """The builds and runs of one probe, and whether a run on a slim build can be believed."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bisector.build.artifacts import Artifact
@@ -22,7 +23,6 @@ class Attempt:
     run: Run
     excluded: frozenset[str]
     artifact: Artifact | None = None
-    stand: Stand | None = None
     failure: BuildFailed | None = None
 
 
@@ -44,11 +44,15 @@ class Attempts:
         self.bench.workshop.progress.working(f"Running the repro on {self.staged.revision}")
         # The cache may have had a fuller build than was asked for.
         left_out = artifact.excluded if artifact else frozenset()
-        return Attempt(self.run(stand), left_out, artifact, stand)
+        return Attempt(self.run(stand), left_out, artifact)
 
     def run(self, stand: Stand) -> Run:
         self.runs.append(stand.run())
         return self.runs[-1]
+
+    def rerun(self, attempt: Attempt) -> Run:
+        """On a fresh copy of its build, in which the last run may have written."""
+        return self.make(attempt.excluded).run
 
     def expect(self, whole_runs: list[Run]) -> None:
         """From now on, a slim build must do what a whole one has just done."""
@@ -60,13 +64,13 @@ class Attempts:
         if attempt.failure:
             # What does not configure or compile in a slim build does not in a whole one either.
             return attempt.failure.stage in ("link", "proof")
-        if not (attempt.stand and self.is_ordinary(attempt.run)):
+        if not self.is_ordinary(attempt.run):
             return True
         if self.slim.expected in (None, attempt.run.outcome):
             return False
         # A flaky repro may show the bug after all, for much less than a whole build.
         is_missed = self.slim.expected is Outcome.BUG
-        return not (is_missed and self.shows_expected(attempt.stand, _SECOND_CHANCES))
+        return not (is_missed and self.shows_expected(lambda: self.rerun(attempt), _SECOND_CHANCES))
 
     def is_ordinary(self, run: Run) -> bool:
         """A pass, or the bug as whole builds show it. Missing code can look much like a bug."""
@@ -79,9 +83,9 @@ class Attempts:
         has_signatures = bool(self.staged.recipe.repro.signatures)
         return has_signatures and len(failures) != 1 and not MISSING_CODE.search(run.output)
 
-    def shows_expected(self, stand: Stand, tries: int) -> bool:
+    def shows_expected(self, run_once: Callable[[], Run], tries: int) -> bool:
         for _ in range(tries):
-            if not self.is_ordinary(run := self.run(stand)):
+            if not self.is_ordinary(run := run_once()):
                 return False
             if run.outcome is self.slim.expected:
                 return True

@@ -6,10 +6,12 @@ from contextlib import suppress
 
 from bisector.build import ninja, proofs
 from bisector.build.builder import Configured
+from bisector.build.cmake import configure
 from bisector.build.job import BuildFailed
 from bisector.build.slimming import Trial, learn_exclusions, named_in
 from bisector.build.symbols import GENERATED, references
 from bisector.investigation.attempts import Attempt, Attempts
+from bisector.repro.outcome import Run
 from bisector.store.observations import Outcome
 from bisector.store.snapshot import Snapshot
 
@@ -21,10 +23,10 @@ _MISSED_BY_CHANCE = 0.05  # It keeps a group that could have gone, which costs o
 def learn(attempts: Attempts, whole: Attempt, seconds: float) -> frozenset[str]:
     """What the bug can do without. Nothing, when it shows too rarely to tell."""
     runs = [whole.run]
-    while whole.stand and len(runs) < _MOST_RUNS:
+    while whole.run.ran and len(runs) < _MOST_RUNS:
         if len(runs) >= _FEWEST_RUNS and all(run.outcome is Outcome.BUG for run in runs):
             break
-        runs.append(attempts.run(whole.stand))
+        runs.append(attempts.rerun(whole))
     bugs = sum(run.outcome is Outcome.BUG for run in runs)
     if bugs < 2:
         return frozenset()
@@ -76,14 +78,24 @@ def _try_without(
     excluded: frozenset[str], attempts: Attempts, ready: Configured, tries: int
 ) -> Trial:
     bench, tools = attempts.bench, ready.tools
+    is_built = False
+
+    def run_once() -> Run:
+        nonlocal is_built
+        if not is_built:
+            ninja.compile_targets(tools, ready.graph, excluded, bench.workshop.progress, _LABEL)
+            proofs.check_products(tools)
+        before = Snapshot(tools.folder)
+        run = attempts.run(bench.stand_in_place(attempts.staged))
+        is_built = not before.remove_changes()
+        if not is_built:
+            configure(tools, None)  # Ninja may not know how to make what the repro has spoilt.
+        return run
+
     try:
-        ninja.compile_targets(tools, ready.graph, excluded, bench.workshop.progress, _LABEL)
-        proofs.check_products(tools)
+        works = attempts.shows_expected(run_once, tries)
     except BuildFailed:
         return Trial(works=False)
-    before = Snapshot(tools.folder)
-    works = attempts.shows_expected(bench.stand_in_place(attempts.staged), tries)
-    before.remove_changes()
     if works or attempts.is_ordinary(attempts.runs[-1]):
         return Trial(works)
     return Trial(works, named_in(attempts.runs[-1].output, excluded, tools.job.sources.folder))

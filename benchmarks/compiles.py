@@ -1,0 +1,158 @@
+"""bisector beside `git bisect run` with ccache and Ninja, in CPU-seconds of real compiles.
+
+Each tool starts cold and bisects two issues between the same two ends. For the second it keeps
+all that the first left: git bisect its ccache and build folder, bisector its cache. Both use the
+same CMake, Ninja, compiler, linker, flags and targets. Only bisector tests the ends and verifies.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from benchmarks.metering import BISECTOR, ROOT, compile_bytecode, metered
+from benchmarks.miniature import SIGNATURE, Issue, Project, draw, generate
+from bisector.environment.toolchain import makers_programs
+from tests.support.history import git
+
+TARGETS = (1.3, 2.0)  # for the first issue and the next, with whole proof
+TYPICAL_SEED = 10  # of the first twelve, the nearest to the mean in benchmarks.compiles_model
+_BASELINE = "git bisect"
+_FLAGS = {"bisector": [], "bisector --slim-proof": ["--slim-proof"]}
+# Slim builds link with mold by themselves, which is not the gain to be shown.
+_OPTIONS = [
+    f"-DCMAKE_{kind}_LINKER_FLAGS=-fuse-ld=mold"
+    for kind in ("EXE", "SHARED")
+    if shutil.which("mold")
+]
+_STEP = """
+git -c protocol.file.allow=always submodule --quiet update --init || exit 125
+test -f ../build/build.ninja || {configure} >&2 || exit 125
+{ninja} -C ../build -j{jobs} driver >&2 || exit 125
+../build/driver "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Score:
+    cpu_seconds: float
+    units_compiled: int
+    revisions: int
+    right: bool
+
+
+def with_git(project: Project, home: Path) -> list[Score]:
+    """Ninja reconfigures when it must, and rebuilds only what a step's checkout has touched."""
+    programs, clone, ccache = makers_programs()[0], home / "clone", home / "ccache"
+    git(home, "clone", "--quiet", str(project.folder), str(clone))
+    configure = [programs["cmake"], "-GNinja", "-S.", "-B../build", *_OPTIONS]
+    configure += [f"-DCMAKE_MAKE_PROGRAM={programs['ninja']}"]
+    configure += ["-DCMAKE_CXX_COMPILER_LAUNCHER=ccache"]
+    step = _STEP.format(
+        configure=shlex.join(map(str, configure)),
+        ninja=shlex.quote(str(programs["ninja"])),
+        jobs=len(os.sched_getaffinity(0)),
+    )
+    # Without this, ccache's direct mode would distrust files that were only just checked out.
+    sloppiness = "include_file_mtime,include_file_ctime"
+
+    def bisect(issue: Issue) -> Score:
+        git(clone, "bisect", "start", project.commits[-1], project.commits[0])
+        before = _misses(ccache)
+        command = ["git", "bisect", "run", "sh", "-c", step, "step", *issue.arguments]
+        seconds, said = metered(
+            command, clone, CCACHE_DIR=str(ccache), CCACHE_SLOPPINESS=sloppiness
+        )
+        steps = len(re.findall(r"(?m)^git bisect (good|bad) ", git(clone, "bisect", "log")))
+        is_right = f"{issue.culprit} is the first bad commit" in said
+        return Score(round(seconds, 1), _misses(ccache) - before, steps, is_right)
+
+    return list(map(bisect, project.issues))
+
+
+def with_bisector(project: Project, home: Path, flags: list[str]) -> list[Score]:
+    def bisect(issue: Issue) -> Score:
+        command = [*BISECTOR, "run", "--json", "--repo", project.folder, *flags]
+        command += ["--good", project.commits[0], "--bad", project.commits[-1]]
+        command += ["--cmake", "--target", "driver", *_OPTIONS, "--signature", SIGNATURE]
+        command += ["--cache", home / "cache", "--out", home / "out"]
+        command += ["--", "$BISECTOR_BUILD/driver", *issue.arguments]
+        before = _misses(ccache := home / "cache/ccache/shared")
+        seconds, said = metered(command, home)
+        result = json.loads(said)
+        if seconds < result["stats"]["cpu_seconds"]:
+            raise RuntimeError("less CPU was measured than bisector's builds and runs report")
+        is_right = result["findings"][0]["commit"] == issue.culprit
+        revisions = result["stats"]["revisions"]
+        return Score(round(seconds, 1), _misses(ccache) - before, revisions, is_right)
+
+    return list(map(bisect, project.issues))
+
+
+def _misses(ccache: Path) -> int:
+    if not ccache.exists():
+        return 0
+    _, counters = metered(["ccache", "--print-stats"], ccache.parent, CCACHE_DIR=str(ccache))
+    return int(dict(row.split("\t") for row in counters.splitlines())["cache_miss"])
+
+
+def compare(project: Project, folder: Path, tools: list[str]) -> dict[str, list[Score]]:
+    """Side by side, so that a busy machine slows all alike; each in a process of its own."""
+    with ProcessPoolExecutor(len(tools), max_tasks_per_child=1) as pool:
+        running = {}
+        for tool in tools:
+            (home := folder / re.sub(r"\W+", "-", tool)).mkdir()
+            if tool == _BASELINE:
+                running[tool] = pool.submit(with_git, project, home)
+            else:
+                running[tool] = pool.submit(with_bisector, project, home, _FLAGS[tool])
+        return {tool: future.result() for tool, future in running.items()}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/mxnet-history")
+    parser.add_argument(
+        "--seed", type=int, default=TYPICAL_SEED, help="draws the units, repros and culprits"
+    )
+    parser.add_argument("--scale", type=float, default=0.05, help="of each unit's measured time")
+    parser.add_argument("--keep", type=Path, help="work in this new folder, and leave it there")
+    options = parser.parse_args()
+    if not (options.data / "units.tsv").is_file():
+        parser.error(f"{options.data} holds no units.tsv; name the tables' folder with --data")
+    if options.keep and options.keep.exists():
+        parser.error(f"{options.keep} exists; a cold start needs a new folder")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = (options.keep or Path(temporary)).resolve()
+        project = generate(draw(options.data, options.seed), folder, options.scale)
+        compile_bytecode(folder)
+        scores = compare(project, folder, [_BASELINE, *_FLAGS])
+    gains = {
+        tool: [
+            theirs.cpu_seconds / ours.cpu_seconds
+            for theirs, ours in zip(scores[_BASELINE], scores[tool], strict=True)
+        ]
+        for tool in _FLAGS
+    }
+    is_met = all(gain >= least for gain, least in zip(gains["bisector"], TARGETS, strict=True))
+    report = {
+        "units": len(project.sources),
+        "commits": len(project.commits),
+        "culprits_at": [project.commits.index(issue.culprit) for issue in project.issues],
+        "issues": {tool: list(map(asdict, rows)) for tool, rows in scores.items()},
+        "gains": {tool: [round(gain, 2) for gain in row] for tool, row in gains.items()},
+        "targets_met": is_met,
+    }
+    print(json.dumps(report, indent=1))
+    return 0 if is_met and all(score.right for rows in scores.values() for score in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

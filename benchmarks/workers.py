@@ -1,15 +1,18 @@
 """How much sooner do more workers finish? 1,000 commits, with builds that wait and do not compute.
 
 Each search has a new scheduler, new workers and empty caches, and is timed from the start of
-`bisector run` to its exit, verification included.
+`bisector run` to its exit, verification included. The searches mostly wait, so they overlap.
 """
 
 import argparse
+import itertools
 import random
 import sys
 import tempfile
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
 
 from tests.support.cluster import Cluster
 from tests.support.history import History
@@ -44,45 +47,42 @@ def waiting_project(folder: Path, culprit: int, wait: float) -> list[str]:
     return commits
 
 
-def search(folder: Path, repository: Path, commits: list[str], workers: int) -> tuple[float, dict]:
-    with Cluster(folder) as cluster:
+def search(culprit: int, workers: int, wait: float) -> float:
+    with tempfile.TemporaryDirectory() as name, Cluster(name) as cluster:
+        repository = Path(name, "project")
+        commits = waiting_project(repository, culprit, wait)
         cluster.add(*(f"worker-{number}" for number in range(workers)))
         started = time.monotonic()
         result = run_json(
-            *(folder, "--repo", repository, "--good", commits[0], "--bad", commits[-1], "--cmake"),
+            *(name, "--repo", repository, "--good", commits[0], "--bad", commits[-1], "--cmake"),
             *("--scheduler", cluster.address, "--", "grep", "sound", "$BISECTOR_BUILD/state"),
         )
-        return time.monotonic() - started, result
+        seconds = time.monotonic() - started
+    assert result["findings"][0]["commit"] == commits[culprit]
+    built, runs = result["stats"]["builds"], result["stats"]["runs"]
+    print(
+        f"culprit {culprit}, {workers} workers: {seconds:.0f} s, {built} revisions, {runs} runs",
+        flush=True,
+    )
+    return seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--wait", type=float, default=20, help="seconds for each build")
+    parser.add_argument("--wait", type=float, default=60, help="seconds for each build")
     parser.add_argument("--searches", type=int, default=3, help="culprits, drawn at random")
-    parser.add_argument("--workers", type=int, nargs="+", default=[1, 3, 7])
     parser.add_argument("--seed", type=int, default=1)
     asked = parser.parse_args()
-    totals = dict.fromkeys(asked.workers, 0.0)
-    for culprit in random.Random(asked.seed).sample(range(1, COMMITS + 1), asked.searches):
-        with tempfile.TemporaryDirectory() as name:
-            repository = Path(name, "project")
-            commits = waiting_project(repository, culprit, asked.wait)
-            for workers in asked.workers:
-                seconds, result = search(Path(name, str(workers)), repository, commits, workers)
-                if result["findings"][0]["commit"] != commits[culprit]:
-                    sys.exit(f"{workers} workers named the wrong commit.")
-                totals[workers] += seconds
-                stats = result["stats"]
-                print(
-                    f"culprit {culprit:4}, {workers} workers: {seconds:5.1f} s, "
-                    f"{stats['builds']} revisions built, {stats['runs']} runs",
-                    flush=True,
-                )
-    alone = totals[asked.workers[0]]
-    for workers, seconds in totals.items():
-        mean = seconds / asked.searches
-        print(f"{workers} workers: {mean:5.1f} s a search, {alone / seconds:.2f} times sooner")
-    if any(alone / totals[n] < least for n, least in WANTED.items() if n in totals):
+    culprits = random.Random(asked.seed).sample(range(1, COMMITS + 1), asked.searches)
+    searches: dict[int, list[Future[float]]] = {workers: [] for workers in (1, *WANTED)}
+    with ThreadPoolExecutor(len(searches) * len(culprits)) as pool:
+        for workers, culprit in itertools.product(searches, culprits):
+            searches[workers].append(pool.submit(search, culprit, workers, asked.wait))
+            time.sleep(asked.wait * workers / 6)  # Starting up is what takes the cores.
+    means = {workers: fmean(each.result() for each in done) for workers, done in searches.items()}
+    for workers, seconds in means.items():
+        print(f"{workers} workers: {seconds:.0f} s a search, {means[1] / seconds:.2f} times sooner")
+    if any(means[1] / means[workers] < least for workers, least in WANTED.items()):
         sys.exit(f"Short of the targets, {WANTED}.")
 
 

@@ -10,7 +10,7 @@ from bisector.progress import Progress
 from bisector.text import one_line
 from bisector.units import count, format_duration
 
-_SECONDS_BETWEEN_LINES = 5
+_SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_REPEATS = 30
 
 

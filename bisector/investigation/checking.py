@@ -1,9 +1,10 @@
 """Find what is wrong with a recipe before anything is downloaded or built, and pin it down."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
-from bisector.errors import UsageError, did_you_mean
+from bisector.errors import MachineError, UsageError, did_you_mean
 from bisector.history import remotes
 from bisector.investigation.workshop import Workshop
 from bisector.recipe.anchoring import changed
@@ -25,10 +26,10 @@ def checked(workshop: Workshop, recipe: Recipe) -> Recipe:
         )
     check_program(recipe)
     source = changed(source, repo=remotes.located(source.repo))
-    # With releases to run first, an unreachable remote must not stand in the way.
-    if remotes.local_path(source.repo) or not recipe.releases:
-        names = [] if workshop.options.releases_only else [source.good, source.bad]
-        workshop.mirrors.check_names(source.repo, [name for name in names if name])
+    if source.good and source.bad and not workshop.options.releases_only:
+        # With releases to run first, an unreachable remote must not stand in the way.
+        with suppress(*[MachineError] * bool(recipe.releases)):
+            workshop.mirrors.check_names(source.repo, [source.good, source.bad])
     if repro.pytest_revision:
         commit = workshop.mirrors.resolve(source.repo, repro.pytest_revision)
         repro = changed(repro, pytest_revision=commit)

@@ -23,7 +23,12 @@ class Notebook:
         stored = database.observations(question)
         # When nothing ever worked, the machine is the likelier cause, and may have been mended.
         worked = {seen.revision.startswith(RELEASE) for _, seen in stored if is_usable(seen)}
+        tested = {
+            (setting, seen.revision, seen.grade) for setting, seen in stored if is_usable(seen)
+        }
         for setting, seen in stored:
+            if not seen.ran and (setting, seen.revision, seen.grade) in tested:
+                continue  # It has built since.
             may_stand = not retry_untestable and seen.revision.startswith(RELEASE) in worked
             if is_usable(seen) or (may_stand and not seen.provisional):
                 self._kept[seen.revision][setting].append(seen)

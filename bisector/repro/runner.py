@@ -113,7 +113,10 @@ class Runner:
             variables["BISECTOR_PREPARED"] = str(subject.scratch / "prepared")
         for given in (subject.variables, self._repro.env):
             for name, value in given.items():
-                variables[name] = expand(value, {name: "", **variables}).strip(os.pathsep)
+                expanded = expand(value, {name: "", **variables})
+                # "new:$PYTHONPATH" must not gain an empty entry, which means the current folder.
+                extends_itself = re.search(rf"\$\{{?{re.escape(name)}\b", value)
+                variables[name] = expanded.strip(os.pathsep) if extends_itself else expanded
         return Command(
             argv=[_expand_word(word, variables) for word in words],
             cwd=subject.source,

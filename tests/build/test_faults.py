@@ -5,6 +5,7 @@ import pytest
 from bisector.errors import DiskFullError, MachineError
 from bisector.store.cache import Cache
 from bisector.store.database import Database
+from tests.support.history import History
 from tests.support.projects import APP, build_and_run, cmake_lists, main_c, project, tune
 from tests.support.running import investigate
 
@@ -79,3 +80,20 @@ def test_only_the_wanted_targets_are_built(tmp_path):
     home = tmp_path / "a home"
     assert build_and_run(home, app)[0].outcome == "untestable"
     assert build_and_run(home, app, targets=["app"])[0].outcome == "pass"
+
+
+def test_revisions_are_tried_again_once_the_machine_is_mended(tmp_path):
+    """The test's own file stands for a library that the machine lacks at first."""
+    app = History(tmp_path / "app")
+    good, culprit = app.commit(), app.commit(files={"bug": ""})
+    library = tmp_path / "libraries/.installed"  # Hidden, so that it is no part of the question.
+    library.parent.mkdir()
+    repro = {"prepare": ["sh", "-c", 'test -e "$0/.installed"', str(library.parent)]}
+
+    def found():
+        result = investigate(tmp_path, app, good, culprit, "test ! -e bug", repro=repro)
+        return result.findings[0].commit, bool(result.stats.runs)
+
+    assert found() == (None, False)
+    library.touch()
+    assert [found(), found()] == [(culprit, True), (culprit, False)]

@@ -58,10 +58,10 @@ def test_a_failure_reads_alike_from_run_to_run(run):
 
 def test_it_gets_its_own_variables_and_none_of_the_callers(run, tmp_path, monkeypatch):
     monkeypatch.setenv("CALLERS", "secret")
-    script = 'echo "$BISECTOR_COMMIT $PWD $OWN [$CALLERS] $1"'
+    script = 'echo "$BISECTOR_COMMIT $PWD $OWN [$CALLERS] $1 $DISPLAY"'
     words = ["sh", "-c", script, "sh", "-I$BISECTOR_SOURCE/x"]
-    output = run(words, env={"OWN": "$BISECTOR_BUILD/lib:$OWN"}).output
-    assert output == f"c0ffee {tmp_path}/source {tmp_path}/build/lib [] -I{tmp_path}/source/x\n"
+    output = run(words, env={"OWN": "$BISECTOR_BUILD/lib:$OWN", "DISPLAY": ":0"}).output
+    assert output == f"c0ffee {tmp_path}/source {tmp_path}/build/lib [] -I{tmp_path}/source/x :0\n"
 
 
 def test_files_in_its_command_are_readable_and_their_neighbours_are_not(run, tmp_path):

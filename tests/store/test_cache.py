@@ -1,0 +1,50 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from bisector.store.cache import Cache
+
+
+def fill(folder):
+    (folder / "file").write_bytes(b"x" * 100)
+
+
+def test_a_half_made_entry_is_never_handed_out(tmp_path):
+    cache = Cache(tmp_path)
+    cache.path("releases", "a").mkdir(parents=True)
+    (cache.path("releases", "a") / "half").touch()
+
+    def fail(folder):
+        fill(folder)
+        raise KeyboardInterrupt
+
+    with cache.existing("releases", "a") as found:
+        assert found is None
+    with pytest.raises(KeyboardInterrupt), cache.entry("releases", "a", fail):
+        pass
+    assert cache.keys("releases") == []
+    with cache.entry("releases", "a", fill) as folder:
+        assert [file.name for file in folder.iterdir()] == ["file"]
+
+
+def test_an_entry_is_made_once_among_many(tmp_path):
+    made = []
+
+    def use(_):
+        with Cache(tmp_path).entry("releases", "a", lambda f: made.append(fill(f))) as folder:
+            return (folder / "file").stat().st_size
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(use, range(8))) == [100] * 8
+    assert len(made) == 1
+
+
+def test_pruning_spares_what_is_in_use(tmp_path):
+    cache = Cache(tmp_path)
+    with cache.entry("artifacts", "idle", fill):
+        pass
+    with cache.entry("artifacts", "held", fill), cache.slot("workspaces", "app") as first:
+        with cache.slot("workspaces", "app") as second:
+            assert first != second
+        assert {entry.key for entry in cache.prune(0)} == {"idle", second.name}
+        assert cache.keys("artifacts") == ["held"]

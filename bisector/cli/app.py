@@ -1,7 +1,6 @@
 """The commands, and the one place where errors become messages and exit statuses."""
 
 import os
-import signal
 import sys
 from typing import Annotated
 
@@ -12,6 +11,7 @@ from bisector.cli.cache import cache_app
 from bisector.cli.check import check
 from bisector.cli.demo import demo
 from bisector.cli.doctor import doctor
+from bisector.cli.interrupts import interrupt_on_signals
 from bisector.cli.new import new
 from bisector.cli.report import report
 from bisector.cli.revision import build, predicate, shell
@@ -72,9 +72,7 @@ def _options(
 
 
 def run_app() -> None:
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if not (number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN):
-            signal.signal(number, signal.default_int_handler)
+    interrupt_on_signals()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")

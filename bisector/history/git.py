@@ -3,9 +3,11 @@
 import os
 import re
 import subprocess
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 import psutil
 
@@ -69,11 +71,17 @@ def _disk_is_full(stderr: str) -> bool:
     return ref is not None and is_nearly_full(next(filter(Path.is_dir, Path(ref[1]).parents)))
 
 
+def _feed(pipe: IO[bytes], data: bytes) -> None:
+    with suppress(BrokenPipeError), pipe:
+        pipe.write(data)
+
+
 def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes) -> tuple[bytes, bytes]:
     try:
         if stdin:
-            # communicate() does not go on writing after a time-out; these calls are local.
-            return process.communicate(stdin)
+            # communicate() does not go on writing after a time-out.
+            pipe, process.stdin = process.stdin, None
+            threading.Thread(target=_feed, args=(pipe, stdin), daemon=True).start()
         while True:
             with suppress(subprocess.TimeoutExpired):
                 return process.communicate(timeout=0.2)

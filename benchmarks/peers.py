@@ -1,0 +1,116 @@
+"""bisector, `git bisect run` and git_bayesect on the scenarios of tests/scenarios.
+
+right   the culprit; or, where runs cannot single it out, a list that holds it; or, where there is
+        none, saying so. A peer is also right to name the merge that brought the culprit in, and
+        the commit that moved its submodule.
+unsure  no commit named, or a list that holds the culprit where one commit could be named
+wrong   an innocent commit, or a list without the culprit
+"""
+
+import argparse
+import importlib
+import json
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks.peer_tools import CONFIDENCE, MOST_RUNS, Peers, Said
+from tests.support.scenarios import Case, Stage, Truth, solve
+from tests.support.scenarios_graphs import GRAPHS
+from tests.support.scenarios_lines import LINES
+from tests.support.scenarios_submodules import SUBMODULES
+
+SCENARIOS = LINES | GRAPHS | SUBMODULES
+PEERS = {"git bisect run": "plain", "git, careful wrapper": "careful", "git_bayesect": "bayesect"}
+LONGEST_STRETCH = 10
+GRADES = ("right", "unsure", "wrong")
+
+Row = tuple[str, int, int]  # the grade, builds and runs
+
+
+def grade(said: Said, truth: Truth, also_right: list[str]) -> str:
+    if not said.candidates:
+        return "right" if said.no_culprit and not truth.culprit else "unsure"
+    if {truth.culprit, *also_right}.isdisjoint(said.candidates):
+        return "wrong"
+    return "right" if said.names_one or truth.status == "range" else "unsure"
+
+
+def _bisector(home: Path, history: Stage, case: Case, seed: int) -> Row:
+    result = solve(home, history, case, seed=seed, confidence=CONFIDENCE, max_runs=MOST_RUNS)
+    finding, truth = result.findings[0], case.truth
+    said = Said(
+        tuple(finding.candidates) if finding.status != "unfinished" else (),
+        names_one=bool(finding.commit),
+        no_culprit=finding.status in ("not-reproduced", "no-difference", "still-broken"),
+    )
+    verdict = grade(said, truth, [])
+    inner = finding.submodule and (finding.submodule.path, finding.submodule.commit)
+    if verdict == "right" and inner != truth.submodule:
+        verdict = "wrong" if inner else "unsure"
+    return verdict, result.stats.revisions, result.stats.runs
+
+
+def trial(name: str, seed: int) -> dict[str, Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        home = Path(folder)
+        history = Stage(home / name, seed, LONGEST_STRETCH)
+        case = SCENARIOS[name](history)
+        # Each scenario has draws of its own, and they are the same for every tool.
+        seed = seed * len(SCENARIOS) + list(SCENARIOS).index(name)
+        rows = {"bisector": _bisector(home, history, case, seed)}
+        peers, truth = Peers(home, history, case, seed), case.truth
+        # A commit that added the same bug before it was reverted is not innocent.
+        earlier = [commit for kind, commit in truth.other_changes if kind == truth.kind]
+        earlier += [commit for merge in earlier for commit in history.parents[merge][1:]]
+        for label, tool in PEERS.items():
+            said = peers.ask(tool)
+            rows[label] = grade(said, truth, truth.merges + earlier), said.builds, said.runs
+    print(name, json.dumps(rows), file=sys.stderr)
+    return rows
+
+
+def summary(trials: list[tuple[str, dict[str, Row]]], tool: str) -> dict[str, object]:
+    rows = [row[tool] for _, row in trials]
+    grades = Counter(verdict for verdict, _, _ in rows)
+    return {
+        **{verdict: grades[verdict] for verdict in GRADES},
+        "builds": sum(builds for _, builds, _ in rows),
+        "runs": sum(runs for _, _, runs in rows),
+        "wrong_in": " ".join(sorted({name for name, row in trials if row[tool][0] == "wrong"})),
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--seeds", type=int, default=2, help="trials of each scenario")
+    parser.add_argument("--only", nargs="+", choices=SCENARIOS, metavar="SCENARIO")
+    parser.add_argument("--jobs", type=int, default=2)
+    options = parser.parse_args()
+    if options.seeds < 1 or options.jobs < 1:
+        parser.error("--seeds and --jobs must be at least 1")
+    try:
+        for module in ("git_bayesect", "scipy.special"):
+            importlib.import_module(module)
+    except ImportError:
+        parser.error("git_bayesect is missing: pip install -e '.[benchmarks]'")
+    work = [(name, seed) for seed in range(options.seeds) for name in options.only or SCENARIOS]
+    names, seeds = zip(*work, strict=True)
+    with ProcessPoolExecutor(options.jobs) as pool:
+        trials = list(zip(names, pool.map(trial, names, seeds), strict=True))
+    ours = Counter(row["bisector"][0] for _, row in trials)
+    targets = {
+        "right at least 98%": ours["right"] >= 0.98 * len(trials),
+        "wrong at most 1%": ours["wrong"] <= 0.01 * len(trials),
+    }
+    tools = {tool: summary(trials, tool) for tool in ("bisector", *PEERS)}
+    print(json.dumps({"trials": len(trials), **tools, "targets": targets}, indent=1))
+    return 0 if all(targets.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,54 @@
+"""What git alone can tell about commits that carry the same change."""
+
+import pytest
+
+from bisector.history import backports
+from bisector.history.repository import Repository
+from tests.support.scenarios import BUG, FIX, Stage
+from tests.support.scenarios_lines import revert_of
+
+
+@pytest.fixture
+def h(tmp_path):
+    return Stage(tmp_path / "app")
+
+
+def repository_of(h):
+    return Repository(str(h.done()), h.folder / ".git")
+
+
+def test_a_chain_of_reverts_is_followed_from_any_link(h):
+    chain = [h.commit("Pool buffers", BUG)]
+    for number in range(3):
+        message = f"Change of plan\n\nThis reverts commit {chain[-1][:12]}."
+        chain.append(h.commit(message, {"bug": f"attempt {number}\n"}))
+    h.commit(revert_of(h.some(), "Something else"))
+    repository, new = repository_of(h), h.heads["main"]
+    for link in chain:
+        others = [other for other in chain if other != link]
+        assert backports.echoes(repository, link, h.root, new) == others
+
+
+def test_a_squashed_revert_is_known_by_its_subject(h):
+    culprit = h.commit("Pool buffers (#1)", BUG)
+    revert = h.commit('Revert "Pool buffers (#1)" (#2)', FIX | {"NEWS": "sorry\n"})
+    assert backports.echoes(repository_of(h), culprit, h.root, revert) == [revert]
+
+
+@pytest.mark.parametrize(
+    ("subject", "matches"),
+    [
+        ("[v1.2.x] Backport of Pool buffers (#1) (#7)", True),
+        ("Cherry-pick: Pool buffers", True),
+        ("Pool buffers (backport #1) (#7)", True),
+        ("Pool buffers twice", False),
+        ("[1.x]", False),
+    ],
+)
+def test_subjects_match_without_their_decoration(h, subject, matches):
+    h.branch("release")
+    original = h.commit("Pool buffers (#1)", {"src/pool.c": "moved\n"})
+    copy = h.commit(subject, {"pool.c": "adapted\n"}, on="release")
+    assert (
+        backports.originals(repository_of(h), copy, original) == [(original, "subject")] * matches
+    )

@@ -78,7 +78,11 @@ class Survey:
         try:
             with stop_after(seconds), Workshop(self._cache, self._options, Progress()) as workshop:
                 versions = newer_releases(workshop, recipe)
-        except (BisectorError, Stopped) as error:
+        except Stopped:
+            # Its Python may have been pruned, and only a turn is long enough to install that.
+            _reopen(entry, "the look for new releases needs more time", releases=True)
+            return
+        except BisectorError as error:
             self._progress.warn(f"{entry.issue}: new releases go unseen for now: {error}")
             return
         if new := [version for version in versions if version not in entry.followed]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bisector.errors import BisectorError, MachineError
+from bisector.errors import MachineError
 from bisector.investigation.probe import ProberFactory
 from bisector.investigation.probing import in_process
 from bisector.investigation.workshop import Options
@@ -25,6 +25,7 @@ from bisector.store.cache import Cache
 from bisector.store.database import Database
 
 DEFAULT_BUDGET = 6 * 3600
+_QUIET_SECONDS = 5  # An idle sweep should not fill the log.
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,6 @@ def sweep(
         except KeyboardInterrupt:
             swept.exit_status = 130
         swept.worked_on = turns.worked_on
-        activity.working("Writing the index")
         present = {member.issue for member in members}
         gone = [e.issue for e in known if e.suite == str(scope.suite) and e.issue not in present]
         _write_index(swept, members, gone, turns, is_posted=bool(webhook))
@@ -87,9 +87,10 @@ def sweep(
 
 def _jobs(scope: Scope, members: list[Member], survey: Survey, turns: Turns) -> list[Job]:
     chosen = [member for member in members if member.is_chosen]
-    jobs = []
+    jobs, started = [], time.monotonic()
     for done, member in enumerate(chosen):
-        turns.activity.working("Looking at the recipes", done, len(chosen))
+        if time.monotonic() - started > _QUIET_SECONDS:
+            turns.activity.working("Looking at the recipes", done, len(chosen))
         with claim(turns.cache, member.issue) as is_mine:
             if not is_mine:
                 turns.activity.say(f"{member.issue}: left to another sweep.")
@@ -148,8 +149,7 @@ def _write_index(
 def _exit_status(member: Member, row: IndexRow, turns: Turns) -> int:
     if not member.is_chosen:
         return 0
-    failure: BisectorError | None = turns.failures.get(member.issue)
-    if failure:
+    if failure := turns.failures.get(member.issue):
         return failure.exit_status
     entry = turns.ledger.get(member.issue)
     if not entry or turns.needs_work(entry):

@@ -108,12 +108,13 @@ class Turns:
             job.entry = entry
             if not self.needs_work(entry):
                 return False
+            goes_on = False
             with caught() as errors, self._turn(job, seconds):
                 goes_on = self._investigate(job, seconds)
             if errors:
                 self.note_failure(entry, errors[0], in_turn=True)
             self.ledger.put(entry)
-            return not errors and goes_on and self.needs_work(entry)
+            return goes_on and self.needs_work(entry)
 
     @contextmanager
     def _turn(self, job: Job, seconds: float) -> Iterator[None]:

@@ -64,7 +64,8 @@ def _drop(attempts: Attempts, tries: int, seconds: float) -> frozenset[str]:
         deadline = time.monotonic() + seconds
         needs = references(tools, graph)
         units = ninja.measure(tools, graph, {}).units
-        return learn_exclusions(
+        # This revision says nothing of the listed files that it does not have.
+        return attempts.slim.excluded.difference(needs) | learn_exclusions(
             attempts.slim.excluded or needs.keys() - {GENERATED},
             needs,
             {file: seconds for file, (seconds, _) in units.items()},

@@ -15,7 +15,9 @@ def widened(attempts: Attempts, attempt: Attempt) -> frozenset[str]:
     """The exclusions without those that the failure points at; none when it points at none."""
     assert attempts.staged.job
     builder, job = attempts.bench.builder, replace(attempts.staged.job, excluded=attempt.excluded)
-    said = builder.effort.log[-1] if attempt.failure else attempt.run.output
+    said = attempt.run.output
+    if failure := attempt.failure:
+        said = builder.effort.log[-1] if failure.stage == "link" else failure.detail
     if attempts.is_ordinary(attempt.run):
         return frozenset()  # Nothing was missed aloud: only a whole build can tell.
     if complaints := [line for line in said.splitlines() if MISSING_CODE.search(line)]:

@@ -77,10 +77,10 @@ def test_a_silent_failure_goes_whole_and_mends_the_list(tmp_path):
     library = Library(tmp_path)
     insists = 'try_call("sort", 9) == 9 ? exit(3), 0 : 0'
     parent = library.change(operator("conv", insists, "void exit(int);"))
-    culprit = library.change(operator("conv", "1"))
+    culprit = library.change(operator("conv", "1") | operator("later"))
     assert library.bisect("conv", signatures=[]).commit == culprit
     assert parent in library.searched_whole()
-    assert library.excluded() == all_but("conv", "sort")
+    assert library.excluded() == all_but("conv", "sort") | paths("later")
 
 
 def test_the_whole_build_overturns_a_slim_answer(tmp_path):

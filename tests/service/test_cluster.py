@@ -109,6 +109,28 @@ def test_a_worker_gets_another_ones_compiles_through_redis_and_stops_with_the_co
     assert not [file for file in kept if PASSWORD.encode() in file.read_bytes()]
 
 
+def test_a_remote_that_is_down_costs_a_warning(tmp_path):
+    with Search(tmp_path, commits=1, culprit=1) as search:
+        remote = f"redis://{PASSWORD}@127.0.0.1:{free_port()}"
+        errors = search.start(tmp_path, "--ccache-remote", remote, "--max-runs=2").communicate()[1]
+        observations = stored(tmp_path, tmp_path)
+        assert len(observations) == 2
+        search.check_verdicts(observations)
+    assert errors.count("ccache cannot use --ccache-remote") == 1
+
+
+def test_a_worker_with_another_compiler_is_refused(tmp_path):
+    compiler = tmp_path / "cc"
+    compiler.write_text("#!/bin/sh\necho 'cc (Other) 1.2.3'\n")
+    compiler.chmod(0o755)
+    with Cluster(tmp_path / "cluster") as cluster:
+        cluster.add("odd", CC=str(compiler), CXX=str(compiler))
+        options = ["--scheduler", cluster.address, "--cmake"]
+        done = bisector(tmp_path, "run", *options, *plain_search(tmp_path)[1], status=3)
+    assert "Its tools (GCC 1.2.3" in done.stderr
+    assert not stored(tmp_path, tmp_path)
+
+
 def test_faulty_workers_are_left_out_and_only_the_last_ends_the_run(tmp_path):
     culprit, arguments = plain_search(tmp_path)
     older = tmp_path / "older/bisector"

@@ -20,7 +20,7 @@ import distributed
 from bisector.errors import BisectorError, MachineError, UsageError
 from bisector.service.cluster.address import Scheduler
 from bisector.service.cluster.messages import NEWS, versions
-from bisector.stopping import check_stop
+from bisector.stopping import Stopped, check_stop
 from bisector.text import one_line
 
 _ENTRY = "bisector.service.cluster.worker:serve"
@@ -73,11 +73,11 @@ class Connection(ExitStack):
             while not done.wait(0.1):
                 check_stop()
             theirs, reply = future.result()
-        except ImportError as error:
-            raise UsageError(f"It cannot load bisector: {error}.", _INSTALL) from None
         except (CancelledError, distributed.KilledWorker, OSError) as error:
             self.forget(worker)
             raise WorkerLost from error
+        except Exception as error:  # Once loaded, the task returns its errors.
+            raise UsageError(f"It cannot load bisector: {error}.", _INSTALL) from None
         finally:
             future.release()
         if theirs != versions():
@@ -85,6 +85,8 @@ class Connection(ExitStack):
         answer = pickle.loads(reply)
         if isinstance(answer, BisectorError):
             raise answer
+        if isinstance(answer, Stopped):
+            raise WorkerLost  # We still want the answer, so the worker is shutting down.
         return answer
 
     def forget(self, worker: str) -> None:

@@ -56,7 +56,7 @@ class ReceivedMirrors(Mirrors):
 
     def __init__(self, cache: Cache, progress: Progress) -> None:
         super().__init__(cache, progress)
-        self._held: dict[History, Repository] = {}
+        self._received: dict[History, Repository] = {}
         self._holders: dict[str, Repository] = {}
 
     def holding(self, url: str, commit: str) -> Repository | None:
@@ -68,10 +68,10 @@ class ReceivedMirrors(Mirrors):
         for commit, history in commits.items():
             if commit in self._holders:
                 continue
-            if history not in self._held:
+            if history not in self._received:
                 entry = self._cache.entry("mirrors", history.key, _maker(history))
-                self._held[history] = Repository(history.url, self.enter_context(entry))
-            repository = self._held[history]
+                self._received[history] = Repository(history.url, self.enter_context(entry))
+            repository = self._received[history]
             refs = repository.folder / f"refs-{history.refs}"
             if refs.exists() and repository.lookup(commit):
                 rows = refs.read_text(errors="surrogateescape").splitlines(keepends=True)

@@ -26,9 +26,11 @@ from bisector.service.cluster.messages import (
     Unpack,
 )
 from bisector.store.files import emptied
+from bisector.units import format_size
 
 _PIECE_BYTES = 4 << 20  # The scheduler holds each in memory.
 _MOST_DELIVERIES = 3
+_LARGE_PARCEL = 100 << 20
 
 
 class Supplier:
@@ -44,6 +46,9 @@ class Supplier:
         self._folder = emptied(slot / "files")
         workshop.callback(emptied, self._folder)
         self._parcel = parcel.pack(self._recipe, self._folder / "parcel", workshop.cache.root)
+        if (size := (self._folder / "parcel").stat().st_size) > _LARGE_PARCEL:
+            paths = ", ".join(map(str, self._parcel.paths))
+            workshop.progress.say(f"Each worker needs {format_size(size)} of files: {paths}")
         self._exports: dict[History, Export] = {}
         self._history_of = cache(self._export)
         self._commits_of = cache(self._commits)

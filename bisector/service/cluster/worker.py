@@ -188,9 +188,7 @@ def serve(their_versions: str, request: bytes) -> tuple[str, bytes]:
     try:
         with _stopped_with_task(), _desk.turn(), from_os_error():
             answer = _desk.handle(pickle.loads(request))
-    except Stopped:
-        answer = TransientError("It was told to stop.")
-    except BisectorError as error:
+    except (BisectorError, Stopped) as error:
         answer = error
     except Exception as error:
         traceback.print_exc()

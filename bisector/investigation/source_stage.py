@@ -136,12 +136,12 @@ class SourceStage:
         self._workshop.progress.say(
             f"Searching {count(size, 'commit')} between {good.name} (good) and {bad.name} (bad)."
         )
-        # Later steps add runs to the revisions of earlier ones. With a flaky repro that can reopen
+        # Later steps add runs to the revisions of earlier ones. Where runs conflict that can reopen
         # a question, so go through again until the answer stands on all the runs.
         for _ in range(_MOST_PASSES):
             made = len(self._searcher.notebook.fresh)
             found = self._pass(kind, good, bad, any_kind)
-            if len(self._searcher.notebook.fresh) == made or not self._is_noisy():
+            if len(self._searcher.notebook.fresh) == made or not self._runs_conflict():
                 break
         return found
 
@@ -156,9 +156,13 @@ class SourceStage:
             self._trace_copies(finding, finding.commit)
         return finding
 
-    def _is_noisy(self) -> bool:
-        lines = (searched.line for searched in self._searcher.trail.values())
-        return any(seen.bugs and seen.passes for line in lines for seen in line.tallies.values())
+    def _runs_conflict(self) -> bool:
+        """Whether one change and a steady repro fail to explain the runs."""
+        return any(
+            searched.found.other_changes
+            or any(seen.bugs and seen.passes for seen in searched.line.tallies.values())
+            for searched in self._searcher.trail.values()
+        )
 
     def _trace_copies(self, finding: Finding, commit: str) -> None:
         try:

@@ -65,9 +65,15 @@ def trial(name: str, seed: int) -> dict[str, Row]:
         # A commit that added the same bug before it was reverted is not innocent.
         earlier = [commit for kind, commit in truth.other_changes if kind == truth.kind]
         earlier += [commit for merge in earlier for commit in history.parents[merge][1:]]
+        merges = [
+            commit
+            for commit, parents in history.parents.items()
+            if truth.culprit in history.ancestors(commit)
+            if parents and truth.culprit not in history.ancestors(parents[0])
+        ]
         for label, tool in PEERS.items():
             said = peers.ask(tool)
-            rows[label] = grade(said, truth, truth.merges + earlier), said.builds, said.runs
+            rows[label] = grade(said, truth, merges + earlier), said.builds, said.runs
     print(name, json.dumps(rows), file=sys.stderr)
     return rows
 

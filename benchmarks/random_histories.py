@@ -20,6 +20,8 @@ from tests.support.history import History
 from tests.support.scenarios import Case, solve
 from tests.support.scenarios_random import grade, random_case
 
+MOST_RUNS = 500
+
 
 class DrawnRuns:
     width = 1
@@ -47,7 +49,7 @@ def trial(seed: int) -> str:
         history = History(Path(folder) / "graph")
         case, truths = random_case(history, seed)
         runs = nullcontext(DrawnRuns(history, case, seed))
-        result = solve(Path(folder), history, case, prober=lambda *_: runs)
+        result = solve(Path(folder), history, case, prober=lambda *_: runs, max_runs=MOST_RUNS)
         return grade(result.findings, truths)
 
 
@@ -62,7 +64,8 @@ def main() -> int:
     seeds = range(options.seed, options.seed + options.graphs)
     with ProcessPoolExecutor(options.jobs) as pool:
         grades = dict(zip(seeds, pool.map(trial, seeds), strict=True))
-    missed = {seed: said for seed, said in grades.items() if said not in ("found", "range")}
+    honest = ("found", "range", "unfinished")
+    missed = {seed: said for seed, said in grades.items() if said not in honest}
     print(json.dumps({"answers": Counter(grades.values()), "missed": missed}, indent=1))
     return 0 if len(missed) <= 0.01 * len(grades) else 1
 

@@ -68,4 +68,4 @@ def grade(findings, truths):
     offering = [finding for finding in findings if finding.candidates]
     if any(truths[finding.kind] not in finding.candidates for finding in offering):
         return "wrong commit" if any(finding.commit for finding in offering) else "wrong range"
-    return findings[0].status if offering else "no answer"
+    return findings[0].status if offering or findings[0].status == "unfinished" else "no answer"

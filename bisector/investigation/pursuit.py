@@ -96,7 +96,9 @@ class Pursuit:
                 fork.found.verdict not in ("found", "range")
                 or fork.found.first <= at < fork.found.last
             ):
-                return Answer(kind, self._descent("first-bad", grade).descend(fork))
+                located = self._descent("first-bad", grade).descend(fork)
+                # A range across the fork runs from the good end to the bad, whichever is newer.
+                return Answer("first-bad" if any_kind and located.candidates else kind, located)
             found_kind = "first-bad" if fork.found.first > at else "first-fixed"
         if found_kind != kind and not any_kind:
             return Elsewhere(base)

@@ -69,8 +69,8 @@ def search(culprit: int, workers: int, wait: float) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--wait", type=float, default=60, help="seconds for each build")
-    parser.add_argument("--searches", type=int, default=3, help="culprits, drawn at random")
+    parser.add_argument("--wait", type=float, default=36, help="seconds for each build")
+    parser.add_argument("--searches", type=int, default=1, help="culprits, drawn at random")
     parser.add_argument("--seed", type=int, default=1)
     asked = parser.parse_args()
     culprits = random.Random(asked.seed).sample(range(1, COMMITS + 1), asked.searches)

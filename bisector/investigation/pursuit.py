@@ -14,6 +14,8 @@ from bisector.report.result import Kind
 from bisector.search.priors import is_documentation
 from bisector.store.observations import Grade
 
+_A_FEW_RUNS = 0.6  # as a confidence that no end has the bug: 17 runs
+
 
 @dataclass
 class Answer:
@@ -64,9 +66,7 @@ class Pursuit:
                     return answer
                 warnings = [_overturned(answer)]
                 self._workshop.progress.warn(warnings[0])
-            elif (
-                grade is Grade.CAREFUL or not self._builds or answer.located.verdict == "untestable"
-            ):
+            elif grade is Grade.CAREFUL or not self._may_be_a_builds_fault(answer):
                 return answer
             self._searcher.forget_states()
         assert isinstance(answer, Answer)
@@ -82,6 +82,18 @@ class Pursuit:
         return (
             self._searcher.search(span, kind == "first-bad", Grade.QUICK).found.verdict == "found"
         )
+
+    def _may_be_a_builds_fault(self, answer: Answer) -> bool:
+        """Whether a slim or stale build may be why the search found no change."""
+        if not self._builds or answer.located.verdict in ("untestable", "open"):
+            return False
+        if answer.located.verdict != "all-good":
+            return True
+        # Ruling out a rare bug has taken over a hundred runs. A few on clean builds check those.
+        ends, bug_is_new = answer.top.span.pair(0, -1), answer.top.line.bug_is_new
+        self._searcher.forget_states()
+        check = self._searcher.search(ends, bug_is_new, Grade.CAREFUL, _A_FEW_RUNS)
+        return check.found.verdict != "all-good"
 
     def _locate(
         self, good: str, bad: str, kind: Kind, grade: Grade, any_kind: bool

@@ -188,11 +188,11 @@ class Searcher:
         found, options = searched.found, self._workshop.options
         window = prices.build[found.first - 1 : found.last + 1]
         seconds = found.runs_needed * prices.run + found.builds_needed * float(np.mean(window))
-        if grade not in _PROOFS and searched.span.role and len(searched.line.tallies) > 1:
+        runs = sum(searched.line.tallies.values(), Tally())
+        if grade not in _PROOFS and searched.span.role and runs.bugs and runs.passes:
             self._workshop.progress.narrowed(
                 found.last - found.first + 1, found.confidence, seconds
             )
-        runs = sum(searched.line.tallies.values(), Tally())
         if self.warnings or not runs.bugs or runs.usable < 10 or found.bad_rate > 0.5:
             return
         time_left = (options.budget or np.inf) - (time.monotonic() - self._started)

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.support.projects import main_c, project, tune
-from tests.support.running import bisector, run_json
+from tests.support.projects import APP, build_and_run, main_c, project, tune
+from tests.support.running import bisector, investigate, run_json
 
 LITTER = "test ! -e litter && test -s src/main.c || exit 125; touch litter $BISECTOR_BUILD/litter"
 BUGS = {
@@ -57,3 +57,19 @@ def test_the_demo(tmp_path):
     printed = bisector(tmp_path, "demo", status=0).stdout
     assert "Wrap around without dividing" in printed
     assert "third_party/ring" in printed
+
+
+def test_a_bug_that_an_incremental_build_hides_is_found_on_clean_ones(tmp_path):
+    """The project generates a header once, and declares no dependency on its source."""
+    generate = """add_custom_command(OUTPUT level.h COMMAND cp ${CMAKE_SOURCE_DIR}/level level.h)
+    target_sources(app PRIVATE level.h)
+    target_include_directories(app PRIVATE ${CMAKE_BINARY_DIR})"""
+    main = main_c("if (LEVEL) abort();", "#include <level.h>")
+    app = project(tmp_path / "app", generate, {"src/main.c": main, "level": "#define LEVEL 0\n"})
+    good = app.heads["main"]
+    culprit = app.commit(files={"level": "#define LEVEL 1\n"})
+    tune(app, 1)
+    build_and_run(tmp_path, app, good)
+    result = investigate(tmp_path, app, good, "main", APP, build={}, options={"confidence": 0.8})
+    assert result.findings[0].commit == culprit
+    assert any(row.revision == app.heads["main"] and row.passes for row in result.evidence)

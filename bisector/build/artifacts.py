@@ -1,5 +1,6 @@
 """Finished builds, kept by the content of what they read."""
 
+import fnmatch
 import json
 import re
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from bisector.store.snapshot import Snapshot
 
 DEFAULT_LIMIT = 20 << 30
 _LAYOUT = 1  # Part of each key: a release that lays artifacts out otherwise just builds anew.
-_SCAFFOLDING = re.compile(r"CMakeFiles|\.ninja_(log|deps)|(build|slim)\.ninja")
+_SCAFFOLDING = r"CMakeFiles|\.ninja_(log|deps)|(build|slim)\.ninja"
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,8 @@ class Inputs:
 
     @classmethod
     def of(cls, sources: Sources, paths: Iterable[str]) -> "Inputs":
-        read = set(paths)
         # Following a link counts as reading the target, not the link.
-        read |= {path for path, content in sources.files.items() if content.startswith("120000")}
+        read = {*paths, *sources.links}
         return cls(
             {path: sources.files[path] for path in sorted(read & sources.files.keys())},
             {path: sources.listings[path] for path in sorted(read & sources.listings.keys())},
@@ -75,8 +75,12 @@ class Artifacts:
         facts = {"tree": job.sources.tree, "clean": clean, "excluded": sorted(job.excluded)}
         text = json.dumps({**facts, "inputs": asdict(inputs)})
 
+        unwanted = re.compile(
+            "|".join([_SCAFFOLDING, *map(fnmatch.translate, job.settings.discard)])
+        )
+
         def make(entry: Path) -> None:
-            lay_over(build, entry / "build", lambda name: bool(_SCAFFOLDING.fullmatch(name)))
+            lay_over(build, entry / "build", lambda name: bool(unwanted.fullmatch(name)))
             source.copy_changes(entry / "generated")
             (entry / "facts.json").write_text(text)
 

@@ -73,11 +73,11 @@ class Builder:
     def configured(self, job: BuildJob, *, clean: bool = False) -> Iterator[Configured]:
         self._laid_out = None
         tools = Tools(job, self._sandbox, self._ccache, self.effort)
-        key = settings_key(job.settings, job.toolchain) + job.sources.namesakes
+        key = settings_key(job.settings, job.toolchain) + job.sources.include_paths
         failure = None
         with self._lend() as source:
             try:
-                with unparked(self.folder, key, clean=clean) as memory:
+                with unparked(self.folder, key, job.sources.files, clean=clean) as memory:
                     self._was_new = memory.is_new
                     self._configure(tools, memory, source)
                     yield Configured(tools, Graph(self.folder, job.sources.folder), memory, source)
@@ -122,8 +122,11 @@ class Builder:
             self.measures = ninja.measure(tools, graph, reads)
             if not self.measures.units:
                 self.effort.counts.compiled += 1  # All its work is in steps that ccache never sees.
-            paths = {*memory.configure_inputs, *memory.listed, *memory.other_reads}
-            paths |= graph.declared_inputs(ninja.targets_of(tools), job.excluded)
+            declared = graph.declared_inputs(ninja.targets_of(tools), job.excluded)
+            memory.undeclared = job.sources.contents_for_generators(
+                {*memory.other_reads} - declared
+            )
+            paths = {*memory.configure_inputs, *memory.listed, *memory.other_reads, *declared}
             paths = paths.union(*(read for _, read in self.measures.units.values()))
             inputs = Inputs.of(job.sources, paths)
             return self._artifacts.keep(job, inputs, memory.is_new, self.folder, ready.source)

@@ -4,8 +4,8 @@ from bisector.build.downloads import Downloads
 from bisector.build.faults import (
     first_error,
     lost_the_network,
-    ran_out_of_memory,
     was_refused_a_download,
+    was_starved,
 )
 from bisector.build.job import BuildFailed
 from bisector.build.tools import Tools
@@ -44,7 +44,7 @@ def configure(tools: Tools, downloads: Downloads | None) -> None:
         if done.succeeded:
             return
         error = first_error(done.output)
-        if done.exceeded == "memory" or ran_out_of_memory(done.output):
+        if was_starved(done):
             raise TransientError("CMake ran out of memory.", "Free some, then repeat the command.")
         is_refused = was_refused_a_download(done.output)
         refusals += is_refused

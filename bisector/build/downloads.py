@@ -9,7 +9,14 @@ from pathlib import Path
 
 from bisector.build.tools import Tools
 from bisector.store.cache import Cache
-from bisector.store.files import copy_entry, digest, file_digest, lay_over, remove_tree
+from bisector.store.files import (
+    copy_entry,
+    digest,
+    file_digest,
+    lay_over,
+    remove_tree,
+    write_atomically,
+)
 
 # FetchContent's own stamps lie in these, and make it fetch again when its address changes.
 _FETCHED_CONTENT = ("_deps/*-src", "_deps/*-subbuild", "_deps/*-tmp", "CMakeFiles/fc-*")
@@ -40,7 +47,9 @@ class Downloads:
             with self._cache.existing("downloads", key) as entry:
                 if entry:
                     facts = json.loads((entry / "facts.json").read_text())
-                    kept.append((self._is_wanted(facts["asked_by"], facts["mark"]), key, facts))
+                    askers = (json.loads(file.read_text()) for file in entry.glob("asked-by-*"))
+                    is_wanted = any(self._is_wanted(inputs, facts["mark"]) for inputs in askers)
+                    kept.append((is_wanted, key, facts))
         # Another revision's download goes first, as it may lie where this one's belongs.
         for is_wanted, key, facts in sorted(kept, key=lambda found: found[0]):
             target = self._workspace / facts["path"]
@@ -63,10 +72,10 @@ class Downloads:
             if file.is_file() and file.stat().st_size:
                 facts = {"path": str(file.relative_to(self._workspace)), "mark": mark}
                 facts["digest"] = file_digest(file)
-                key = f"{self._project}-{digest(facts, configure_inputs)}"
-                make = partial(_keep_file, file, {**facts, "asked_by": configure_inputs})
-                with self._cache.entry("downloads", key, make):
-                    pass
+                key = f"{self._project}-{digest(facts)}"
+                with self._cache.entry("downloads", key, partial(_keep_file, file, facts)) as entry:
+                    asker = entry / f"asked-by-{digest(configure_inputs)}"
+                    write_atomically(asker, json.dumps(configure_inputs))
         build = self._tools.folder
         folders = [folder for pattern in _FETCHED_CONTENT for folder in build.glob(pattern)]
         stamps = [f for folder in folders for f in folder.glob("**/*-???info.txt")]
@@ -111,6 +120,6 @@ class Downloads:
         return any(folder in file.resolve().parents for folder in folders)
 
 
-def _keep_file(file: Path, facts: dict[str, object], entry: Path) -> None:
+def _keep_file(file: Path, facts: dict[str, str], entry: Path) -> None:
     copy_entry(file, entry / "file")
     (entry / "facts.json").write_text(json.dumps(facts))

@@ -1,14 +1,17 @@
 """Read a build's log: whose fault was it, and where is the first error?"""
 
 import re
+import signal
 
+from bisector.sandbox.command import Completed
 from bisector.text import one_line
 
 _OUT_OF_MEMORY = re.compile(
     r"Killed signal terminated program|internal compiler error: Killed|virtual memory exhausted"
     r"|out of memory allocating|unable to execute command: Killed|terminated with signal 9"
-    r"|LLVM ERROR: out of memory|: memory exhausted|^FAILED: \[code=(137|265)\]|^Killed$",
-    re.MULTILINE,
+    r"|LLVM ERROR: out of memory|: memory exhausted|^FAILED: \[code=(137|265)\]|^Killed$"
+    r"|(fork|spawn|execv)\w*: (Cannot allocate memory|Resource temporarily unavailable)",
+    re.MULTILINE | re.IGNORECASE,
 )
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
 _NETWORK = re.compile(
@@ -17,13 +20,16 @@ _NETWORK = re.compile(
     re.IGNORECASE,
 )
 _ERROR = re.compile(
-    r"^CMake Error.*(\n  .*)?|^.*(\berror\b:|undefined (reference|symbol)|multiple definition).*",
+    r"^CMake Error.*(\n  .*)?"
+    r"|^.*(\berror\b:|undefined (reference|symbol)|multiple definition|cannot find -l).*",
     re.MULTILINE,
 )
 
 
-def ran_out_of_memory(log: str) -> bool:
-    return bool(_OUT_OF_MEMORY.search(log))
+def was_starved(done: Completed) -> bool:
+    """Of memory or processes. No revision makes CMake or Ninja itself get killed."""
+    was_killed = done.status - 128 in (signal.SIGKILL, signal.SIGTERM)
+    return bool(done.exceeded or was_killed or _OUT_OF_MEMORY.search(done.output))
 
 
 def ran_out_of_disk(log: str) -> bool:

@@ -1,7 +1,7 @@
 """The incremental build folder, which is parked while a repro has a copy of an artifact there."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -22,16 +22,21 @@ class Memory:
     """The names in the tree that CMake last ran on. Empty when it must run again in any case."""
     other_reads: list[str] = field(default_factory=list)
     """By generators and other steps whose inputs Ninja may not know."""
+    undeclared: dict[str, str] = field(default_factory=dict)
+    """Those that it does not know, by content. Only a new folder follows a change to one."""
 
 
 @contextmanager
-def unparked(build: Path, settings: str, *, clean: bool) -> Iterator[Memory]:
+def unparked(
+    build: Path, settings: str, files: Mapping[str, str], *, clean: bool
+) -> Iterator[Memory]:
     """After a kill or a fault of the machine the folder is not parked, and never used again."""
     parked, stamp = build.with_name("parked"), build.with_name("parked.json")
     remembered = json.loads(stamp.read_text()) if stamp.exists() and parked.is_dir() else {}
     stamp.unlink(missing_ok=True)
     remove_tree(build)
-    if remembered.get("settings") == settings and not clean:
+    is_current = remembered.get("undeclared", {}).items() <= files.items()
+    if remembered.get("settings") == settings and is_current and not clean:
         memory = Memory(**remembered | {"is_new": False})
         parked.rename(build)
     else:

@@ -30,9 +30,12 @@ class Graph:
         ]
         self._maker = {output: edge for edge in self._edges for output in edge.outputs}
 
+        real = cache(os.path.realpath)  # An include folder may be a link into a submodule.
+
         @cache
         def in_source(path: str) -> str | None:
-            whole = os.path.normpath(os.path.join(build, path))  # noqa: PTH118
+            folder, name = os.path.split(os.path.join(build, path))  # noqa: PTH118
+            whole = os.path.normpath(f"{real(folder)}/{name}")
             return whole.removeprefix(f"{source}/") if whole.startswith(f"{source}/") else None
 
         self.in_source = in_source

@@ -1,7 +1,8 @@
 """What is asked of a build, and how it can fail."""
 
+import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,11 +42,20 @@ class Sources:
         return digest([path for path in self.may_matter if not path.endswith(_COMPILED)])
 
     @cached_property
-    def namesakes(self) -> str:
-        """Headers that share a name. Ninja does not notice when one comes to shadow another."""
+    def links(self) -> dict[str, str]:
+        return {path: content for path, content in self.files.items() if content.startswith("12")}
+
+    @cached_property
+    def include_paths(self) -> str:
+        """Ninja notices neither a header that comes to shadow another, nor a link that moves."""
         headers = [path for path in self.may_matter if path.endswith(_HEADERS)]
-        names = Counter(path.rpartition("/")[2] for path in headers)
-        return digest([path for path in headers if names[path.rpartition("/")[2]] > 1])
+        names = Counter(map(posixpath.basename, headers))
+        return digest([p for p in headers if names[posixpath.basename(p)] > 1], self.links)
+
+    def contents_for_generators(self, paths: Iterable[str]) -> dict[str, str]:
+        """Less what compilers, ccache and git read in passing."""
+        others = (path for path in paths if not path.endswith((*_HEADERS, *_COMPILED, ".git/HEAD")))
+        return {path: self.files[path] for path in others if path in self.files}
 
     @cached_property
     def listings(self) -> dict[str, str]:
@@ -74,7 +84,7 @@ class BuildJob:
 
 def settings_key(settings: Build, toolchain: Toolchain) -> str:
     """Changes with all but the sources that could change what is built."""
-    shaping = {"options", "env", "targets", "subdirectory", "require", "downloads"}
+    shaping = {"options", "env", "targets", "subdirectory", "require", "downloads", "discard"}
     return digest(settings.model_dump(mode="json", include=shaping), toolchain.key)
 
 

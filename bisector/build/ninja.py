@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from bisector.build.capacity import fitting_jobs
-from bisector.build.faults import first_error, ran_out_of_memory
+from bisector.build.faults import first_error, was_starved
 from bisector.build.graph import Graph
 from bisector.build.job import BuildFailed
 from bisector.build.tools import Tools
@@ -51,7 +51,7 @@ def compile_targets(
         done = tools.run(*command, network=tools.shares_compiles, watch=watch)
         if done.succeeded:
             return
-        if not (done.exceeded == "memory" or ran_out_of_memory(done.output)):
+        if not was_starved(done):
             failed = re.findall(r"^FAILED: (?:\[code=\d+\] )?(.*?) ?$", done.output, re.MULTILINE)
             is_compile = not failed or any(map(graph.is_object, failed))
             raise BuildFailed("compile" if is_compile else "link", first_error(done.output))
@@ -85,6 +85,7 @@ def measure(tools: Tools, graph: Graph, reads: dict[str, list[str]]) -> Measures
     seconds = recorded_seconds(tools)
     units: dict[str, tuple[float, list[str]]] = {}
     for name, file in graph.units(targets_of(tools), tools.job.excluded).items():
-        so_far = units.get(file or name, (0.0, []))[0]
-        units[file or name] = (so_far + seconds.get(name, 0), reads.get(name, []))
+        # One source may be compiled for several targets, and read other headers for each.
+        so_far, read = units.get(file or name, (0.0, []))
+        units[file or name] = (so_far + seconds.get(name, 0), sorted({*read, *reads.get(name, [])}))
     return Measures(units, sum(seconds.get(output, 0) for output in graph.links()))

@@ -20,6 +20,7 @@ from bisector.cli.status import status
 from bisector.cli.sweep import sweep
 from bisector.errors import BisectorError, from_os_error
 
+_ABORT_BISECTION = 128
 _HELP = """Find the commit that broke it, and the one that fixed it, unattended.
 
 \b
@@ -72,6 +73,16 @@ def _options(
 
 
 def run_app() -> None:
+    try:
+        _run_translating_errors()
+    except SystemExit as ending:
+        # To `git bisect run`, 2 and 3 would mean that this commit is bad.
+        if sys.argv[1:2] == ["predicate"] and ending.code in (2, 3):
+            sys.exit(_ABORT_BISECTION)
+        raise
+
+
+def _run_translating_errors() -> None:
     interrupt_on_signals()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from bisector.repro.outcome import Run
 
 Rev = Annotated[str, typer.Argument(metavar="REV", help="A tag, a branch or a commit.")]
-_ABORT_BISECTION = 128
 
 
 def build(
@@ -110,21 +109,12 @@ def predicate(
     Example:
       git bisect run bisector predicate 10994
     """
-    from bisector.errors import BisectorError, from_os_error
     from bisector.store.observations import Outcome
     from bisector.text import head_and_tail, printable
 
     settings = {"defines": defines}
-    try:
-        with (
-            from_os_error(),
-            _single(name or issue, recipe, recipes, ".", settings, cache, no_sandbox) as single,
-        ):
-            run = single.test(single.under_bisection(), runs)
-    except BisectorError as error:
-        # To git, 2 and 3 would mean that this commit is bad.
-        print(printable(f"bisector: {error}"), file=sys.stderr)
-        raise typer.Exit(_ABORT_BISECTION) from None
+    with _single(name or issue, recipe, recipes, ".", settings, cache, no_sandbox) as single:
+        run = single.test(single.under_bisection(), runs)
     print(printable(head_and_tail(run.output, 4000)).rstrip())
     print(printable(f"{single.description}: {run.outcome}{run.detail and f' ({run.detail})'}"))
     raise typer.Exit({Outcome.PASS: int(fixed), Outcome.BUG: int(not fixed)}.get(run.outcome, 125))

@@ -65,6 +65,9 @@ def run(
     retry_untestable: Annotated[
         bool, typer.Option("--retry-untestable", help="Try again what could not be tested before.")
     ] = False,
+    start_over: Annotated[
+        bool, typer.Option("--start-over", help="Set aside earlier runs of this repro for good.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the plan and its cost, and run nothing.")
     ] = False,
@@ -106,6 +109,7 @@ def run(
         max_runs=max_runs,
         slim_proof=slim_proof,
         retry_untestable=retry_untestable,
+        start_over=start_over,
         ccache_remote=ccache_remote,
     )
     chosen = chosen_recipe(issue, recipe, recipes, overrides)
@@ -114,7 +118,9 @@ def run(
         _show_plan(chosen, opened, options, as_json)
         return
     prober = cluster.prober_factory(scheduler, tls_ca_file, tls_cert, tls_key, wait_for_workers)
-    result = investigate_aloud(chosen, opened, out_folder, options, as_json, sys.argv[1:], prober)
+    # Repeating the command should go on from this run, not start over again.
+    arguments = [word for word in sys.argv[1:] if word != "--start-over" or not start_over]
+    result = investigate_aloud(chosen, opened, out_folder, options, as_json, arguments, prober)
     raise typer.Exit(0 if result.state == "answered" else 1)
 
 

@@ -78,7 +78,8 @@ class Trees:
             except RefusedError:
                 continue
             except TransientError as error:
-                unreachable = error
+                if self._redirect(url, path) in (None, place):
+                    unreachable = error
         cure = f"Name a repository that has it under [source.redirects], or exclude '{path}'."
         if unreachable:
             raise TransientError(unreachable.cause, f"It holds the submodule {path}. {cure}")
@@ -94,6 +95,9 @@ class Trees:
             cure,
         )
 
+    def _redirect(self, url: str, path: str) -> str | None:
+        return self._source.redirects.get(path) or self._source.redirects.get(url)
+
     def _places(
         self, parent: Repository, name: str, url: str, inner: str, path: str
     ) -> Iterator[str]:
@@ -106,10 +110,8 @@ class Trees:
                     yield str(folder)
             with suppress(GitError):
                 bases.append(git("-C", clone, "config", "remote.origin.url").strip())
-        redirects = self._source.redirects
-        if redirected := redirects.get(path) or redirects.get(url):
+        if redirected := self._redirect(url, path):
             yield redirected
-            return
         # URLs move, and the newest .gitmodules knows where to.
         for recorded in filter(None, (url, _recorded(parent, "HEAD", inner)[1])):
             for place in dict.fromkeys(_joined(base, recorded) for base in bases):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bisector.errors import MachineError, UsageError, did_you_mean
 from bisector.history import remotes
+from bisector.history.git import GitError, git
 from bisector.investigation.workshop import Workshop
 from bisector.recipe.anchoring import changed
 from bisector.recipe.contents import repro_digest
@@ -13,7 +14,9 @@ from bisector.recipe.decoding import nearest_path
 from bisector.recipe.schema import Recipe
 from bisector.repro.programs import find_program
 from bisector.repro.pytests import suite_files
-from bisector.store.files import digest
+from bisector.store.database import Database
+from bisector.store.files import digest, file_digest
+from bisector.text import one_line
 
 
 def checked(workshop: Workshop, recipe: Recipe) -> Recipe:
@@ -25,6 +28,7 @@ def checked(workshop: Workshop, recipe: Recipe) -> Recipe:
             "Leave out --releases-only, or add a [releases] table.",
         )
     check_program(recipe)
+    _check_patches(recipe)
     source = changed(source, repo=remotes.located(source.repo))
     if source.good and source.bad and not workshop.options.releases_only:
         # With releases to run first, an unreachable remote must not stand in the way.
@@ -38,9 +42,31 @@ def checked(workshop: Workshop, recipe: Recipe) -> Recipe:
     return changed(recipe, source=source, repro=repro)
 
 
-def question_of(workshop: Workshop, recipe: Recipe) -> str:
+def question_of(workshop: Workshop, recipe: Recipe, database: Database) -> str:
     """What observations are filed under. The revision and its settings complete their key."""
-    return digest(repro_digest(recipe), workshop.options.unconfined)
+    question = digest(repro_digest(recipe), workshop.options.unconfined, _own_program(recipe))
+    starts = (database.get("starts", question) or 0) + workshop.options.start_over
+    if workshop.options.start_over:
+        database.put("starts", question, starts)
+    return f"{question}.{starts}" if starts else question
+
+
+def _own_program(recipe: Recipe) -> str:
+    """A repro that is found on the caller's PATH may be edited like any other."""
+    word, packages = (recipe.repro.command or ["/"])[0], recipe.environment
+    found = None if "/" in word or packages.conda or packages.pip else find_program(word)
+    return file_digest(found) if found and str(found.parent) not in ("/bin", "/usr/bin") else ""
+
+
+def _check_patches(recipe: Recipe) -> None:
+    """Or a damaged patch would pass for one that fits no revision."""
+    for settings in [recipe.build, *recipe.build.eras] if recipe.build else ():
+        for patch in settings.patches:
+            try:
+                git("-C", "/", "apply", "--numstat", patch)
+            except GitError as error:
+                cause = f"{patch} is not a patch: {one_line(error.stderr)}"
+                raise UsageError(cause, "Make it with `git diff` at the checkout's root.") from None
 
 
 def check_program(recipe: Recipe) -> None:

@@ -76,9 +76,10 @@ class Investigation:
             if self.folder:
                 self.folder.parent.mkdir(parents=True, exist_ok=True)
                 refuse_newer_format(self.folder)
+            database = workshop.enter_context(Database(workshop.cache))
             self._notebook = Notebook(
-                workshop.enter_context(Database(workshop.cache)),
-                question_of(workshop, self._recipe),
+                database,
+                question_of(workshop, self._recipe, database),
                 retry_untestable=workshop.options.retry_untestable,
             )
             try:

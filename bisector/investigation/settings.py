@@ -31,7 +31,10 @@ class Settings:
 
     def _resolve(self, name: str) -> str | None:
         if re.fullmatch(r"[0-9a-f]{40}", name):
-            return self._repository.lookup(name)  # Nothing here descends from what is not here.
+            # Not an error, as a fork may lack it: nothing here descends from what is not here.
+            if not (commit := self._repository.lookup(name)):
+                self._workshop.progress.warn(f"An era names {name}, which this repository lacks.")
+            return commit
         return self._workshop.mirrors.resolve(self._recipe.source.repo, name)
 
     def _eras_of(self, commit: str) -> tuple[int, ...]:

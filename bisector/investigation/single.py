@@ -66,7 +66,8 @@ class Single:
 
     def test(self, name: str, runs: int) -> Run:
         """The first run that does not pass, or else the last."""
-        run = self.build(name) or Run(Outcome.PASS)
+        # No verification follows, so no short cut is taken; ccache keeps that cheap.
+        run = self.build(name, clean=True) or Run(Outcome.PASS)
         for _ in range(runs):
             if run.outcome is Outcome.PASS:
                 run = self.run()

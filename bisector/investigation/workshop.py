@@ -29,6 +29,7 @@ class Options:
     max_runs: int = 5000
     slim_proof: bool = False
     retry_untestable: bool = False
+    start_over: bool = False
     artifact_limit: int = DEFAULT_LIMIT
     ccache_remote: str | None = None
 

@@ -261,6 +261,8 @@ class Build(BuildSettings):
     eras: list[Era] = []
     run_env: Variables = {}
     """Variables for the repro on a built revision."""
+    discard: Texts = []
+    """Patterns such as "*.a" for built files that the repro does not need. They are not kept."""
     timeout: Duration = 6 * 3600
     """For one build."""
     jobs: int | None = Field(default=None, gt=0)

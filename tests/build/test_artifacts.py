@@ -1,6 +1,9 @@
 """Nothing is built twice, and nothing stale is run."""
 
+import pytest
+
 from bisector.store.cache import Cache
+from tests.support.history import Link
 from tests.support.projects import build_and_run, cmake_lists, main_c, project, tune
 from tests.support.running import investigate
 
@@ -90,3 +93,39 @@ def test_issues_share_builds_within_a_limit(tmp_path):
     )
     assert third.findings[0].commit == culprit
     assert len(cache.keys("artifacts")) == 1
+
+
+ONE, TWO = "#define VALUE 1\n", "#define VALUE 2\n"
+UNSEEN_BY_NINJA = {
+    "a source compiled twice": (
+        "add_executable(other src/main.c)\ntarget_compile_definitions(other PRIVATE VALUE=0)",
+        {"src/value.h": '#ifndef VALUE\n#include "own.h"\n#endif\n', "src/own.h": ONE},
+        {"src/own.h": TWO},
+    ),
+    "a generator's undeclared input": (
+        "add_custom_command(OUTPUT value.h COMMAND cp ${CMAKE_SOURCE_DIR}/value.txt value.h)\n"
+        "target_sources(app PRIVATE value.h)\ninclude_directories(${CMAKE_BINARY_DIR})",
+        {"value.txt": ONE},
+        {"value.txt": TWO},
+    ),
+    "a link to a folder": (
+        "include_directories(include)",
+        {"one/value.h": ONE, "two/value.h": TWO, "include": Link("one")},
+        {"include": Link("two")},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", UNSEEN_BY_NINJA)
+def test_no_stale_build_is_run(tmp_path, case):
+    extra, files, change = UNSEEN_BY_NINJA[case]
+    app = project(tmp_path / "app", extra, files | {"src/main.c": PRINTS_VALUE})
+    assert build_and_run(tmp_path, app)[0].output == "1"
+    app.commit(files=change)
+    assert build_and_run(tmp_path, app)[0].output == "2"
+
+
+def test_by_products_can_be_discarded(tmp_path):
+    app = project(tmp_path / "app", "add_library(big STATIC src/main.c)")
+    listing = build_and_run(tmp_path, app, command=["ls", "$BISECTOR_BUILD"], discard="*.a")[0]
+    assert {"app", "libbig.a"} & set(listing.output.split()) == {"app"}

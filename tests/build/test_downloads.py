@@ -78,7 +78,7 @@ def test_a_download_is_made_once_and_follows_the_revision(tmp_path, server, step
     assert build_and_run(tmp_path, app, downloads=True)[0].output == "1"
     app.commit(files=lists(step(server.url, 1) + "\n# An edit beside the download."))
     assert build_and_run(tmp_path, app, downloads=True, clean=True)[0].output == "1"
-    assert len(server.asked) == 1
+    assert len(server.asked) == len(list(tmp_path.glob("cache/downloads/*/"))) == 1
     app.commit(files=lists(step(server.url, 2)))
     assert build_and_run(tmp_path, app, downloads=True, clean=True)[0].output == "2"
 

@@ -44,6 +44,9 @@ def test_a_patch_is_applied_where_it_fits_and_is_listed(tmp_path):
     result = investigate(tmp_path, app, good, "main", APP, build={"patches": [patch]})
     assert (result.findings[0].commit, result.findings[0].patches) == (culprit, ["rot.patch"])
     assert "rot.patch" in (tmp_path / "out/test/report.md").read_text()
+    patch.write_text("--- a/src/old.c\n+++ b/src/old.c\n@@ -1,9 +1 @@\ngarbage\n")
+    with pytest.raises(UsageError, match="is not a patch"):
+        investigate(tmp_path, app, good, "main", APP, build={"patches": [patch]})
 
 
 def test_a_change_of_era_at_the_culprit_is_flagged(tmp_path):

@@ -18,6 +18,8 @@ def launched_by(script):
 
 # GCC's driver reports the death of its compiler proper, as when the kernel ends it.
 KILL_THE_COMPILER = 'exec "$@" -wrapper "sh,-c,kill -9 \\$\\$"'
+KILL_NINJA = """p=$$; until grep -qx ninja /proc/$p/comm; do p=$(cut -d' ' -f4 /proc/$p/stat); done
+kill -9 $p"""
 
 
 def test_a_revision_that_does_not_compile_keeps_its_log(tmp_path):
@@ -44,8 +46,12 @@ def test_a_compiler_killed_for_memory_gets_fewer_jobs(tmp_path):
 
 @pytest.mark.parametrize(
     ("script", "error"),
-    [(KILL_THE_COMPILER, MachineError), ("echo data | cat > /dev/full || exit 1", DiskFullError)],
-    ids=["memory", "disk"],
+    [
+        (KILL_THE_COMPILER, MachineError),
+        ("echo data | cat > /dev/full || exit 1", DiskFullError),
+        (KILL_NINJA, MachineError),
+    ],
+    ids=["memory", "disk", "ninja is killed"],
 )
 def test_a_fault_of_the_machine_marks_no_revision(tmp_path, script, error):
     app = project(tmp_path / "app", files=launched_by(script))

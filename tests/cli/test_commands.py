@@ -69,6 +69,7 @@ def test_predicate_serves_git_bisect_run(tmp_path, built):
     git(built.folder, "checkout", "--quiet", "broken")
     bisector(tmp_path, "predicate", "7", *recipe, cwd=built.folder, status=125)
     bisector(tmp_path, "predicate", "8", *recipe, cwd=built.folder, status=128)
+    bisector(tmp_path, "predicate", "7", "--typo", *recipe, cwd=built.folder, status=128)
 
 
 def test_a_dry_run_shows_the_plan_and_runs_nothing(tmp_path, built):
@@ -169,3 +170,20 @@ def test_the_public_api(tmp_path, scripted):
     assert result == json.loads((tmp_path / "out/7/result.json").read_text())
     with pytest.raises(api.UsageError):
         api.investigate(tmp_path / "recipes/8", **folders)
+
+
+def test_a_repro_on_the_path_is_asked_again_when_edited_or_when_told(tmp_path, scripted):
+    repro = tmp_path / "bin/my-repro"
+    repro.parent.mkdir()
+    ends = ("--repo", scripted, "--good", f"{scripted.culprit}~", "--bad", scripted.culprit)
+
+    def runs(*flags):
+        path = f"{repro.parent}:{os.environ['PATH']}"
+        return run_json(tmp_path, *ends, *flags, "--", "my-repro", PATH=path)["stats"]["runs"]
+
+    for comment in ("first", "edited"):
+        repro.write_text(f"#!/bin/sh\ntest ! -e bug # {comment}\n")
+        repro.chmod(0o755)
+        assert runs() > 0
+    assert runs("--start-over") > 0
+    assert runs() == 0

@@ -60,14 +60,17 @@ def test_the_demo(tmp_path):
 
 
 def test_a_bug_that_an_incremental_build_hides_is_found_on_clean_ones(tmp_path):
-    """The project generates a header once, and declares no dependency on its source."""
-    generate = """add_custom_command(OUTPUT level.h COMMAND cp ${CMAKE_SOURCE_DIR}/level level.h)
+    """The project copies one header to another, and declares no dependency on it."""
+    generate = """add_custom_command(OUTPUT level.h
+    COMMAND cp ${CMAKE_SOURCE_DIR}/template.h level.h)
     target_sources(app PRIVATE level.h)
     target_include_directories(app PRIVATE ${CMAKE_BINARY_DIR})"""
     main = main_c("if (LEVEL) abort();", "#include <level.h>")
-    app = project(tmp_path / "app", generate, {"src/main.c": main, "level": "#define LEVEL 0\n"})
+    app = project(
+        tmp_path / "app", generate, {"src/main.c": main, "template.h": "#define LEVEL 0\n"}
+    )
     good = app.heads["main"]
-    culprit = app.commit(files={"level": "#define LEVEL 1\n"})
+    culprit = app.commit(files={"template.h": "#define LEVEL 1\n"})
     tune(app, 1)
     build_and_run(tmp_path, app, good)
     result = investigate(tmp_path, app, good, "main", APP, build={}, options={"confidence": 0.8})

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.operators import NAMES, SIGNATURE, Library, operator, paths
+from tests.support.scenarios import source_of_draws
 
 HELPER = {"lib/helper.c": "int checked_shape(void) { return 0; }\n"}
 
@@ -104,12 +105,13 @@ def test_missing_code_that_looks_like_the_bug_is_caught_at_the_good_end(tmp_path
 
 
 def test_a_flaky_repro(tmp_path):
-    # The sandbox leaves a run no memory, so the coin cannot be seeded.
-    coin = "int getentropy(void*, unsigned long); unsigned char coin;"
     library = Library(tmp_path)
-    culprit = library.change(operator("conv", "getentropy(&coin, 1), coin % 4 > 0", coin))
+    flaky = operator("conv", 'atoi(getenv("DRAW")) < 75', "#include <stdlib.h>")
+    culprit = library.change(flaky)
     library.change(operator("tile", before="int faster;"))
-    finding = library.bisect("conv", options={"confidence": 0.9999})
+    with source_of_draws(tmp_path / "draws", seed=0) as draws:
+        script = 'read DRAW < "$0"; DRAW=$DRAW $BISECTOR_BUILD/app conv'
+        finding = library.bisect(command=["sh", "-c", script, str(draws)])
     assert finding.commit == culprit
     assert library.excluded()
     assert "lib/conv.c" not in library.excluded()

@@ -85,7 +85,9 @@ class BuildJob:
 def settings_key(settings: Build, toolchain: Toolchain) -> str:
     """Changes with all but the sources that could change what is built."""
     shaping = {"options", "env", "targets", "subdirectory", "require", "downloads", "discard"}
-    return digest(settings.model_dump(mode="json", include=shaping), toolchain.key)
+    return digest(
+        settings.model_dump(mode="json", include=shaping, exclude_defaults=True), toolchain.key
+    )
 
 
 class BuildFailed(Exception):

@@ -11,6 +11,7 @@ from bisector.text import one_line
 from bisector.units import count, format_duration
 
 _MOST_CANDIDATES = 8
+_LAST_LINES = 5
 
 
 def table(rows: Sequence[Sequence[str]], limit: int = 90) -> str:
@@ -54,4 +55,8 @@ def _finding_text(finding: Finding) -> str:
         rows.append(("backport of", finding.original.commit, finding.original.subject))
     notes = [*finding.notes, *map(plain, caveats(finding))]
     lines = [table(rows)] * bool(rows) + [f"Note: {one_line(note, 1000)}" for note in notes]
+    # Both ends failing is more often a repro that cannot run than an old bug.
+    if finding.status in ("no-difference", "still-broken") and finding.failing_log.strip():
+        ending = finding.failing_log.strip().splitlines()[-_LAST_LINES:]
+        lines += ["The failing run ends:", *(f"  {one_line(row)}" for row in ending)]
     return "\n".join(lines)

@@ -31,13 +31,13 @@ def check(
     from bisector.errors import UsageError
     from bisector.investigation.investigation import Investigation
     from bisector.recipe.loading import load_recipe
-    from bisector.recipe.suite import find_recipe, recipe_folders, suite_folder
+    from bisector.recipe.suite import find_recipe, recipe_folders, whole_suite
     from bisector.store.cache import Cache
 
     folders = [find_recipe(issue, recipes) for issue in issues or ()]
-    chosen = list(map(load_recipe, folders or recipe_folders(suite_folder(recipes))))
+    chosen = list(map(load_recipe, folders or recipe_folders(whole_suite(recipes))))
     if not chosen:
-        raise UsageError(f"{suite_folder(recipes)} holds no recipe.", "Give --recipes a suite.")
+        raise UsageError(f"{whole_suite(recipes)} holds no recipe.", "Give --recipes a suite.")
     options = shared.search_options(
         confidence=confidence, releases_only=True, unconfined=no_sandbox
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bisector.build.eras import overridden
+from bisector.cli.own_clone import moved_into_checkout
 from bisector.errors import UsageError
 from bisector.history.remotes import located
 from bisector.recipe.anchoring import changed
@@ -48,8 +49,10 @@ def chosen_recipe(
     if build and not builds:
         raise UsageError("Build options were given, but nothing is built.", "Add --cmake.")
     if recipe:
-        return _laid_over(recipe, source, repro, build if builds else None)
-    return _made_up(source, repro, build if builds else None)
+        recipe = _laid_over(recipe, source, repro, build if builds else None)
+    else:
+        recipe = _made_up(source, repro, build if builds else None)
+    return moved_into_checkout(recipe) if "command" in repro else recipe
 
 
 def _made_up(source: dict[str, Any], repro: dict[str, Any], build: dict[str, Any] | None) -> Recipe:
@@ -85,6 +88,10 @@ def _laid_over(
             "build": build,
         }
     )
+    if "files" in repro:
+        given = changed(
+            given, repro=changed(given.repro, files=recipe.repro.files + given.repro.files)
+        )
     taken = {*repro, *(("command", "pytest", "pytest_revision") if has_predicate else ())}
     recipe = changed(
         recipe,

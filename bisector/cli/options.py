@@ -26,12 +26,15 @@ Recipes = Annotated[
     typer.Option(
         "--recipes",
         metavar="DIR",
-        help="The suite of recipes. By default $BISECTOR_RECIPES, else the shipped ones.",
+        help="The suite of recipes. By default $BISECTOR_RECIPES, ./recipes or the shipped.",
     ),
 ]
 Repo = Annotated[
     str | None,
     typer.Option("--repo", metavar="PATH_OR_URL", help="The repository. It is only ever read."),
+]
+Cmake = Annotated[
+    bool, typer.Option("--cmake", help="Build each revision with CMake, Ninja and ccache.")
 ]
 Defines = Annotated[
     list[str] | None,

@@ -36,13 +36,10 @@ def build(
     Example:
       bisector build --issue 10994 1.2.0
     """
-    from bisector.errors import UsageError
     from bisector.text import printable
 
-    settings = {"defines": defines, "targets": target or None, "jobs": jobs}
+    settings = {"defines": defines, "targets": target or None, "jobs": jobs, "cmake": True}
     with _single(issue, recipe, recipes, repo, settings, cache, no_sandbox) as single:
-        if not single.recipe.build:
-            raise UsageError("This recipe builds nothing.", "Give it a [build] table.")
         failure = single.build(revision, clean=clean)
     print(printable(single.description))
     _exit_if_failed(single, failure)
@@ -61,6 +58,7 @@ def shell(
     recipe: shared.RecipePath = None,
     recipes: shared.Recipes = None,
     repo: shared.Repo = None,
+    cmake: shared.Cmake = False,
     defines: shared.Defines = None,
     cache: shared.CacheFolder = None,
     no_sandbox: shared.NoSandbox = False,
@@ -76,12 +74,14 @@ def shell(
 
     from bisector.text import printable
 
-    with _single(issue, recipe, recipes, repo, {"defines": defines}, cache, no_sandbox) as single:
+    settings = {"defines": defines, "cmake": cmake}
+    with _single(issue, recipe, recipes, repo, settings, cache, no_sandbox) as single:
         if failure := single.build(revision):
             print(printable(f"It does not build: {failure.detail}"), file=sys.stderr)
         repro = single.recipe.repro
         words = shlex.join(repro.command or ["python", "-m", "pytest", repro.pytest or ""])
-        print(printable(f"{single.description}\nThe repro is: {words}"), file=sys.stderr)
+        hint = f"\nThe repro is: {words}" if issue or recipe else ""
+        print(printable(single.description + hint), file=sys.stderr)
         default = ["bash", "--norc"] if shutil.which("bash") else ["sh"]
         raise typer.Exit(single.interact(command or default))
 
@@ -109,9 +109,12 @@ def predicate(
     Example:
       git bisect run bisector predicate 10994
     """
+    from bisector.errors import UsageError
     from bisector.store.observations import Outcome
     from bisector.text import head_and_tail, printable
 
+    if not (name or issue or recipe):
+        raise UsageError("No recipe is named.", "Give its ID, or --recipe PATH.")
     settings = {"defines": defines}
     with _single(name or issue, recipe, recipes, ".", settings, cache, no_sandbox) as single:
         run = single.test(single.under_bisection(), runs)
@@ -132,15 +135,17 @@ def _single(
 ) -> Iterator["Single"]:
     from bisector.cli.choosing import Overrides, chosen_recipe, cmake_options
     from bisector.cli.terminal import PlainProgress
-    from bisector.errors import UsageError
     from bisector.investigation.single import Single
     from bisector.investigation.workshop import Workshop
     from bisector.store.cache import Cache
 
-    if not (issue or path):
-        raise UsageError("No recipe is named.", "Give --issue ID or --recipe PATH.")
     settings["options"] = cmake_options(settings.pop("defines"))
-    recipe = chosen_recipe(issue, path, suite, Overrides({"repo": repo}, {}, settings))
+    cmake = settings.pop("cmake", False)
+    overrides = Overrides({"repo": repo}, {}, settings, cmake)
+    if not (issue or path):
+        ends = {"repo": repo, "good": "HEAD", "bad": "HEAD"}
+        overrides = Overrides(ends, {"command": ["true"]}, settings, cmake)
+    recipe = chosen_recipe(issue, path, suite, overrides)
     options = shared.search_options(unconfined=no_sandbox)
     with Workshop(Cache(cache), options, PlainProgress()) as workshop:
         yield Single(workshop, recipe)

@@ -32,6 +32,10 @@ def run(
     ] = None,
     bad: Annotated[str | None, typer.Option(metavar="REV", help="Where the bug shows.")] = None,
     releases_only: shared.ReleasesOnly = False,
+    file: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="A further file or folder that the repro reads."),
+    ] = None,
     pytest: Annotated[
         str | None, typer.Option(metavar="NODE_ID", help="A pytest test as the repro.")
     ] = None,
@@ -45,9 +49,7 @@ def run(
     timeout: Annotated[
         str | None, typer.Option(metavar="SECONDS", help="For one run of the repro.")
     ] = None,
-    cmake: Annotated[
-        bool, typer.Option("--cmake", help="Build each revision with CMake, Ninja and ccache.")
-    ] = False,
+    cmake: shared.Cmake = False,
     defines: shared.Defines = None,
     target: shared.Targets = None,
     jobs: shared.Jobs = None,
@@ -96,7 +98,7 @@ def run(
     overrides = Overrides(
         source={"repo": repo, "good": good, "bad": bad},
         repro={"command": command or None, "signatures": signature or None, "timeout": timeout}
-        | {"pytest": pytest, "pytest_revision": pytest_revision},
+        | {"pytest": pytest, "pytest_revision": pytest_revision, "files": file or None},
         build={"options": cmake_options(defines), "targets": target or None}
         | {"jobs": jobs, "slim": slim},
         cmake=cmake,
@@ -139,6 +141,7 @@ def investigate_aloud(
     from bisector.investigation.investigation import Investigation
     from bisector.investigation.probing import in_process
     from bisector.report.summary import headline
+    from bisector.text import one_line
 
     shown = []
 
@@ -163,6 +166,7 @@ def investigate_aloud(
             result, folder = investigation.result, out / recipe.issue
             if as_json:
                 print(result.to_json(), end="")
+                print(one_line(f"{headline(result)} See {folder}", 4096), file=sys.stderr)
             else:
                 print(answer_text(result, folder, with_releases=not shown))
 

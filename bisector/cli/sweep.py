@@ -52,13 +52,13 @@ def sweep(
     from bisector.cli.terminal import terminal_progress
     from bisector.history.remotes import located
     from bisector.investigation.probing import in_process
-    from bisector.recipe.suite import suite_folder
+    from bisector.recipe.suite import whole_suite
     from bisector.service import sweep as service
     from bisector.service.webhook import Webhook
     from bisector.units import parse_duration
 
     scope = service.Scope(
-        suite=suite_folder(recipes).resolve(),
+        suite=whole_suite(recipes).resolve(),
         only=only or (),
         repo=None if repo is None else located(repo),
         budget=shared.parsed("--budget", parse_duration, budget) or service.DEFAULT_BUDGET,

@@ -158,7 +158,7 @@ def _show_history(folder: Path, mirror: Repository, commit: str) -> None:
     _init(folder, mirror, bare=False)
     _borrow(folder, [mirror.folder / "objects"])
     (folder / "HEAD").write_text(f"{commit}\n")
-    (folder / "packed-refs").write_bytes(os.fsencode(mirror.tags))
+    (folder / "packed-refs").write_bytes(os.fsencode(mirror.refs))
     if (mirror.folder / "shallow").exists():
         (folder / "shallow").write_bytes((mirror.folder / "shallow").read_bytes())
     git("--git-dir", folder, "read-tree", commit, env=WITHOUT_USER_CONFIG)

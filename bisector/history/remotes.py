@@ -74,7 +74,10 @@ def lookup_locally(path: Path, name: str) -> str:
         except GitError:
             continue
     names = git("-C", path, "for-each-ref", "--format=%(refname:short)").split()
-    raise unknown_revision(name, str(path), names)
+    error = unknown_revision(name, str(path), names)
+    if git("-C", path, "rev-parse", "--is-shallow-repository").strip() == "true":
+        raise UsageError(error.cause, "The clone is shallow: run `git fetch --unshallow` in it.")
+    raise error
 
 
 def unknown_revision(name: str, url: str, names: Iterable[str]) -> UsageError:

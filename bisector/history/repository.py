@@ -37,9 +37,10 @@ class Repository:
         return self.git("rev-parse", "--show-object-format").strip()
 
     @cached_property
-    def tags(self) -> str:
+    def refs(self) -> str:
         """In the form of a packed-refs file."""
-        return self.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+        layout = "--format=%(objectname) %(refname)"
+        return self.git("for-each-ref", layout, "refs/heads", "refs/remotes", "refs/tags")
 
     def lookup(self, name: str) -> str | None:
         """The commit that a revision name means. The name cannot pass for an option."""

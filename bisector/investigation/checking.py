@@ -16,7 +16,14 @@ from bisector.repro.programs import find_program
 from bisector.repro.pytests import suite_files
 from bisector.store.database import Database
 from bisector.store.files import digest, file_digest
+from bisector.store.observations import Observation
 from bisector.text import one_line
+
+_LACKS = {
+    "unknown target": "Check --target, or `targets` in the recipe.",
+    "does not appear to contain CMakeLists.txt": "Leave out --cmake, or set `subdirectory`.",
+    " is missing here": "Check the program's path. What is built lies under '$BISECTOR_BUILD'.",
+}
 
 
 def checked(workshop: Workshop, recipe: Recipe) -> Recipe:
@@ -69,6 +76,14 @@ def _check_patches(recipe: Recipe) -> None:
                 raise UsageError(cause, "Make it with `git diff` at the checkout's root.") from None
 
 
+def refuse_what_both_ends_lack(old: list[Observation], new: list[Observation]) -> None:
+    """A mistyped name would otherwise cost a build of many more revisions."""
+    details = {seen.detail for seen in old + new}
+    for sign, cure in _LACKS.items() if old and new else ():
+        if all(sign in detail for detail in details):
+            raise UsageError(f"Neither end can be tested: {min(details)}", cure)
+
+
 def check_program(recipe: Recipe) -> None:
     program = (recipe.repro.command or [(recipe.repro.pytest or "").partition("::")[0]])[0]
     if program.startswith("/"):
@@ -87,9 +102,8 @@ def check_program(recipe: Recipe) -> None:
     if is_bare and not (sets_path or brings_programs or find_program(program)):
         known = [file.name for folder in os.get_exec_path() for file in Path(folder).glob("*")]
         cure = f"{did_you_mean(program, known)} For a file in the checkout, write ./{program}"
-        raise UsageError(
-            f"There is no program '{program}' on PATH.",
-            "Give the command as separate words, or as: sh -c '…'"
-            if " " in program
-            else cure.strip(),
-        )
+        if " " in program:
+            cure = "Give the command as separate words, or as: sh -c '…'"
+        elif "=" in program:
+            cure = f"To set a variable, start the command with: env {program}"
+        raise UsageError(f"There is no program '{program}' on PATH.", cure.strip())

@@ -23,6 +23,7 @@ from bisector.report.result import (
     Stretch,
     Submodule,
 )
+from bisector.repro.hidden import hidden_neighbour
 from bisector.search.priors import is_documentation
 from bisector.store.observations import Observation, Outcome
 from bisector.text import head_and_tail, printable
@@ -75,6 +76,11 @@ class Describer:
         else:
             everywhere = [o for n in (0, -1) for o in self._searcher.about(answer.top.span[n])]
             self._set_logs(finding, everywhere, everywhere)
+        if not finding.commit and (hidden := hidden_neighbour(finding.failing_log, self._recipe)):
+            finding.warnings.append(
+                f"The repro fails for want of {hidden}, which the sandbox hides."
+            )
+            finding.advice.append("Give that file or its folder with `--file`, or under `files`.")
         return finding
 
     def unfinished(self, planned: Finding) -> Finding:
@@ -109,6 +115,10 @@ class Describer:
                 f"The runs change at {bounds[1]}, but its files are exactly its parent's, so it is "
                 "not named. The repro depends on something else, such as the commit's hash."
             )
+            return
+        hidden = hidden_neighbour(finding.failing_log, self._recipe)
+        if hidden and not self._recipe.repro.signatures and str(hidden) not in finding.passing_log:
+            finding.status = "range"
             return
         finding.commit, finding.parent = bounds.commits[1], bounds.commits[0]
         finding.details = finding.candidate_details[0]
@@ -175,7 +185,7 @@ class Describer:
         for end, stand_in in ((0, tested[:1]), (len(span) - 1, tested[-1:])):
             if end in tallies and not tallies[end].usable:
                 moved = f" The search moved inwards to {span[stand_in[0]]}." if stand_in else ""
-                detail = self._searcher.about(span[end])[-1].detail
+                detail = self._searcher.about(span[end])[-1].detail.rstrip(".?!")
                 what = "merge base" if span.role == "branch" and not end else "end"
                 finding.warnings.append(
                     f"The {what} {span[end]} cannot be tested: {detail}.{moved}"

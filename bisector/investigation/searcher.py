@@ -12,6 +12,7 @@ import numpy as np
 from bisector.history.mirrors import repository_key
 from bisector.history.remotes import without_credentials
 from bisector.history.revision import Revision
+from bisector.investigation.checking import refuse_what_both_ends_lack
 from bisector.investigation.costs import OVERHEAD_SECONDS, Costs
 from bisector.investigation.notebook import RELEASE, Notebook, is_usable, tally
 from bisector.investigation.probe import Probe, Probed, Prober, Slim
@@ -139,6 +140,8 @@ class Searcher:
         self, searched: Searched, grade: Grade, confidence: float, pending: dict[str, Probe]
     ) -> None:
         span, line = searched.span, searched.line
+        if span.has_given_ends:
+            refuse_what_both_ends_lack(self.about(span[0]), self.about(span[-1]))
         for probe in list(pending.values()):
             if is_useless(line, span.positions[probe.revision.key], confidence):
                 self._prober.cancel(pending.pop(probe.id))

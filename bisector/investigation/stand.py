@@ -15,7 +15,7 @@ from bisector.recipe.schema import Recipe
 from bisector.repro.outcome import Run
 from bisector.repro.pytests import pinned_files
 from bisector.repro.runner import Runner, Subject
-from bisector.store.files import digest, emptied, lay_over
+from bisector.store.files import copy_entry, digest, emptied, lay_over
 from bisector.store.observations import Outcome
 
 
@@ -34,7 +34,9 @@ class Stand:
         self._runner = Runner(recipe, workshop.sandbox, environment)
         self._subject = subject
         self._lend = lend
-        self._overlays = [*overlays, *_pinned_tests(workshop, recipe)]
+        self._overlays = [*overlays, *_pinned_tests(workshop, recipe), subject.scratch / "overlay"]
+        for name, file in recipe.repro.overlay.items():
+            copy_entry(file.resolve(), self._overlays[-1] / name)
         self._prepared: Run | None = None if recipe.repro.prepare else Run(Outcome.PASS)
 
     def run(self) -> Run:

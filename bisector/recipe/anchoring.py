@@ -83,19 +83,22 @@ class _Anchor:
             prepare=self._words(repro.prepare, "prepare", repo),
             pytest=pytest,
             files=self.paths(repro.files, "repro", "files"),
+            overlay={
+                name: self._file(file, ("repro", "overlay", name))
+                for name, file in repro.overlay.items()
+            },
         )
 
     def paths(self, paths: list[Path], *key: str | int) -> list[Path]:
         return [self._path(path, (*key, index)) for index, path in enumerate(paths)]
 
     def _patches(self, paths: list[Path], key: Key) -> list[Path]:
-        patches = self.paths(paths, *key)
-        for index, patch in enumerate(patches):
-            if not patch.is_file():
-                raise self._refusal(
-                    (*key, index), f"{patch} is not a file", "Name each patch file."
-                )
-        return patches
+        return [self._file(path, (*key, index)) for index, path in enumerate(paths)]
+
+    def _file(self, path: Path, key: Key) -> Path:
+        if not (file := self._path(path, key)).is_file():
+            raise self._refusal(key, f"{file} is not a file", "Name each file.")
+        return file
 
     def _path(self, path: Path, key: Key, cure: str = "") -> Path:
         absolute = _absolute(self.layers.folder(key), path)

@@ -16,6 +16,8 @@ from bisector.store.files import digest, file_digest
 MOST_BYTES = 64 << 20
 MOST_ENTRIES = 5000
 _SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc")
+_TOOLS_FOLDERS = {".git", ".hg", ".hypothesis", ".idea", ".tox", ".venv", ".vscode", "__pycache__"}
+_TOOLS_FOLDERS |= {".cache", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 _KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
 
 
@@ -29,7 +31,7 @@ def repro_paths(recipe: Recipe) -> list[Path]:
 
 def local_paths(recipe: Recipe) -> list[Path]:
     """Every local file and folder that the recipe refers to, bar the repository."""
-    paths = repro_paths(recipe)
+    paths = [*repro_paths(recipe), *recipe.repro.overlay.values()]
     paths += [Path(url) for url in recipe.source.redirects.values() if not is_remote(url)]
     paths += recipe.releases.find_links if recipe.releases else []
     paths += [patch for settings in _build_settings(recipe) for patch in settings.patches]
@@ -47,7 +49,9 @@ def repro_digest(recipe: Recipe) -> str:
         return [option, contents[path], test] if path else word
 
     return digest(
-        repro.model_dump(mode="json")
+        # Without defaults, so that a key added in a later release makes no stored run stale.
+        repro.model_dump(mode="json", exclude_defaults=True, exclude={"overlay"})
+        | {f"overlay {name}": _content(file) for name, file in repro.overlay.items()}
         | {
             "command": [portable(word) for word in repro.command],
             "prepare": [portable(word) for word in repro.prepare],
@@ -126,7 +130,7 @@ def _is_left_out(path: Path) -> bool:
     is_output = exists(path / "CACHEDIR.TAG") or (
         exists(path / "result.json") and exists(path / "report.md")
     )
-    return is_output or path.name.startswith(".") or path.name == "__pycache__"
+    return is_output or path.name in _TOOLS_FOLDERS
 
 
 def _size(file: Path) -> int:

@@ -47,6 +47,13 @@ def _variable_names(value: dict[str, str]) -> dict[str, str]:
     return value
 
 
+def _inner_paths(value: dict[str, Path]) -> dict[str, Path]:
+    for name in value:
+        if not Path(name).parts or Path(name).is_absolute() or ".." in Path(name).parts:
+            raise ValueError(f"{name!r} is not inside the checkout; give a path from its root")
+    return value
+
+
 def _setting(value: object) -> object:
     return ("1" if value else "0") if isinstance(value, bool) else _text(value)
 
@@ -146,6 +153,8 @@ class Repro(Table):
     """Variables. Values may use $BISECTOR_SOURCE, $BISECTOR_BUILD and $BISECTOR_ENV."""
     files: Paths = []
     """Further files and folders that the repro reads."""
+    overlay: Annotated[dict[str, Path], AfterValidator(_inner_paths)] = {}
+    """Paths in the checkout, and the file to put at each for the repro."""
 
     @model_validator(mode="after")
     def _one_predicate(self) -> Self:

@@ -33,6 +33,12 @@ def suite_folder(given: Path | None = None) -> Path:
     return folder
 
 
+def whole_suite(given: Path | None) -> Path:
+    """For work on every recipe. As in `find_recipe`, the user's own go before the shipped ones."""
+    is_own = not (given or os.environ.get("BISECTOR_RECIPES")) and recipe_folders(LOCAL_SUITE)
+    return LOCAL_SUITE.absolute() if is_own else suite_folder(given)
+
+
 def recipe_folders(suite: Path) -> list[Path]:
     """The suite's recipes, with 9 before 10."""
     folders = [file.parent for file in suite.glob(f"[!.]*/{RECIPE_FILE}")]

@@ -73,6 +73,8 @@ def _clause(finding: Finding, web: str | None) -> Line:
     if finding.status == "found" and finding.commit:
         return line(f"{verb} by ", _culprit(finding, finding.commit, web), _certainty(finding))
     if finding.status in ("found", "range"):
+        if finding.candidates and finding.stretches and _is_blind(finding):
+            return line("there is no answer, as too few revisions could be tested")
         if len(finding.candidates) == 1:
             suspect = commit_link(web, finding.candidates[0])
             return line(f"perhaps {verb} by ", suspect, ", which is not confirmed")
@@ -80,6 +82,11 @@ def _clause(finding: Finding, web: str | None) -> Line:
             return line(f"{verb} by one of {count(len(finding.candidates), 'commit')}")
         return line(verb, _between(finding) or " at an unknown commit")
     return line(_no_commit(finding))
+
+
+def _is_blind(finding: Finding) -> bool:
+    points = [point for stretch in finding.stretches for point in stretch.points]
+    return not finding.confidence and sum(not point.untestable for point in points) < 2
 
 
 def _no_commit(finding: Finding) -> str:

@@ -59,7 +59,17 @@ def judge(completed: Completed, signatures: Signatures) -> Run:
     if completed.status == CANNOT_TEST and not completed.exceeded:
         return as_run(completed, Outcome.UNTESTABLE, failure_of(completed))
     outcome = Outcome.OTHER if signatures.patterns else Outcome.BUG
-    return as_run(completed, outcome, failure_of(completed))
+    return as_run(completed, outcome, failure_of(completed) + _unsaid(completed, signatures))
+
+
+def _unsaid(completed: Completed, signatures: Signatures) -> str:
+    """People take "Segmentation fault" for the program's words, but they are the shell's."""
+    words = completed.status - 128 in signal.valid_signals() and signal.strsignal(
+        completed.status - 128
+    )
+    if words and any(pattern.search(words) for pattern in signatures.patterns):
+        return f""" (only a shell prints "{words}": start the command with sh -c '"$@"; exit' sh)"""
+    return ""
 
 
 def as_run(completed: Completed, outcome: Outcome, detail: str) -> Run:

@@ -18,7 +18,8 @@ class Reach:
 def own_python() -> Reach:
     """The Python that runs bisector: there is one, even where the system has none."""
     python = Path(sys.executable)
-    return Reach((python.parent,), (Path(sys.prefix), Path(sys.base_prefix), python))
+    package = Path(__file__).parents[1]  # pytest loads our plug-in, also from an editable install.
+    return Reach((python.parent,), (Path(sys.prefix), Path(sys.base_prefix), python, package))
 
 
 def find_program(name: str) -> Path | None:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
 from bisector.environment.provider import Environment, Environments
@@ -96,7 +97,8 @@ class Runner:
     ) -> Command:
         environment, tools = self._environment, tools or subject.tools or Environment()
         provided = any((folder / words[0]).is_file() for folder in environment.path)
-        reach = Reach() if provided and "/" not in words[0] else reach_of(words[0])
+        own = self._repro.overlay.get(words[0].removeprefix("$BISECTOR_SOURCE/"), words[0])
+        reach = Reach() if provided and "/" not in words[0] else reach_of(str(own))
         fallback = own_python()
         path = [*environment.path, *tools.path, *reach.path, SYSTEM_PATH, *fallback.path]
         variables = {
@@ -118,7 +120,7 @@ class Runner:
                 extends_itself = re.search(rf"\$\{{?{re.escape(name)}\b", value)
                 variables[name] = expanded.strip(os.pathsep) if extends_itself else expanded
         return Command(
-            argv=[_expand_word(word, variables) for word in words],
+            argv=[_expand_word(word, before, variables) for before, word in pairwise(["", *words])],
             cwd=subject.source,
             env=variables,
             readable=[
@@ -130,9 +132,10 @@ class Runner:
         )
 
 
-def _expand_word(word: str, variables: Mapping[str, str]) -> str:
+def _expand_word(word: str, before: str, variables: Mapping[str, str]) -> str:
     """`$BISECTOR_BUILD/app` and `-I$BISECTOR_SOURCE` are ours; a script for `sh -c` is its own."""
-    is_ours = re.fullmatch(r"(-[\w,-]+=?)?\$[\w{}/.+-]+", word)
+    is_script = re.fullmatch(r"-[a-z]*c", before) and not re.fullmatch(r"[$\w{}/.+-]+", word)
+    is_ours = re.fullmatch(r"(-[\w,-]+=?)?\$\{?\w+\}?(/.*)?", word) and not is_script
     return expand(word, variables) if is_ours else word
 
 

@@ -92,9 +92,9 @@ def test_revisions_are_tried_again_once_the_machine_is_mended(tmp_path):
     """The test's own file stands for a library that the machine lacks at first."""
     app = History(tmp_path / "app")
     good, culprit = app.commit(), app.commit(files={"bug": ""})
-    library = tmp_path / "libraries/.installed"  # Hidden, so that it is no part of the question.
+    library = tmp_path / "libraries/installed~"  # Named like a backup: no part of the question.
     library.parent.mkdir()
-    repro = {"prepare": ["sh", "-c", 'test -e "$0/.installed"', str(library.parent)]}
+    repro = {"prepare": ["sh", "-c", 'test -e "$0/installed~"', str(library.parent)]}
 
     def found():
         result = investigate(tmp_path, app, good, culprit, "test ! -e bug", repro=repro)

@@ -37,6 +37,7 @@ def app(tmp_path):
         (["--repo", "app", *ENDS, "--cmake", "-D", "A", "--", "true"], ["A=VALUE"]),
         (["--repo", "app", *ENDS, "--", "./repro.sh"], ["chmod +x"]),
         (["--repo", "app", *ENDS, "--", "pyhton3", "x"], ["pyhton3", "python3"]),
+        (["--repo", "app", *ENDS, "--", "A=1", "true"], ["env A=1"]),
         (["--repo", "app", *ENDS, "--releases-only", "--", "true"], ["no releases"]),
         (["--repo", "app", *ENDS, "--cache", "repro.sh", "--", "true"], ["not a folder"]),
         (["--repo", "app", *ENDS, "--out", "repro.sh", "--", "true"], ["--out"]),

@@ -75,7 +75,7 @@ class ReceivedMirrors(Mirrors):
             refs = repository.folder / f"refs-{history.refs}"
             if refs.exists() and repository.lookup(commit):
                 rows = refs.read_text(errors="surrogateescape").splitlines(keepends=True)
-                repository.tags = "".join(row for row in rows if " refs/tags/" in row)
+                repository.refs = "".join(row for row in rows if " refs/bisector/" not in row)
                 self._holders[commit] = repository
             else:
                 listings = (f.read_text(errors="replace") for f in refs.parent.glob("refs-*"))

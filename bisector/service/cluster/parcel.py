@@ -68,6 +68,7 @@ def relocated(recipe: Recipe, parcel: Parcel, folder: Path) -> Recipe:
         pytest=repro.pytest and move(repro.pytest),
         env={name: move(value) for name, value in repro.env.items()},
         files=moved(repro.files),
+        overlay={name: Path(move(str(file))) for name, file in repro.overlay.items()},
     )
     if build:
         eras = [changed(era, patches=moved(era.patches)) for era in build.eras]

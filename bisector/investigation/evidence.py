@@ -18,7 +18,7 @@ def evidence_table(
     groups: dict[tuple[str, bool], list[Observation]] = defaultdict(list)
     for seen in notebook.consulted():
         groups[seen.revision, seen.grade in (Grade.PROOF, Grade.SLIM_PROOF)].append(seen)
-    commits = {key.partition("+")[0] for key, _ in groups if not key.startswith(RELEASE)}
+    commits = {key for key, _ in groups if key.isalnum()}
     subjects = {f.commit: f.subject for f in repository.describe(commits)} if repository else {}
     rows, logs = [], {}
     for (revision, is_verification), runs in groups.items():
@@ -30,7 +30,7 @@ def evidence_table(
             rows.append(
                 Evidence(
                     revision=revision,
-                    subject=subjects.get(revision.partition("+")[0], ""),
+                    subject=subjects.get(revision, ""),
                     verification=is_verification,
                     slim=any(seen.slim for seen in runs),
                     bugs=outcomes.count(Outcome.BUG),

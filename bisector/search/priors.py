@@ -14,7 +14,7 @@ BUILD_INPUT = 1.0
 UNREAD = 0.1  # not compiled when last seen, but may be run, configure the build, or be renamed
 PERIPHERAL = 0.02  # tests, examples and CI
 DOCUMENTATION = 0.005
-# The fix touched a file that the crash named in 6 of 16 public MXNet reports: about a third.
+# The fix touched a file that the crash named in 6 of 16 public crash reports: about a third.
 HINTED_SHARE = 0.3
 HINT_BOOST = 30.0  # at most, so that a lone hinted commit does not draw the first probes
 

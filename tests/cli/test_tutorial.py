@@ -11,7 +11,7 @@ def test_the_tutorial_word_for_word(tmp_path):
     """Each `sh` block runs, and prints the lines of the `text` block after it."""
     page = (ROOT / "docs/tutorial.md").read_text().partition("## A project")[2]
     blocks = re.findall(r"^```(sh|text)\n(.*?)^```", page, re.MULTILINE | re.DOTALL)
-    script = "".join(f"{body}echo '==='\n" for kind, body in blocks if kind == "sh")
+    script = "".join(f"{body}echo '<end of block>'\n" for kind, body in blocks if kind == "sh")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = user_environment(tmp_path, PATH=path, GIT_CONFIG_GLOBAL=os.devnull)
     done = subprocess.run(
@@ -19,7 +19,7 @@ def test_the_tutorial_word_for_word(tmp_path):
     )
     assert done.returncode == 0, done.stdout + done.stderr
 
-    outputs, checked = iter(done.stdout.split("===\n")), 0
+    outputs, checked = iter(done.stdout.split("<end of block>\n")), 0
     for kind, body in blocks:
         if kind == "sh":
             printed = next(outputs)

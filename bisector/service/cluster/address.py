@@ -40,7 +40,7 @@ class Scheduler:
         if not importlib.util.find_spec("distributed"):
             raise UsageError(
                 "--scheduler needs Dask, which is not installed.",
-                "Install it with: pip install 'bisector[cluster]'",
+                "In bisector's clone, run: pip install '.[cluster]'",
             )
 
     @property

@@ -24,7 +24,7 @@ from bisector.stopping import Stopped, check_stop
 from bisector.text import one_line
 
 _ENTRY = "bisector.service.cluster.worker:serve"
-_INSTALL = "Install the same 'bisector[cluster]' on the same Python everywhere, and restart it."
+_INSTALL = "Install the same bisector, with its extra [cluster], and the same Python everywhere."
 _CONNECT_SECONDS = 10
 
 

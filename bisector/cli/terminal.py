@@ -43,7 +43,8 @@ class PlainProgress(Progress):
             self.say(f"{text} ({done} of {total})" if total else text)
 
     def narrowed(self, commits_left: int, confidence: float, seconds_left: float) -> None:
-        if not 0.7 < commits_left / max(self._commits_left, 0.1) < 1.5:
+        # The credible range wavers with each rerun. Only a new search makes it much wider.
+        if not 0.6 < commits_left / max(self._commits_left, 0.1) < 5:
             self._commits_left = commits_left
             self.say(f"  {describe_search(commits_left, confidence, seconds_left)}")
 

@@ -48,7 +48,7 @@ def test_wrong_options(tmp_path, given, complaint):
 
 def test_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(UsageError, match=r"pip install 'bisector\[cluster\]'"):
+    with pytest.raises(UsageError, match=r"pip install '\.\[cluster\]'"):
         prober_factory("127.0.0.1:1", None, None, None, None)
 
 

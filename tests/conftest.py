@@ -8,6 +8,7 @@ from bisector.store.cache import Cache
 from tests.support.running import ROOT
 
 _PACKAGES = {"ccache": ["ccache"], "bwrap": ["bubblewrap"], "c++": ["gcc=12", "gxx=12"]}
+_PACKAGES["nm"] = ["binutils"]
 
 
 def pytest_configure(config):

@@ -34,7 +34,8 @@ def test_a_full_disk_is_never_a_verdict(tmp_path, disk):
         errors, observations = refused(search, disk, "1500k")
         assert "during a build" in errors
         assert not observations
-        assert refused(search, disk, "9m")[1]  # An artifact, some probes on.
+        # An artifact, some probes on. How large one is depends on the toolchain.
+        assert any(refused(search, disk, f"{megabytes}m")[1] for megabytes in range(9, 20))
         disk.limit("size=100m")
         result = search.answer(search.start(disk.folder, through=disk.through))
         assert result["total"]["runs"] > result["stats"]["runs"]

@@ -77,6 +77,16 @@ class Grade(StrEnum):
 
 
 @dataclass(frozen=True)
+class Obstacle:
+    """Something that a run met which is the doing of bisector or the machine, not the revision."""
+
+    kind: Literal["refusal", "kill"]
+    what: str
+    """What was refused or killed, such as "reading /etc/app.conf". It is alike from run to run."""
+    cure: str = ""
+
+
+@dataclass(frozen=True)
 class Run:
     """What one run of the repro showed, or why it did not come to a run."""
 
@@ -93,6 +103,7 @@ class Run:
     """When the set-up failed, for want of a program for instance, what to do about it."""
     value: float | None = None
     """The number that was measured, when the bug is a change in one."""
+    obstacles: tuple[Obstacle, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -130,6 +141,9 @@ class Observation:
     """A digest of the files that the build read."""
     value: float | None = None
     """The number that was measured, when the bug is a change in one."""
+    watched: bool = False
+    """Whether the sandbox recorded what it refused."""
+    obstacles: tuple[Obstacle, ...] = ()
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """A probe that is run twice has one ID, and counts once."""
     made_at: float = field(default_factory=time.time)

@@ -19,6 +19,8 @@ class Probe:
     shortcut: object = None
     """From the builder's planner, for the builder."""
     may_build: bool = True
+    watched: bool = False
+    """Whether the sandbox is to record what it refuses."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

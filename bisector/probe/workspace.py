@@ -181,6 +181,8 @@ class Workspace:
             patches=request.checked_out.patches,
             inputs=build.inputs,
             value=run.value,
+            watched=probe.watched,
+            obstacles=run.obstacles,
             id=probe.id,
         )
         # A run's output is bounded already, and a predicate may compare all of it.

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from bisector.model import Obstacle
+
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -34,6 +36,8 @@ class Command:
     limits: Limits = field(default_factory=Limits)
     home: Mapping[str, Path] = field(default_factory=dict)
     """Links to make in the private HOME. They grant nothing: their targets must be readable."""
+    watched: bool = False
+    """Whether to record the paths, connections and calls that are refused."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class Completed:
     seconds: float
     cpu_seconds: float
     exceeded: Literal["time", "memory", "processes"] | None = None
+    obstacles: tuple[Obstacle, ...] = ()
 
     @property
     def succeeded(self) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from bisector.errors import DiskFullError, MachineError, UsageError
-from bisector.model import Grade, Observation, Outcome
+from bisector.model import Grade, Observation, Obstacle, Outcome
 from bisector.store.cache import Cache
 
 # Entry n takes a database from format n to n+1. Released entries never change.
@@ -178,4 +178,5 @@ def _observation(facts: dict[str, Any]) -> Observation:
     known["outcome"] = Outcome(facts["outcome"])
     known["patches"] = tuple(facts["patches"])
     known["left_out"] = tuple(facts.get("left_out", ()))
+    known["obstacles"] = tuple(Obstacle(**each) for each in facts.get("obstacles", ()))
     return Observation(**known)

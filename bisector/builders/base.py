@@ -1,9 +1,10 @@
 """What every builder is asked, and what it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -23,6 +24,9 @@ CHECKOUT_SECONDS = 0.3
 """What it takes to check out and configure, or to put a stored build in place."""
 PREBUILT = "a prebuilt archive"
 """The `toolchain` of a run on an archive. It is part of the stored format."""
+
+BuildKind = Literal["no-build", "whole", "slim", "prebuilt"]
+"""What a run was made on. Runs on unlike kinds may differ for that reason alone."""
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,13 @@ class Planner:
 class Builder(ABC):
     """Making one costs nothing. Each workspace has its own, and so does the search."""
 
+    builds = True
+    """Whether anything is built or unpacked at all."""
+    compiles = True
+    """Whether builds are made on this machine, which takes time and can fail."""
+    may_be_stale = True
+    """Whether a quick build can differ from a clean one, so that it must not decide an answer."""
+
     def __init__(self, context: Context, recipe: Recipe) -> None:
         self.context = context
         self.recipe = recipe
@@ -153,9 +164,27 @@ class Builder(ABC):
     def serves(cls, recipe: Recipe) -> bool:
         return False
 
+    @property
+    def description(self) -> str | None:
+        """How it builds, in a few words. None if it does not."""
+        return None
+
     @abstractmethod
     def build(self, request: BuildRequest) -> Build | None:
-        """Make the target runnable. None when that needs compiling, and the request forbids it."""
+        """Make the target runnable. None when that needs compiling, and the request forbids it.
+
+        A target that is patched gets a clean build of its own, even if its files are another's.
+        """
+
+    def kind(self, observation: Observation) -> BuildKind:
+        """Say what kind of build a run was made on."""
+        if observation.toolchain == PREBUILT:
+            return "prebuilt"
+        return "slim" if observation.slim else "whole" if self.compiles else "no-build"
+
+    def seconds(self, observations: Iterable[Observation]) -> float:
+        """Estimate what one more build may take: as long as the longest behind these runs."""
+        return max((seen.build_seconds for seen in observations if self.builds), default=0)
 
     def key(self, recipe: Recipe, target: Target) -> str:
         """Digest all settings that runs depend on. The recipe has the target's eras folded in."""

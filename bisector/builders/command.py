@@ -53,6 +53,10 @@ class CommandBuilder(Builder):
     def serves(cls, recipe: Recipe) -> bool:
         return bool(recipe.build and recipe.build.command)
 
+    @property
+    def description(self) -> str | None:
+        return self.recipe.build.command if self.recipe.build else None
+
     def settings(self, recipe: Recipe) -> list[object]:
         build = recipe.build
         assert build

@@ -9,6 +9,8 @@ from bisector.store.snapshot import Snapshot
 
 
 class NoBuilder(Builder):
+    builds = compiles = may_be_stale = False
+
     @classmethod
     def serves(cls, recipe: Recipe) -> bool:
         return recipe.build is None

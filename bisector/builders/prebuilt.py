@@ -151,6 +151,8 @@ class PrebuiltBuilder(Builder):
         assert recipe.source.prebuilt
         self._archives = Archives(recipe.source.prebuilt, context)
         self._fallback = fallback
+        self.compiles = fallback.compiles
+        self.may_be_stale = fallback.builds  # A quick search mixes archives with local builds.
         self._copy: tuple[str, Snapshot] | None = None
 
     @classmethod
@@ -158,6 +160,10 @@ class PrebuiltBuilder(Builder):
         if recipe.build and (recipe.repro.is_measured or recipe.repro.manual):
             return False
         return bool(recipe.source.prebuilt) and not recipe.repro.blame_build
+
+    @property
+    def description(self) -> str:
+        return ", or else ".join(filter(None, ["prebuilt archives", self._fallback.description]))
 
     def key(self, recipe: Recipe, target: Target) -> str:
         return digest(self._fallback.key(recipe, target), self._archives.name("{commit}"))

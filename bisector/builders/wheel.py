@@ -10,6 +10,8 @@ from bisector.store import keys
 
 
 class WheelBuilder(Builder):
+    compiles = may_be_stale = False
+
     def __init__(self, context: Context, recipe: Recipe) -> None:
         super().__init__(context, recipe)
         assert recipe.releases

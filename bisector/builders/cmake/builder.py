@@ -1,5 +1,6 @@
 """Build with CMake, Ninja and ccache: whole, or slim where the planner asks for that."""
 
+import shlex
 from dataclasses import replace
 from functools import cached_property
 
@@ -36,6 +37,12 @@ class CMakeBuilder(Builder):
     @classmethod
     def serves(cls, recipe: Recipe) -> bool:
         return recipe.build is not None
+
+    @property
+    def description(self) -> str:
+        assert self.recipe.build
+        options = self.recipe.build.options.items()
+        return shlex.join(["cmake", *(f"-D{name}={value}" for name, value in options)])
 
     def settings(self, recipe: Recipe) -> list[object]:
         build = recipe.build
@@ -83,7 +90,8 @@ class CMakeBuilder(Builder):
     def _job(self, request: BuildRequest) -> BuildJob:
         build, files = request.recipe.build, request.checked_out
         assert build
-        sources = Sources(request.checkout.folder, files.tree, files.files, files.borrowed)
+        tree = files.tree + request.target.patched
+        sources = Sources(request.checkout.folder, tree, files.files, files.borrowed)
         # A recipe that takes its tools from conda-forge can have the quick linker from there too.
         fetch_mold = bool(build.conda and build.slim)
         toolchain = self.context.environments.toolchain(build.conda, fetch_mold=fetch_mold)

@@ -5,6 +5,7 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from bisector.environment.provider import Environments
@@ -26,6 +27,10 @@ class Options:
     confidence: float = 0.99
     releases_only: bool = False
     unconfined: bool = False
+    network: bool = False
+    """Whether the repro may use the network. Only the user grants that, never a recipe."""
+    writable: tuple[Path, ...] = ()
+    """Absolute folders in which the repro's writes last. Only the user grants them."""
     budget: float | None = None
     """Seconds for this invocation."""
     max_runs: int = 5000

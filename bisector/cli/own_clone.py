@@ -57,7 +57,7 @@ def point_repro_at_checkout(recipe: Recipe) -> Recipe:
         return word
 
     command = [rewrite(word, "$BISECTOR_SOURCE/") for word in recipe.repro.command]
-    pytest = recipe.repro.pytest and rewrite(recipe.repro.pytest, "")
+    pytest = [rewrite(test, "") for test in recipe.repro.pytest]
     untracked = _list_untracked(clone)
     for given in recipe.repro.files:
         real = given.resolve()

@@ -95,7 +95,7 @@ def shell(
         if failure := single.build(revision):
             print(printable(f"It does not build: {failure.detail}"), file=sys.stderr)
         repro = as_given(single.recipe).repro
-        words = shlex.join(repro.command or ["python", "-m", "pytest", repro.pytest or ""])
+        words = shlex.join(repro.command or ["python", "-m", "pytest", *repro.pytest])
         has_repro = (issue or recipe) and (repro.command or repro.pytest)
         hint = f"\nThe repro is: {words}" if has_repro else ""
         print(printable(single.description + hint), file=sys.stderr)

@@ -35,6 +35,41 @@ def run(
         list[str] | None,
         typer.Option("--path", metavar="PATH", help="Suspect commits that touch this first."),
     ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="REV|A..B", help="Never test these revisions.")
+    ] = None,
+    cherry_pick: Annotated[
+        list[str] | None, typer.Option(metavar="REV", help="Apply this commit where it fits.")
+    ] = None,
+    patch: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Apply this patch where it fits.")
+    ] = None,
+    network: Annotated[
+        bool, typer.Option("--network", help="Let the repro use the network.")
+    ] = False,
+    write: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            resolve_path=True,
+            help="Let the repro write here. That lasts.",
+        ),
+    ] = None,
+    tty: Annotated[bool, typer.Option("--tty", help="Run the repro on a terminal.")] = False,
+    parallel: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Test this many revisions at once.")
+    ] = None,
+    install: Annotated[
+        bool, typer.Option("--install", help="Give each revision its own dependencies.")
+    ] = False,
+    dependencies: Annotated[
+        bool, typer.Option("--dependencies", help="Search the dependencies' releases since --good.")
+    ] = False,
+    junit: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The JUnit XML that the command writes.")
+    ] = None,
     pypi: Annotated[
         str | None, typer.Option(metavar="NAME", help="Try this package's releases first.")
     ] = None,
@@ -44,7 +79,7 @@ def run(
         typer.Option(metavar="PATH", help="Another file or folder that the repro reads."),
     ] = None,
     pytest: Annotated[
-        str | None, typer.Option(metavar="NODE_ID", help="Use this pytest test as the repro.")
+        list[str] | None, typer.Option(metavar="TEST", help="A pytest test, file or folder to run.")
     ] = None,
     pytest_revision: Annotated[
         str | None, typer.Option(metavar="REV", help="Take that test from this revision.")
@@ -144,7 +179,10 @@ def run(
         source={
             "repo": repo,
             "good": good or None,
-            "bad": bad,
+            "bad": bad or ("HEAD" if dependencies and not (issue or recipe) else None),
+            "skip": skip or None,
+            "cherry_pick": cherry_pick or None,
+            "patches": patch or None,
             "clones": clones or None,
             "prebuilt": prebuilt,
         },
@@ -152,7 +190,10 @@ def run(
             "command": command or None,
             "signatures": signature or None,
             "timeout": timeout,
-            "pytest": pytest,
+            "pytest": pytest or None,
+            "junit": junit,
+            "install": install or None,
+            "tty": tty or None,
             "pytest_revision": pytest_revision,
             "files": file or None,
             "pass_env": env or None,
@@ -172,13 +213,21 @@ def run(
         },
         releases={"package": pypi},
         paths=path or [],
-        search={"steady": steady or None, "hunks": hunks or None, "revert": revert},
+        search={
+            "steady": steady or None,
+            "hunks": hunks or None,
+            "revert": revert,
+            "parallel": parallel,
+            "dependencies": dependencies or None,
+        },
         cmake=cmake,
     )
     options = shared.search_options(
         confidence=confidence,
         releases_only=releases_only,
         unconfined=no_sandbox,
+        network=network,
+        writable=tuple(write or ()),
         budget=budget,
         max_runs=max_runs,
         slim_proof=slim_proof,

@@ -113,7 +113,7 @@ def _describe_build(recipe: Recipe) -> str | None:
 
 def _describe_repro(repro: Repro) -> str:
     if repro.command or repro.pytest:
-        return shlex.join(repro.command or ["pytest", repro.pytest or ""])
+        return shlex.join(repro.command or ["pytest", *repro.pytest])
     return "the build itself" if repro.blame_build else "your judgement"
 
 

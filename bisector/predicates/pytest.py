@@ -61,14 +61,15 @@ class PytestPredicate(Predicate):
         assert self.repro.pytest
         assert launcher.given.pytest
         report = emptied(subject.scratch / "pytest") / "report.xml"
-        test = Path(launcher.given.pytest.partition("::")[0])
+        test = Path(launcher.given.pytest[0].partition("::")[0])
         root = suite_root(test) if test.is_absolute() else subject.source
         if self.repro.pytest != launcher.given.pytest:
             root = launcher.in_snapshot(root)
         python = launcher.environment.python
         if launcher.caller and not python:
             python = python_with_pytest(launcher.clone)
-        words = pytest_command(python or Path(sys.executable), self.repro.pytest, root, report)
+        words = pytest_command(python or Path(sys.executable), self.repro.pytest[0], root, report)
+        words += self.repro.pytest[1:]
         command = launcher.command(words)
         env = dict(command.env)
         if launcher.caller and not python and (active := active_environment()):

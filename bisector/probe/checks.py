@@ -42,7 +42,8 @@ def check_recipe(context: Context, recipe: Recipe) -> Recipe:
         commit = context.mirrors.resolve(source.repo, repro.pytest_revision)
         repro = changed(repro, pytest_revision=commit)
     elif repro.pytest:
-        repro = changed(repro, files=[*repro.files, *suite_files(repro.pytest)])
+        suites = dict.fromkeys(file for test in repro.pytest for file in suite_files(test))
+        repro = changed(repro, files=[*repro.files, *suites])
     recipe = _with_passed_values(changed(recipe, source=source, repro=repro))
     if not (repro_paths(recipe) or repro.overlay):
         return recipe
@@ -132,7 +133,9 @@ def _check_patches(recipe: Recipe) -> None:
 
 
 def check_program(recipe: Recipe) -> None:
-    program = (recipe.repro.command or [(recipe.repro.pytest or "").partition("::")[0]])[0]
+    program = (
+        recipe.repro.command or [test.partition("::")[0] for test in recipe.repro.pytest] or [""]
+    )[0]
     if program.startswith("/"):
         if not Path(program).exists():
             raise UsageError(f"{program} does not exist.", nearest_path(Path(program)))

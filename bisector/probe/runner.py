@@ -106,19 +106,22 @@ class ReproRunner:
 
 
 def _pinned_tests(context: Context, recipe: Recipe) -> list[Path]:
-    node, commit = recipe.repro.pytest, recipe.repro.pytest_revision
-    if not (node and commit):
+    nodes, commit = recipe.repro.pytest, recipe.repro.pytest_revision
+    if not (nodes and commit):
         return []
 
     def make(entry: Path) -> None:
         tree = Trees(context.mirrors, recipe.source).of(Target(commit))
-        files = {path: tree.files[path] for path in pinned_files(node, tree.files)}
-        if not files:
-            raise UsageError(
-                f"{node.partition('::')[0]} is not in the repository at {commit[:10]}.",
-                "Give the test's path from the repository's root, and a revision that has it.",
-            )
+        pinned: list[str] = []
+        for node in nodes:
+            if not (paths := pinned_files(node, tree.files)):
+                raise UsageError(
+                    f"{node.partition('::')[0]} is not in the repository at {commit[:10]}.",
+                    "Give the test's path from the repository's root, and a revision that has it.",
+                )
+            pinned += paths
+        files = {path: tree.files[path] for path in pinned}
         Checkout(entry).switch(replace(tree, files=files))
 
-    entry = context.cache.entry("downloads", f"tests.{digest(node, commit)}", make)
+    entry = context.cache.entry("downloads", f"tests.{digest(*nodes, commit)}", make)
     return [context.enter_context(entry) / "source"]

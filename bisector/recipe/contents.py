@@ -39,14 +39,14 @@ _FIRST_KEYS = {
 def repro_paths(recipe: Recipe) -> list[Path]:
     """List the files and folders that the repro may read."""
     repro = recipe.repro
-    words = [*repro.command, *repro.prepare, repro.pytest or ""]
+    words = [*repro.command, *repro.prepare, *repro.pytest]
     named = [path for word in words if (path := _named_path(word))]
     return list(dict.fromkeys([*repro.files, *named]))
 
 
 def local_paths(recipe: Recipe) -> list[Path]:
     """List every local file and folder that the recipe refers to, except the repository."""
-    paths = [*repro_paths(recipe), *recipe.repro.overlay.values()]
+    paths = [*repro_paths(recipe), *recipe.repro.overlay.values(), *recipe.source.patches]
     paths += [Path(url) for url in recipe.source.redirects.values() if not is_remote(url)]
     if recipe.releases:
         paths += recipe.releases.find_links
@@ -76,7 +76,8 @@ def repro_digest(recipe: Recipe) -> str:
         data[f"overlay {name}"] = _fingerprint(file)
     data["command"] = [portable(word) for word in repro.command]
     data["prepare"] = [portable(word) for word in repro.prepare]
-    data["pytest"] = portable(repro.pytest or "")
+    tests = [portable(test) for test in repro.pytest] or [""]
+    data["pytest"] = tests if len(tests) > 1 else tests[0]
     data["files"] = [contents[path] for path in repro.files]
     data["timeout"] = float(repro.timeout)
     return digest(data)
@@ -87,7 +88,11 @@ def recipe_digest(recipe: Recipe) -> str:
     tables = ("source", "environment", "releases", "build")
     data = {name: _dump(getattr(recipe, name)) for name in tables}
     del data["source"]["web"]
-    if search := _dump(recipe.search):
+    if recipe.source.patches:
+        data["source"]["patches"] = [_fingerprint(patch) for patch in recipe.source.patches]
+    search = _dump(recipe.search)
+    search.pop("parallel", None)
+    if search:
         data["search"] = search
     if recipe.releases:
         data["releases"]["find_links"] = [_fingerprint(path) for path in recipe.releases.find_links]

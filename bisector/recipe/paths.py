@@ -78,7 +78,15 @@ class _Resolver:
         prebuilt = source.prebuilt
         if prebuilt and not is_remote(prebuilt):
             prebuilt = str(_absolute(self.layers.folder(("source", "prebuilt")), Path(prebuilt)))
-        return changed(source, repo=repo, redirects=redirects, clones=clones, prebuilt=prebuilt)
+        patches = self._patches(source.patches, ("source", "patches"))
+        return changed(
+            source,
+            repo=repo,
+            redirects=redirects,
+            clones=clones,
+            prebuilt=prebuilt,
+            patches=patches,
+        )
 
     def build(self, build: Build) -> Build:
         eras = [
@@ -91,8 +99,8 @@ class _Resolver:
 
     def repro(self, repro: Repro, repo: str) -> Repro:
         pytest = repro.pytest
-        if pytest and not repro.pytest_revision:
-            pytest = self._word(pytest, "pytest", repo)
+        if not repro.pytest_revision:
+            pytest = [self._word(test, "pytest", repo) for test in pytest]
         return changed(
             repro,
             command=self._words(repro.command, "command", repo),

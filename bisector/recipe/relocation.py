@@ -26,7 +26,7 @@ def moved_repro(repro: Repro, move: Callable[[str], str]) -> Repro:
         repro,
         command=list(map(move, repro.command)),
         prepare=list(map(move, repro.prepare)),
-        pytest=repro.pytest and move(repro.pytest),
+        pytest=list(map(move, repro.pytest)),
         env={name: move(value) for name, value in repro.env.items()},
         pass_env=list(map(move, repro.pass_env)),
         files=[Path(move(str(path))) for path in repro.files],

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     PrivateAttr,
     SerializeAsAny,
     WithJsonSchema,
@@ -65,11 +66,14 @@ def _passed_names(value: list[str]) -> list[str]:
     return value
 
 
+def _inner_path(name: str) -> str:
+    if not Path(name).parts or Path(name).is_absolute() or ".." in Path(name).parts:
+        raise ValueError(f"{name!r} is not inside the checkout; give a path from its root")
+    return name
+
+
 def _inner_paths(value: dict[str, Path]) -> dict[str, Path]:
-    for name in value:
-        if not Path(name).parts or Path(name).is_absolute() or ".." in Path(name).parts:
-            raise ValueError(f"{name!r} is not inside the checkout; give a path from its root")
-    return value
+    return {_inner_path(name): file for name, file in value.items()}
 
 
 def _setting(value: object) -> object:
@@ -140,6 +144,8 @@ OneOrMore = Annotated[
     SerializeAsAny(),
     _either("array", "string", "integer"),
 ]
+# A lone test is dumped as text, which is how digests and run IDs hold it.
+Tests = Annotated[Texts, PlainSerializer(_one_or_more)]
 Words = Annotated[list[Text], BeforeValidator(_words), _either("array", "string")]
 Patterns = Annotated[
     list[Annotated[str, AfterValidator(_pattern)]],
@@ -179,6 +185,12 @@ class Source(Table):
     """Folders of local clones, in which every submodule is looked for before its URL is tried."""
     prebuilt: Annotated[Text, AfterValidator(_template)] | None = None
     """A path or URL with {commit} in it: an archive to unpack in place of building."""
+    skip: Texts = []
+    """Revisions, or ranges such as "A..B", that are never tested."""
+    cherry_pick: Texts = []
+    """Commits to apply to each revision that lacks them and that they fit."""
+    patches: Paths = []
+    """Patch files to apply to each revision that lacks them and that they fit."""
 
     @property
     def good_ends(self) -> list[str]:
@@ -199,10 +211,16 @@ class Repro(Table):
 
     command: Words = []
     """The program and its arguments. No shell reads them."""
-    pytest: str | None = None
-    """A pytest node ID to run instead of a command, such as "tests/test_pool.py::test_grad"."""
+    pytest: Tests = []
+    """pytest tests, files or folders to run instead of a command, such as "tests/test_pool.py"."""
     pytest_revision: Text | None = None
     """Take the test's folder from this revision of the repository, whichever is being tested."""
+    junit: Annotated[Text, AfterValidator(_inner_path)] | None = None
+    """The JUnit XML that the command writes, from the checkout's root. It may be a pattern."""
+    install: bool = False
+    """Give each revision its own dependencies, and install the project itself."""
+    tty: bool = False
+    """Run the repro on a terminal."""
     prepare: Words = []
     """A command to run first, such as a compile. If it fails, the revision is untestable."""
     signatures: Patterns = []
@@ -421,6 +439,10 @@ class SearchSettings(Table):
     """Narrow the culprit down to the smallest set of hunks that makes the difference."""
     revert: bool | None = None
     """Test whether reverting the culprit fixes the bad end. By default when that is cheap."""
+    parallel: int | None = Field(default=None, gt=0)
+    """How many revisions to test at once on this machine. By default as many as pay."""
+    dependencies: bool = False
+    """Hold the code at `bad`, and search what its dependencies released since `good`."""
 
 
 class Recipe(Table):
@@ -442,6 +464,15 @@ class Recipe(Table):
     build: Build | None = None
     hints: Hints = Hints()
     search: SearchSettings = SearchSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _holds_code_at_head(cls, data: Any) -> Any:
+        """In a search of the dependencies, the bad end is HEAD unless it is given."""
+        match data:
+            case {"search": {"dependencies": True}, "source": dict(source)}:
+                return {**data, "source": {"bad": "HEAD"} | source}
+        return data
 
     @model_validator(mode="after")
     def _has_ends(self) -> Self:

@@ -15,7 +15,9 @@ from bisector.report.measure import Measure
 
 FORMAT = 1
 
-Status = Literal["found", "range", "not-reproduced", "no-difference", "still-broken", "unfinished"]
+Status = Literal[
+    "found", "range", "not-reproduced", "no-difference", "still-broken", "unfinished", "dependency"
+]
 State = Literal["answered", "inconclusive", "unfinished"]
 
 
@@ -54,6 +56,16 @@ class Submodule(BaseModel):
     commit: str
     details: Commit | None = None
     web: str | None = None
+
+
+class Dependency(BaseModel):
+    name: str
+    before: str
+    """Its last good version."""
+    after: str
+    """Its first bad version."""
+    commit: str | None = None
+    """The first bad commit in its own repository."""
 
 
 class Original(Commit):
@@ -103,6 +115,10 @@ class Finding(BaseModel):
     candidates: list[str] = []
     confidence: float = 0
     submodule: Submodule | None = None
+    dependency: Dependency | None = None
+    """The package that is to blame. With the status `dependency`, no commit here is."""
+    tests: list[str] = []
+    """The tests that this finding explains, by their runner's names."""
     measure: Measure | None = None
     """With `--measure` or `--measure-output`, how the number changed."""
     unverified: str | None = None

@@ -73,4 +73,4 @@ def test_draft(issue, tmp_path):
         assert str(repros[0]) in recipe.repro.command + recipe.repro.prepare
     else:
         assert not repros
-        assert recipe.repro.pytest == "test_module.py::test_forward_reshape"
+        assert recipe.repro.pytest == ["test_module.py::test_forward_reshape"]

@@ -3,7 +3,7 @@
 import re
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal
@@ -87,6 +87,35 @@ class Obstacle:
 
 
 @dataclass(frozen=True)
+class Failure:
+    """How a run or a build failed. The names of the fields are part of the stored format."""
+
+    status: int = 0
+    """The exit status, or 128 plus the number of the signal."""
+    limit: str = ""
+    """The limit at which it was stopped, such as "time"."""
+    tests: tuple[str, ...] = ()
+    """The tests that failed, by their runner's names. The message is the first one's."""
+    signature: str = ""
+    """The user's pattern that its output matched."""
+    message: str = ""
+    """Its most telling line, as printed."""
+    is_error: bool = False
+    """Whether the message reports an error. Otherwise it is merely what was printed last."""
+    build_errors: tuple[str, ...] = ()
+    """For a failed build, its first few errors."""
+
+    def with_text(self, rewrite: Callable[[str], str]) -> "Failure":
+        """Rewrite all that it quotes, to shorten paths or to mask secrets."""
+        return replace(
+            self,
+            tests=tuple(map(rewrite, self.tests)),
+            message=rewrite(self.message),
+            build_errors=tuple(map(rewrite, self.build_errors)),
+        )
+
+
+@dataclass(frozen=True)
 class Run:
     """What one run of the repro showed, or why it did not come to a run."""
 
@@ -104,6 +133,16 @@ class Run:
     value: float | None = None
     """The number that was measured, when the bug is a change in one."""
     obstacles: tuple[Obstacle, ...] = ()
+    failure: Failure | None = None
+
+    def with_text(self, rewrite: Callable[[str], str]) -> "Run":
+        """Rewrite all that it quotes, to shorten paths or to mask secrets."""
+        return replace(
+            self,
+            detail=rewrite(self.detail),
+            output=rewrite(self.output),
+            failure=self.failure and self.failure.with_text(rewrite),
+        )
 
 
 @dataclass(frozen=True)
@@ -144,6 +183,8 @@ class Observation:
     watched: bool = False
     """Whether the sandbox recorded what it refused."""
     obstacles: tuple[Obstacle, ...] = ()
+    failure: Failure | None = None
+    """Read it through `diagnosis.failures.failure_of`, as not every stored run has one."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """A probe that is run twice has one ID, and counts once."""
     made_at: float = field(default_factory=time.time)

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from bisector.predicates.last_words import last_words
+from bisector.diagnosis.symptoms import last_words
 from bisector.sandbox.command import Completed
 from bisector.text import one_line
 

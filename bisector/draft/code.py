@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from bisector.crashlog.frames import is_frame, log_lines
-from bisector.crashlog.symptoms import symptoms
+from bisector.diagnosis.frames import is_frame, log_lines
+from bisector.diagnosis.symptoms import symptoms
 from bisector.draft.languages import PYTHON, SHELL, C, Language, marked, tagged
 from bisector.draft.sessions import find_prompt, is_set_up, read_session, typed_at
 

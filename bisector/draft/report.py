@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from bisector.crashlog.frames import is_frame, log_lines, stack_frames
-from bisector.crashlog.hints import crash_hints
+from bisector.diagnosis.frames import is_frame, log_lines, stack_frames
+from bisector.diagnosis.hints import crash_hints
 from bisector.draft.code import Code, separated
 from bisector.draft.envelope import opened
 from bisector.draft.languages import PYTHON, SHELL

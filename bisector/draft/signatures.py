@@ -2,7 +2,7 @@
 
 import re
 
-from bisector.crashlog.symptoms import HEAP_MESSAGES, VARYING, Kind, Symptom, gist, symptoms
+from bisector.diagnosis.symptoms import HEAP_MESSAGES, VARYING, Kind, Symptom, gist, symptoms
 
 _MOST = 3
 _LONGEST = 100

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bisector.builders.base import PREBUILT
-from bisector.crashlog.hints import crash_hints
+from bisector.diagnosis.hints import crash_hints
 from bisector.engine import caveats
 from bisector.engine.advice import collect_advice, mention_uncommitted
 from bisector.engine.culprit import Culprit

@@ -14,7 +14,7 @@ from statistics import fmean
 from bisector import priors
 from bisector.builders.base import CHECKOUT_SECONDS
 from bisector.context import Options
-from bisector.crashlog.hints import all_hints
+from bisector.diagnosis.hints import all_hints
 from bisector.engine.ends import Ends, refuse_broken_setup
 from bisector.engine.forecast import Forecast
 from bisector.engine.left_out import forget_runs_that_lacked_files

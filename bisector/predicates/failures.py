@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
 
-from bisector.crashlog.symptoms import HEAP_MESSAGES
+from bisector.diagnosis.symptoms import HEAP_MESSAGES
 
 # One memory error shows as any of these, from run to run and from build to build.
 _CRASH = re.compile("|".join([r"^SIG(SEGV|BUS|ILL|ABRT)$|Segmentation fault", *HEAP_MESSAGES]))

@@ -5,10 +5,9 @@ import signal
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bisector.crashlog.hints import crash_summary
-from bisector.crashlog.symptoms import Kind
-from bisector.model import Outcome, Run
-from bisector.predicates.last_words import last_words, node_error
+from bisector.diagnosis.failures import ending, read_failure
+from bisector.diagnosis.hints import crash_summary
+from bisector.model import Failure, Outcome, Run
 from bisector.predicates.setup_failures import SetupFailure
 from bisector.predicates.signatures import Signatures
 from bisector.repro.launcher import ReproLauncher
@@ -16,8 +15,6 @@ from bisector.sandbox.command import Command, Completed
 from bisector.text import one_line
 
 CANNOT_TEST = 125
-_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b|Exception in thread ")
-_PYTEST_FAILURE = re.compile(r"(?m)^FAILED \S+\.py::.*? - (.+)")
 _NUMBER = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\d+(\.\d+)?")
 
 
@@ -42,21 +39,23 @@ def run_watching(
 def judge(completed: Completed, signatures: Signatures) -> Run:
     """Decide a run's outcome. `signatures.finish` must have been called."""
     if signatures.matched is not None:
-        return as_run(completed, Outcome.BUG, summarize_line(signatures.matched))
+        message = one_line(signatures.matched, 300)
+        failure = Failure(completed.status, signature=signatures.pattern, message=message)
+        return as_run(completed, Outcome.BUG, summarize_line(message), failure)
     if signatures.gave_up:
-        failure = SetupFailure(
+        cause = SetupFailure(
             "a signature takes too long to match against this output",
             "Simplify --signature: start it with plain text, and nest no * or + in another.",
         )
-        return as_setup_failure(as_run(completed, Outcome.OTHER, ""), failure)
+        return as_setup_failure(as_run(completed, Outcome.OTHER, ""), cause)
     if completed.succeeded:
         return as_run(completed, Outcome.PASS, "")
+    failure = read_failure(completed)
+    detail = _summarize(failure)
     if completed.status == CANNOT_TEST and not completed.exceeded:
-        return as_run(completed, Outcome.UNTESTABLE, failure_of(completed))
+        return as_run(completed, Outcome.UNTESTABLE, detail, failure)
     outcome = Outcome.OTHER if signatures.patterns else Outcome.BUG
-    return as_run(
-        completed, outcome, failure_of(completed) + _shell_message_hint(completed, signatures)
-    )
+    return as_run(completed, outcome, detail + _shell_message_hint(completed, signatures), failure)
 
 
 def _shell_message_hint(completed: Completed, signatures: Signatures) -> str:
@@ -71,7 +70,9 @@ def _shell_message_hint(completed: Completed, signatures: Signatures) -> str:
     return ""
 
 
-def as_run(completed: Completed, outcome: Outcome, detail: str) -> Run:
+def as_run(
+    completed: Completed, outcome: Outcome, detail: str, failure: Failure | None = None
+) -> Run:
     return Run(
         outcome,
         detail,
@@ -79,6 +80,7 @@ def as_run(completed: Completed, outcome: Outcome, detail: str) -> Run:
         completed.status,
         completed.seconds,
         completed.cpu_seconds,
+        failure=failure,
     )
 
 
@@ -94,19 +96,11 @@ def summarize_line(line: str) -> str:
 
 def failure_of(completed: Completed) -> str:
     """Describe a failed run in one line: how it ended, and its most telling message."""
-    if completed.exceeded:
-        return f"stopped at the limit on {completed.exceeded}"
-    last = last_words(completed.output)
-    if failed := _PYTEST_FAILURE.search(completed.output[-5000:]):
-        message = summarize_line(failed[1])
-    elif node_error(completed.output) or _EXCEPTION.match(last):
-        # What ended the program outranks an error that it logged and survived.
-        message = crash_summary(completed.output, most_vague=Kind.SIGNAL) or summarize_line(last)
-    else:
-        message = crash_summary(completed.output) or _mask_numbers(last)
-    if re.match(r"g?make(\[\w+\])?: \*\*\*", message):
-        message = _mask_numbers(last)
-    return _ending(completed.status) + (f": {message}" if message else "")
+    return _summarize(read_failure(completed))
+
+
+def _summarize(failure: Failure) -> str:
+    return ": ".join(filter(None, [ending(failure), summarize_line(failure.message)]))
 
 
 def restore_numbers(detail: str, outputs: Sequence[str]) -> str:
@@ -122,11 +116,6 @@ def _as_printed(detail: str, output: str) -> str:
         if summary and f": {detail}".endswith(f": {summary}"):
             return detail.removesuffix(summary) + one_line(message, 160)
     return detail
-
-
-def _ending(status: int) -> str:
-    names = {128 + number: number.name for number in signal.Signals}
-    return names.get(status, f"exit status {status}")
 
 
 def _mask_numbers(line: str) -> str:

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+from bisector.diagnosis.symptoms import last_words
 from bisector.environment.programs import is_shared
-from bisector.model import Outcome, Run
+from bisector.model import Failure, Outcome, Run
 from bisector.predicates.base import Predicate
-from bisector.predicates.last_words import last_words
 from bisector.predicates.outcome import (
     as_run,
     as_setup_failure,
@@ -131,7 +131,8 @@ def judge_pytest(
             return as_setup_failure(run, causes[0])
         outcome = Outcome.OTHER if signatures.patterns else Outcome.BUG
         message = messages[causes.index(None)]
-        return as_run(completed, outcome, f"the test failed: {summarize_line(message)}")
+        failure = Failure(completed.status, message=message[:300], is_error=True)
+        return as_run(completed, outcome, f"the test failed: {summarize_line(message)}", failure)
     errors = [m for m in marks if m.tag == "error" and "on teardown" not in m.get("message", "")]
     passed = [case for case in cases if case.find("skipped") is None]
     if passed and not errors and completed.status != _INTERRUPTED:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisector.predicates.last_words import last_words
+from bisector.diagnosis.symptoms import last_words
 from bisector.repro.ignored import ask_git
 from bisector.repro.launcher import ReproLauncher
 from bisector.sandbox.command import Command

@@ -39,6 +39,8 @@ class Signatures:
         shortened = [_LEADING_WILDCARD.sub(r"\1", pattern) for pattern in patterns]
         self.patterns = [re.compile(pattern, re.MULTILINE) for pattern in shortened]
         self.matched: str | None = None
+        self.pattern = ""
+        """The one that matched."""
         self.gave_up = False
         """Whether some output could not be searched in time."""
         self._literals = [_required_text(pattern) for pattern in self.patterns]
@@ -81,7 +83,7 @@ class Signatures:
     def _search(self, pattern: re.Pattern[str], text: str) -> None:
         if not re.search(r"[*+{]", re.sub(r"\\.", "", pattern.pattern)):
             if found := pattern.search(text):
-                self._record_match(text, found.start())
+                self._record_match(pattern, text, found.start())
             return
         while self._waiting and self._waiting[0].done():
             self._waiting.popleft()
@@ -103,12 +105,13 @@ class Signatures:
             pickle.dump((pattern, text), child.stdin)
             child.stdin.flush()
             if (start := int(child.stdout.readline())) >= 0:
-                self._record_match(text, start)
+                self._record_match(pattern, text, start)
         except (OSError, ValueError):
             self.gave_up = True
 
-    def _record_match(self, text: str, position: int) -> None:
+    def _record_match(self, pattern: re.Pattern[str], text: str, position: int) -> None:
         if self.matched is None:
+            self.pattern = pattern.pattern
             start = text.rfind("\n", 0, position) + 1
             self.matched = text[max(start, position - 100) :].partition("\n")[0]
 

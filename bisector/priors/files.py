@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from bisector.crashlog.hints import bare_names
+from bisector.diagnosis.hints import bare_names
 from bisector.git.command import GitError
 from bisector.git.ranges import CommitRange
 from bisector.git.repository import Repository

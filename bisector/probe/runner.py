@@ -97,8 +97,7 @@ class ReproRunner:
             for folder in (self._subject.scratch, Path(tempfile.gettempdir())):
                 if has_filled_up(folder, run.output):
                     raise DiskFullError.holding(folder)
-        shorten = self._launcher.log_paths.shorten
-        return replace(run, detail=shorten(run.detail), output=shorten(run.output))
+        return run.with_text(self._launcher.log_paths.shorten)
 
     def _lay_overlays(self) -> None:
         for overlay in self._overlays:

@@ -10,6 +10,7 @@ from bisector.builders.logs import with_error_first
 from bisector.builders.setup_failures import name_setup_failure
 from bisector.builders.wheel import WheelBuilder
 from bisector.context import Context
+from bisector.diagnosis.failures import read_build_failure
 from bisector.git.checkout import CheckedOut, Checkout, EmptyCheckout
 from bisector.git.mirrors import repository_key
 from bisector.git.trees import MissingSubmoduleError, Trees
@@ -93,8 +94,9 @@ class Workspace:
         effort = replace(build.effort, log=without_secrets(build.effort.log, secrets))
         if failure := build.failure:
             detail = without_secrets(failure.detail, secrets)
-            output = with_error_first(without_secrets(failure.output, secrets))
-            failure = replace(failure, detail=detail, output=output)
+            log = without_secrets(failure.output, secrets)
+            read = read_build_failure(log, failure.status)
+            failure = replace(failure, detail=detail, output=with_error_first(log), failure=read)
             if build.is_broken and request.recipe.repro.blame_build and not failure.setup_hint:
                 failure = name_setup_failure(failure, request)
         return replace(build, effort=effort, failure=failure)
@@ -157,8 +159,7 @@ class Workspace:
         if build.failure:
             variables = {"BISECTOR_CACHE": self._context.cache.root, "BISECTOR_BUILD": build.folder}
             paths = LogPaths(request.recipe, build.source or self._checkout.folder, variables)
-            detail, output, hint = map(paths.shorten, (run.detail, run.output, run.setup_hint))
-            run = replace(run, detail=detail, output=output, setup_hint=hint)
+            run = replace(run.with_text(paths.shorten), setup_hint=paths.shorten(run.setup_hint))
         extra = [each for each in self._runs if each is not run]
         observation = Observation(
             revision=probe.target.key,
@@ -183,6 +184,7 @@ class Workspace:
             value=run.value,
             watched=probe.watched,
             obstacles=run.obstacles,
+            failure=run.failure,
             id=probe.id,
         )
         # A run's output is bounded already, and a predicate may compare all of it.

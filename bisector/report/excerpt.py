@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from bisector.crashlog.hints import bare_names
+from bisector.diagnosis.hints import bare_names
 from bisector.recipe.schema import Hints
 from bisector.search.priors import is_documentation, suspicion_of
 from bisector.text import printable

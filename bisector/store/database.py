@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from bisector.errors import DiskFullError, MachineError, UsageError
-from bisector.model import Grade, Observation, Obstacle, Outcome
+from bisector.model import Failure, Grade, Observation, Obstacle, Outcome
 from bisector.store.cache import Cache
 
 # Entry n takes a database from format n to n+1. Released entries never change.
@@ -179,4 +179,7 @@ def _observation(facts: dict[str, Any]) -> Observation:
     known["patches"] = tuple(facts["patches"])
     known["left_out"] = tuple(facts.get("left_out", ()))
     known["obstacles"] = tuple(Obstacle(**each) for each in facts.get("obstacles", ()))
+    if failure := facts.get("failure"):
+        lists = {name: tuple(failure[name]) for name in ("tests", "build_errors")}
+        known["failure"] = Failure(**failure | lists)
     return Observation(**known)

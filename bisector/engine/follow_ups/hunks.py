@@ -11,7 +11,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import cache, partial
 
-from bisector.crashlog.hints import all_hints, bare_names
+from bisector.diagnosis.hints import all_hints, bare_names
 from bisector.engine.culprit import Culprit
 from bisector.engine.follow_ups.trials import Interrupted, Trials, target_for
 from bisector.engine.loop import Search

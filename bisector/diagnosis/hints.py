@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from bisector.crashlog.frames import Frame, stack_frames
-from bisector.crashlog.symptoms import VARYING, Kind, gist, symptoms
+from bisector.diagnosis.frames import Frame, stack_frames
+from bisector.diagnosis.symptoms import VARYING, Kind, gist, symptoms
 from bisector.recipe.schema import Hints
 from bisector.text import one_line
 

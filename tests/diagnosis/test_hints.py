@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from bisector.crashlog.frames import Frame, stack_frames
-from bisector.crashlog.hints import crash_hints, crash_summary
-from bisector.crashlog.symbols import function_name
+from bisector.diagnosis.frames import Frame, stack_frames
+from bisector.diagnosis.hints import crash_hints, crash_summary
+from bisector.diagnosis.symbols import function_name
 
 RUN = "app::Pool::Run"
 PROGRAM = """

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from bisector.crashlog.symbols import function_name
+from bisector.diagnosis.symbols import function_name
 from bisector.text import printable
 
 _ADDRESS = r"0x[0-9a-fA-F]+"

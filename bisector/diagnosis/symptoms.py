@@ -1,11 +1,12 @@
 """The lines of a log that say what went wrong, the most telling first."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
-from bisector.crashlog.frames import is_frame, log_lines
-from bisector.text import printable
+from bisector.diagnosis.frames import is_frame, log_lines
+from bisector.text import one_line, printable
 
 
 class Kind(IntEnum):
@@ -57,6 +58,42 @@ VARYING = re.compile(
 )
 """What differs between two runs of one bug, or between two revisions."""
 
+_TAIL = 40_000
+_EPILOGUE = re.compile(
+    # Frames, fields of an error, and rules.
+    r"\s*$|\s+(at|from) \S|\s+\.\.\. \d+ |\s*[\]})\[{^~|]+,?$|\s{2,}\S|\t|[-=_!*]{3,}"
+    r"|[Ss]tack (traceback|backtrace|trace):$"
+    # Node and npm.
+    r"|Node\.js v\d|Require stack:|- /|Did you mean to import|npm (ERR!|error)|error Command failed"
+    # Build tools and compilers.
+    r"|g?make(\[\d+\])?: (\*\*\* |Leaving)|ninja: build stopped|compilation terminated"
+    r"|collect2: error|\d+ errors?( generated\.)?$|note: run with `RUST_BACKTRACE|help: "
+    # Perl, unittest and pytest.
+    r"|BEGIN failed--|Compilation failed in require|Ran \d+ tests? in|FAILED \(\w+=\d"
+    r"|(FAILED|ERROR) \S+\.py\b|\d+ (failed|passed|errors?)\b.* in \d|\S+\.py:\d+: \w+$"
+)
+_NODE_ERROR = re.compile(r"(?m)^(?:Uncaught )?\w*(?:Error|Exception)(?: \[\w+\])?(?::.*)?$")
+_NODE_THROWN = re.compile(r"(?m)^ *\^+\n+(\S.*)")
+_ENDS_A_PROGRAM = re.compile(r"[\w.]*(Error|Exception)\b|Exception in thread ")
+_PYTEST_FAILURE = re.compile(r"(?m)^FAILED \S+\.py::.*? - (.+)")
+_MAKE_FAILURE = re.compile(r"g?make(\[\w+\])?: \*\*\*")
+_COMPLAINT = re.compile(
+    r"(?i)\b(assert\w*|abort\w*|bad|broken?|cannot|can't|couldn't|crash\w*|denied|differs?|illegal"
+    r"|incorrect|invalid|mismatch\w*|missing|no such|not|refused|timed out|too \w+|unable"
+    r"|undefined|(un)?expected|unknown|unsupported|wrong)\b"
+)
+_BUILD_ERROR = re.compile(
+    r"^CMake Error.*(\n  .*)?"
+    r"|^.*(\berror\b:|undefined (reference|symbol)|multiple definition|cannot find -l"
+    r"|\berror ?(\[E\d+\]|TS\d+):|\bERROR:|\*\*\* (No rule|No targets|missing sep)).*",
+    re.MULTILINE,
+)
+# These say that a step failed, and leave it to other lines to say why.
+_BUILD_SUMMARY = re.compile(
+    r"error: (subprocess-exited-with-error|ld returned|linker command failed|could not compile"
+    r"|aborting due to|command '\S+' failed with)|ERROR: Command errored out"
+)
+
 
 @dataclass(frozen=True)
 class Symptom:
@@ -70,6 +107,8 @@ def symptoms(log: str) -> list[Symptom]:
     """By kind, then in the log's order; of exceptions the last first, as it ended the program."""
     found = []
     raised = _find_raised(log)
+    # Rust prints a panic's message on the line after its place.
+    log = re.sub(r"(panicked at \S+:\d+:\d+:)\r?\n", r"\1 ", log)
     for line in dict.fromkeys(
         line[:_LONGEST_LINE] for line in log_lines(log) if not is_frame(line)
     ):
@@ -120,3 +159,55 @@ def _rank(numbered: tuple[int, Symptom]) -> tuple[int, bool, int]:
     # `what():` follows "terminate called", and says more.
     is_banner = symptom.message.startswith("terminate called")
     return symptom.kind, is_banner, -index if symptom.kind is Kind.EXCEPTION else index
+
+
+def last_words(output: str) -> str:
+    """Return the output's last line that is not a stack frame, a summary or a separator."""
+    tail = printable(output[-_TAIL:])
+    if thrown := _node_error(tail):
+        return thrown
+    lines = [line[:1000] for line in tail.split("\n")]
+    messages = [line for line in lines if not _EPILOGUE.match(line)]
+    if not messages:
+        messages = [line for line in lines if line.strip()]
+    return messages[-1].strip() if messages else ""
+
+
+def _node_error(output: str) -> str:
+    """Return the first line of the uncaught error that ended Node, if one did."""
+    tail = output[-_TAIL:]
+    if not re.search(r"(?m)^Node\.js v\d", tail[-2000:]):
+        return ""
+    thrown = list(_NODE_THROWN.finditer(tail))
+    error = _NODE_ERROR.search(tail, thrown[-1].start() if thrown else 0)
+    if not error:
+        return thrown[-1][1] if thrown else ""
+    # An assertion's values follow its heading.
+    values = tail[error.end() :].strip().partition("\n")[0] if error[0].endswith(":") else ""
+    return f"{error[0]} {values}".strip()[:1000]
+
+
+def telling_message(output: str) -> tuple[str, bool]:
+    """Return the line that best says why a run failed, and whether it reports an error."""
+    last = last_words(output)
+    if failed := _PYTEST_FAILURE.search(output[-5000:]):
+        return failed[1], True
+    found = symptoms(output)
+    if _node_error(output) or _ENDS_A_PROGRAM.match(last):
+        # What ended the program outranks an error that it logged and survived.
+        found = [symptom for symptom in found if symptom.kind <= Kind.SIGNAL] or symptoms(last)
+        return gist(found[0]) if found else last, True
+    if found and not _MAKE_FAILURE.match(found[0].message):
+        return gist(found[0]), True
+    return last, reports_an_error(last)
+
+
+def reports_an_error(line: str) -> bool:
+    return bool(symptoms(line) or _COMPLAINT.search(line))
+
+
+def build_errors(log: str) -> Iterator[str]:
+    """Yield the errors in a build's log, in order, each as one line."""
+    for found in _BUILD_ERROR.finditer(log):
+        if not _BUILD_SUMMARY.search(found[0]):
+            yield one_line(re.sub(r"\S*/source/", "", found[0]), 300)

@@ -11,6 +11,7 @@ from typing import Any
 from bisector.environment.provider import Environments
 from bisector.errors import UsageError
 from bisector.git.mirrors import Mirrors
+from bisector.masking import add_urls
 from bisector.progress import Progress
 from bisector.sandbox.choice import choose_sandbox
 from bisector.sandbox.command import Sandbox
@@ -53,6 +54,7 @@ class Options:
         return cls(**given, ccache_remote=remote or None)
 
     def __post_init__(self) -> None:
+        add_urls(self.ccache_remote or "")
         if not 0.5 < self.confidence < 1:
             raise UsageError(
                 f"The confidence {self.confidence:g} is not above 0.5 and below 1.",

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from bisector.masking import mask_message
+
 
 class BisectorError(Exception):
     """Something that the user can act on. It is shown without a traceback."""
@@ -15,6 +17,7 @@ class BisectorError(Exception):
     exit_status = 3
 
     def __init__(self, cause: str, cure: str = "") -> None:
+        cause, cure = mask_message(cause), mask_message(cure)
         super().__init__(cause, cure)
         self.cause = cause
         self.cure = cure

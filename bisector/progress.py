@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
+from bisector.masking import mask_message
 from bisector.model import Kind, Observation
 
 
@@ -66,10 +67,10 @@ class Progress:
         return nullcontext()
 
     def say(self, text: str) -> None:
-        self.show(Message(text))
+        self.show(Message(mask_message(text)))
 
     def warn(self, text: str) -> None:
-        self.show(Message(text, is_warning=True))
+        self.show(Message(mask_message(text), is_warning=True))
 
     def working(self, text: str, done: int = 0, total: int = 0, *, is_slow: bool = False) -> None:
-        self.show(Step(text, done, total, is_slow))
+        self.show(Step(mask_message(text), done, total, is_slow))

@@ -2,13 +2,21 @@ import compileall
 import os
 import shutil
 
+import pytest
+
 from bisector.environment.provider import Environments
+from bisector.masking import forget_secrets
 from bisector.progress import Progress
 from bisector.store.cache import Cache
 from tests.support.running import ROOT
 
 _PACKAGES = {"ccache": ["ccache"], "bwrap": ["bubblewrap"], "c++": ["gcc=12", "gxx=12"]}
 _PACKAGES["nm"] = ["binutils"]
+
+
+@pytest.fixture(autouse=True)
+def _no_secrets_of_other_tests():
+    forget_secrets()
 
 
 def pytest_configure(config):

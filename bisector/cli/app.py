@@ -21,6 +21,7 @@ from bisector.cli.status import status
 from bisector.cli.sweep import sweep
 from bisector.cli.unneeded import unneeded
 from bisector.errors import BisectorError, from_os_error
+from bisector.masking import mask
 
 _ABORT_BISECTION = 128
 _HELP = """Find the commit that broke it, and the one that fixed it, unattended.
@@ -98,7 +99,8 @@ def run_app() -> None:
         if os.environ.get("BISECTOR_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
         print(
-            f"bisector: an internal error: {error!r}\nEvery observation so far is stored. "
+            f"bisector: an internal error: {mask(repr(error))}\n"
+            "Every observation so far is stored. "
             "Please report this, with what BISECTOR_DEBUG=1 prints.",
             file=sys.stderr,
         )

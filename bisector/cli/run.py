@@ -173,7 +173,6 @@ def run(
     """
     from bisector.cli.choosing import Overrides, chosen_recipe, cmake_options
     from bisector.cli.running import exit_status_of, print_plan, run_and_print
-    from bisector.recipe.variables import passed_variables, without_named_secrets, without_values
 
     overrides = Overrides(
         source={
@@ -243,7 +242,5 @@ def run(
     executor = cluster.executor_factory(scheduler, tls_ca_file, tls_cert, tls_key, wait_for_workers)
     # The write-up shows this command. Repeating it should resume the run, not start over again.
     arguments = [word for word in sys.argv[1:] if word != "--start-over" or not start_over]
-    variables = passed_variables(chosen.repro.pass_env)
-    arguments = without_named_secrets(without_values(arguments), variables)
     result = run_and_print(chosen, opened, out_folder, options, as_json, arguments, executor)
     raise typer.Exit(exit_status_of(result))

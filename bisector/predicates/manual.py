@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
+from bisector.masking import mask
 from bisector.model import Outcome, Run
 from bisector.predicates.base import Predicate
 from bisector.predicates.command import refuse_missing_program
@@ -100,7 +101,7 @@ class ManualPredicate(Predicate):
                     return Completed(launcher.sandbox.interact(command), "", 0, 0)
 
         def show(piece: str) -> None:
-            text = printable(launcher.without_secrets(launcher.as_given(piece)))
+            text = printable(mask(launcher.as_given(piece)))
             print(text, end="", file=sys.stderr, flush=True)
 
         # Its standard input is empty, so it cannot eat the answers.

@@ -9,6 +9,7 @@ from copy import copy
 from dataclasses import replace
 
 from bisector.errors import MachineError
+from bisector.masking import mask
 from bisector.model import Outcome, Run
 from bisector.predicates.base import Predicate
 from bisector.predicates.command import CommandPredicate
@@ -41,7 +42,7 @@ class MeasurePredicate(Predicate):
             try:
                 return replace(run, value=read_number(pattern, sandbox.output))
             except ValueError as error:
-                detail = launcher.without_secrets(f"{NO_NUMBER}: {error}")
+                detail = mask(f"{NO_NUMBER}: {error}")
                 return replace(run, outcome=Outcome.UNTESTABLE, detail=detail)
         if not (usage := sandbox.usage):
             raise MachineError("The repro ran, but its measurements were lost.", "Check TMPDIR.")

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from bisector.masking import mask, mask_distinctly
 from bisector.repro.launcher import ReproLauncher
 from bisector.sandbox.command import Command, Completed
 from bisector.store.files import emptied
@@ -39,13 +40,14 @@ def record(launcher: ReproLauncher, command: Command) -> tuple[Completed, str]:
     )
     with _reading(pipes[0]) as first, _reading(pipes[1]) as second:
         done = launcher.execute(redirected)
-    stdout, stderr = (launcher.without_secrets(each.result()) for each in (first, second))
+    stdout, stderr = first.result(), second.result()
     ending = f"exit status {done.status}"
     if done.exceeded:
         ending = f"stopped at the limit on {done.exceeded}"
     lines = [*_lines(stdout, ""), *_lines(stderr, "[stderr] "), f"[{ending}]"]
     transcript = _mask_machine_details("\n".join(lines) + "\n", launcher)
-    return replace(done, output=stdout[-_TAIL_BYTES:] + stderr[-_TAIL_BYTES:]), transcript
+    output = mask(stdout)[-_TAIL_BYTES:] + mask(stderr)[-_TAIL_BYTES:]
+    return replace(done, output=output), mask_distinctly(transcript)
 
 
 def hide_commit(text: str, commit: str) -> str:

@@ -14,13 +14,14 @@ from bisector.diagnosis.failures import read_build_failure
 from bisector.git.checkout import CheckedOut, Checkout, EmptyCheckout
 from bisector.git.mirrors import repository_key
 from bisector.git.trees import MissingSubmoduleError, Trees
+from bisector.masking import mask
 from bisector.model import Grade, Observation, Outcome, Run, Target
 from bisector.predicates import predicate_for
 from bisector.probe.executor import Probe, Probed
 from bisector.probe.runner import ReproRunner
 from bisector.recipe.eras import in_eras
 from bisector.recipe.schema import Recipe
-from bisector.recipe.variables import passed_variables, without_secrets
+from bisector.recipe.variables import add_secrets
 from bisector.repro.environment import environment_of
 from bisector.repro.launcher import Subject
 from bisector.repro.log_paths import LogPaths
@@ -34,6 +35,7 @@ class Workspace:
     """It takes its folder at the first probe, and holds it until the context is closed."""
 
     def __init__(self, context: Context, recipe: Recipe, builder: Builder) -> None:
+        add_secrets(recipe)  # A worker has not loaded it.
         self._context = context
         self._recipe = recipe
         self._builder = builder
@@ -87,14 +89,13 @@ class Workspace:
         return request
 
     def build(self, request: BuildRequest) -> Build | None:
-        """Build the target, and keep the values of secret variables out of what that printed."""
+        """Build the target, and keep secrets out of what that printed."""
         if not (build := self._builder.build(request)):
             return None
-        secrets = passed_variables(request.recipe.repro.pass_env)
-        effort = replace(build.effort, log=without_secrets(build.effort.log, secrets))
+        effort = replace(build.effort, log=mask(build.effort.log))
         if failure := build.failure:
-            detail = without_secrets(failure.detail, secrets)
-            log = without_secrets(failure.output, secrets)
+            detail = mask(failure.detail)
+            log = mask(failure.output)
             read = read_build_failure(log, failure.status)
             failure = replace(failure, detail=detail, output=with_error_first(log), failure=read)
             if build.is_broken and request.recipe.repro.blame_build and not failure.setup_hint:

@@ -16,6 +16,7 @@ from bisector.recipe.layers import Layers, expand_home
 from bisector.recipe.mistakes import dotted
 from bisector.recipe.schema import Build, Recipe, Repro, Source
 from bisector.recipe.toml_file import Key
+from bisector.recipe.variables import add_secrets
 
 _Table = TypeVar("_Table", bound=BaseModel)
 # Their arguments name targets and subcommands, whatever files and folders have those names.
@@ -49,6 +50,7 @@ def changed(table: _Table, **values: object) -> _Table:
 
 def resolve_paths(recipe: Recipe, layers: Layers) -> Recipe:
     """Make the recipe's paths absolute. Raises UsageError for one that does not exist."""
+    add_secrets(recipe)
     resolver = _Resolver(layers)
     source = resolver.source(recipe.source)
     releases = recipe.releases and changed(

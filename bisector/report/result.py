@@ -4,11 +4,12 @@ Fields are only ever added, with defaults. Text in it is other people's, and not
 """
 
 import json
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from bisector.errors import UsageError
+from bisector.masking import mask_command, mask_data, mask_message
 from bisector.model import Kind
 from bisector.report.follow_ups import Hunk, Reduction, Revert
 from bisector.report.measure import Measure
@@ -225,6 +226,17 @@ class Result(BaseModel):
     """Repeats the investigation."""
     version: str = ""
     written_at: str = ""
+
+    @model_validator(mode="after")
+    def _mask_secrets(self) -> Self:
+        """A result is made to be posted, so none can be made that holds a secret."""
+        self.command = mask_command(self.command)
+        self.signatures = list(map(mask_message, self.signatures))
+        self.findings = [Finding(**mask_data(each.model_dump())) for each in self.findings]
+        self.releases = [ReleaseRow(**mask_data(each.model_dump())) for each in self.releases]
+        for name in ("title", "stopped_by", "repository", "web"):
+            setattr(self, name, mask_data(getattr(self, name)))
+        return self
 
     def to_json(self) -> str:
         # Validating turns a 0 that was assigned into 0.0, so a stored result gives the same text.

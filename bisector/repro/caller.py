@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bisector.environment.programs import is_shared
+from bisector.masking import add_file
 from bisector.repro.ignored import (
     SENT_FOLDER,
     Extra,
@@ -59,6 +60,10 @@ def caller_setup(repo: str, files: Iterable[Path] = ()) -> CallerSetup:
     clone = work_tree(repo)
     ignored = ignored_files(clone) if clone else []
     ignored += [extra for file in files if file.name == SENT_FOLDER for extra in sent_files(file)]
+    for extra in (waiting := list(ignored)):
+        waiting += extra.children or ()
+        if not extra.is_link:
+            add_file(extra.origin)
     folders = [Path(folder) for folder in os.get_exec_path()]
     active = active_environment()
     if active and active / "bin" not in folders:

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from bisector.environment.programs import is_shared
 from bisector.environment.provider import Environment
+from bisector.masking import mask
 from bisector.recipe.contents import repro_paths
 from bisector.recipe.paths import split_word
 from bisector.recipe.schema import Recipe
-from bisector.recipe.variables import passed_variables, without_secrets
+from bisector.recipe.variables import passed_variables
 from bisector.repro.caller import FindCaller, caller_setup, in_checkout, work_tree
 from bisector.repro.ignored import Extra, folder_as_extra, lay_extras
 from bisector.repro.log_paths import LogPaths
@@ -91,14 +92,14 @@ class ReproLauncher:
 
     def execute(self, command: Command, watch: Watcher | None = None) -> Completed:
         done = self.sandbox.run(command, watch)
-        return replace(done, output=self.without_secrets(done.output))
+        return replace(done, output=mask(done.output))
 
     def with_short_paths(self, done: Completed) -> Completed:
         """Shorten the output's paths before a line of it is cut out to name the failure."""
         return replace(done, output=self.log_paths.shorten(done.output))
 
     def without_secrets(self, text: str) -> str:
-        return without_secrets(text, self._passed)
+        return mask(text)
 
     def in_snapshot(self, path: Path) -> Path:
         return self._snapshot / path.relative_to("/") if self._snapshot else path

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from bisector.errors import DiskFullError, MachineError, UsageError
+from bisector.masking import mask, mask_data
 from bisector.model import Failure, Grade, Observation, Obstacle, Outcome
 from bisector.store.cache import Cache
 
@@ -63,8 +64,8 @@ class Database:
 
     def add(self, question: str, setting: str, observation: Observation, log: str) -> bool:
         """False when this observation is there already."""
-        facts = json.dumps(asdict(observation))
-        packed = zlib.compress(log.encode(errors="replace"))
+        facts = json.dumps(mask_data(asdict(observation)))
+        packed = zlib.compress(mask(log).encode(errors="replace"))
         with self._translated():
             return bool(
                 self._connection.execute(
@@ -83,7 +84,7 @@ class Database:
         found = []
         for setting, facts in rows:
             with suppress(ValueError, KeyError, TypeError):
-                found.append((setting.decode(), _observation(json.loads(facts))))
+                found.append((setting.decode(), _observation(mask_data(json.loads(facts)))))
         return found
 
     def count_observations(self) -> int:
@@ -94,7 +95,7 @@ class Database:
             "SELECT CAST(log AS BLOB) FROM observations WHERE id = ?", observation_id
         )
         try:
-            return zlib.decompress(rows[0][0]).decode() if rows else ""
+            return mask(zlib.decompress(rows[0][0]).decode()) if rows else ""
         except (zlib.error, ValueError):
             # No other text may stand in for it, since a predicate may judge the run by its log.
             self._query("DELETE FROM observations WHERE id = ?", observation_id)

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from bisector.errors import MachineError, UsageError
 from bisector.http_client import HttpError, is_http_url, post_json
+from bisector.masking import add_urls, mask_data
 
 _TEXT_ONLY_HOSTS = ("chat.googleapis.com",)
 # These may be about one message, while 401 or 404, say, are about the webhook.
@@ -18,6 +19,7 @@ class MessageRefusedError(MachineError):
 class Webhook:
     def __init__(self, url: str) -> None:
         self._url = url.strip()
+        add_urls(self._url, whole_path=True)
         if not (is_http_url(self._url) and re.fullmatch(r"[!-~]+", self._url)):
             raise UsageError(
                 "The webhook is not an http or https URL.",
@@ -29,7 +31,7 @@ class Webhook:
     def post(self, body: dict[str, object], patience: float = 60) -> None:
         """Deliver one message, waiting up to `patience` seconds if the server asks for that."""
         try:
-            self._deliver(body, patience)
+            self._deliver(mask_data(body), patience)
         except HttpError as error:
             kind = MessageRefusedError if error.status in _REFUSALS else MachineError
             raise kind(

@@ -229,5 +229,5 @@ def test_a_secret_that_the_shell_put_into_the_command_stays_out_of_the_write_up(
     variables = ("--env", "API_TOKEN=sesame", "--env", "MODEL=resnet50.onnx")
     repro = ("sh", "-c", ": sesame resnet50.onnx; test ! -e bug")
     result = run_json(tmp_path, "--issue", "7", "--steady", *variables, "--", *repro)
-    assert result["command"][-1] == ": $API_TOKEN resnet50.onnx; test ! -e bug"
+    assert result["command"][-1] == ": $API_TOKEN $MODEL; test ! -e bug"
     assert "sesame" not in (tmp_path / "out/7/report.md").read_text()

@@ -14,7 +14,6 @@ from bisector.predicates.signatures import Signatures
 from bisector.probe.single import SingleRevision
 from bisector.progress import Progress
 from bisector.recipe.contents import repro_digest
-from bisector.recipe.variables import without_values
 from bisector.store.cache import Cache
 from tests.support.history import History, git
 
@@ -183,8 +182,6 @@ def test_a_passed_variable_counts_and_a_secret_is_not_kept(run, monkeypatch):
     before = repro_digest(recipe_of(script, pass_env=passed))
     monkeypatch.setenv("API_TOKEN", "other")
     assert repro_digest(recipe_of(script, pass_env=passed)) != before
-    words = ["--env", "A=1", "--env=B=2", "--", "--env", "C=3"]
-    assert without_values(words) == ["--env", "A", "--env=B", "--", "--env", "C=3"]
 
 
 def test_jobs_do_not_change_the_id(clone):

@@ -29,8 +29,8 @@ from bisector.environment.provider import Environment
 from bisector.environment.toolchain import makers_programs
 from bisector.errors import DiskFullError, MachineError
 from bisector.git.mirrors import repository_key
+from bisector.masking import add_urls, mask
 from bisector.recipe.schema import Recipe
-from bisector.recipe.variables import passed_variables, without_secrets
 from bisector.repro.caller import caller_setup, work_tree
 from bisector.repro.environment import environment_of
 from bisector.repro.ignored import Extra, ask_git
@@ -101,7 +101,6 @@ class BuildShell:
         assert recipe.build
         assert recipe.build.command
         self.script = recipe.build.command
-        self.secrets = passed_variables(recipe.repro.pass_env)
         self.compile_log = tree.state / "compile-commands"
         self.caller = None
         if recipe.repro.caller_setup:
@@ -117,6 +116,7 @@ class BuildShell:
         self._conda = context.environments.get(recipe.build.conda)
         self.description = describe_compiler(self._conda)
         self._indexes = network.index_variables() if recipe.build.network else {}
+        add_urls(" ".join(self._indexes.values()))
         self._index_files = network.files_named_in(self._indexes)
         self._passed_folders = passed_folders(recipe)
         self._reach = self._find_programs()
@@ -215,8 +215,8 @@ class BuildShell:
         """Run the build, or other words in its place, and add to the counts of units."""
         done = self._context.sandbox.run(replace(command, argv=argv or command.argv))
         counts.take(self._notes / "ccache-statistics")
-        output = network.hide_credentials(without_secrets(done.output, self.secrets), self._indexes)
-        return replace(done, output=output)
+        output = network.hide_credentials(done.output, self._indexes)
+        return replace(done, output=mask(output))
 
     def output_of(self, command: Command, argv: Sequence[str | Path]) -> str:
         """Return all that a tool prints, however long."""

@@ -1,17 +1,75 @@
 """The values that every part shares: what is tested, and what a run of it showed."""
 
+import json
 import re
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal["first-bad", "first-fixed"]
 
 _RELEASE = "release "
 _PIN = re.compile(r"\+(.+?)@([0-9a-f]{40,64})(?=\+|$)", re.DOTALL)
+_HELD = "+dependencies="
+
+
+class Move(NamedTuple):
+    """A package taken from one version to another. An empty version is for one that is absent."""
+
+    ecosystem: str
+    name: str
+    before: str
+    after: str
+
+
+class Upstream(NamedTuple):
+    """A release, replaced by a build of one commit of its package's repository."""
+
+    ecosystem: str
+    name: str
+    version: str
+    repo: str
+    commit: str
+
+
+@dataclass(frozen=True)
+class Held:
+    """Other dependencies than a revision's own. The names of the fields are a stored format."""
+
+    date: str = ""
+    """The time, in ISO 8601, as of which unpinned versions are chosen. By default the commit's."""
+    runtime: str = ""
+    """The interpreter, such as "3.9". By default one that the revision supports."""
+    start: str = ""
+    """A commit whose versions are installed, whatever the revision asks for."""
+    start_date: str = ""
+    """The time as of which those are resolved. By default that commit's."""
+    moves: tuple[Move, ...] = ()
+    """Changes to those versions."""
+    upstream: Upstream | None = None
+
+    @property
+    def key(self) -> str:
+        return json.dumps({name: value for name, value in asdict(self).items() if value})
+
+    @classmethod
+    def from_key(cls, key: str) -> "Held":
+        fields = json.loads(key)
+        moves = tuple(Move(*move) for move in fields.pop("moves", ()))
+        upstream = fields.pop("upstream", None)
+        return cls(**fields, moves=moves, upstream=upstream and Upstream(*upstream))
+
+    def __str__(self) -> str:
+        if self.upstream:
+            return f"{self.upstream.name} at {self.upstream.commit[:10]}"
+        if self.moves:
+            more = f" and {len(self.moves) - 1} more moved" if self.moves[1:] else ""
+            return f"{self.moves[-1].name} {self.moves[-1].after}{more}"
+        day = (self.start_date if self.start else self.date)[:10]
+        return f"the dependencies of {day or self.start[:10]}"
 
 
 @dataclass(frozen=True)
@@ -25,6 +83,7 @@ class Target:
     """A child of `commit` that bisector made in its mirror, and whose files are tested instead."""
     release: tuple[str, str] | None = None
     """A package and its version."""
+    held: Held | None = None
 
     @property
     def key(self) -> str:
@@ -32,15 +91,18 @@ class Target:
         if self.release:
             return _RELEASE + " ".join(self.release)
         commit = f"{self.commit}~{self.patched}" if self.patched else self.commit
-        return "+".join([commit, *(f"{path}@{pin}" for path, pin in self.pins)])
+        key = "+".join([commit, *(f"{path}@{pin}" for path, pin in self.pins)])
+        return key + _HELD + self.held.key if self.held else key
 
     @classmethod
     def from_key(cls, key: str) -> "Target":
         if key.startswith(_RELEASE):
             package, _, version = key.removeprefix(_RELEASE).partition(" ")
             return cls(release=(package, version))
+        key, _, held = key.partition(_HELD)
         commit, _, patched = key.partition("+")[0].partition("~")
-        return cls(commit, tuple(_PIN.findall(key)), patched)
+        pins = tuple(_PIN.findall(key))
+        return cls(commit, pins, patched, held=Held.from_key(held) if held else None)
 
     def with_pin(self, path: str, commit: str) -> "Target":
         return replace(self, pins=(*self.pins, (path, commit)))
@@ -50,7 +112,8 @@ class Target:
             return self.key
         patch = [f"patch {self.patched[:7]}"] if self.patched else []
         pins = [f"{path} at {pin[:10]}" for path, pin in self.pins]
-        return " with ".join([self.commit[:10], *patch, *pins])
+        held = [str(self.held)] if self.held else []
+        return " with ".join([self.commit[:10], *patch, *pins, *held])
 
 
 class Outcome(StrEnum):
@@ -178,6 +241,8 @@ class Observation:
     patches: tuple[str, ...] = ()
     inputs: str = ""
     """A digest of the files that the build read."""
+    dependencies: str = ""
+    """A digest of the interpreter and the packages that were installed for the revision."""
     value: float | None = None
     """The number that was measured, when the bug is a change in one."""
     watched: bool = False

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bisector.model import Target
+from bisector.model import Held, Move, Target, Upstream
 
 A, B, C = "a" * 40, "b" * 40, "c" * 40
 
@@ -22,3 +22,16 @@ A, B, C = "a" * 40, "b" * 40, "c" * 40
 def test_a_key_names_its_target_and_can_be_read_back(target, key):
     assert target.key == key
     assert Target.from_key(key) == target
+
+
+def test_held_dependencies_count_in_the_key_only_when_in_use():
+    commit = "a" * 40
+    move = Move("node", "@acme/lib", "1.0.0", "2.0.0+b1")
+    upstream = Upstream("node", "@acme/lib", "2.0.0+b1", "/clones/a+b", "c" * 40)
+    held = Held("2024-05-01T00:00:00+00:00", start="b" * 40, moves=(move,), upstream=upstream)
+    target = Target(commit, (("dep", "d" * 40),), held=held)
+    assert Target.from_key(target.key) == target
+    assert Target(commit).key == commit
+    assert (
+        Target(commit, held=Held(runtime="3.9")).key == commit + '+dependencies={"runtime": "3.9"}'
+    )

@@ -73,6 +73,10 @@ class Build:
     toolchain: str = ""
     inputs: str = ""
     """A digest of the files that the build read."""
+    dependencies: str = ""
+    """A digest of the interpreter and the packages that were installed for the target."""
+    environment: Environment | None = None
+    """What the repro runs with, in place of the recipe's packages."""
     is_slim: bool = False
     feedback: object = None
     """For the builder's planner, which may be on another machine."""

@@ -16,7 +16,7 @@ from bisector.progress import Progress
 from bisector.sandbox.choice import choose_sandbox
 from bisector.sandbox.command import Sandbox
 from bisector.store.cache import Cache
-from bisector.units import parse_size
+from bisector.text import parse_size
 
 _CCACHE_REMOTE = re.compile(
     r"(redis|http)://([^/@|\s]+@)?([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[\w./~%-]*)?(\|[^|\s]+)*"

@@ -24,13 +24,13 @@ from bisector.context import Context
 from bisector.errors import DiskFullError, MachineError, TransientError, UsageError
 from bisector.git.mirrors import repository_key
 from bisector.model import Outcome, Run
+from bisector.network import retry_transient
 from bisector.recipe.schema import Recipe
-from bisector.retrying import retry_transient
 from bisector.sandbox.command import Command, Completed
 from bisector.store.database import Database
 from bisector.store.disk import is_nearly_full, mentions_full_disk
 from bisector.store.files import digest, file_digest
-from bisector.units import format_duration
+from bisector.text import format_duration
 
 _LAYOUT = 1  # Part of each key: a release that stores builds otherwise just builds anew.
 _MOST_EQUAL_FAILURES = 3

@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlsplit
 
 import numpy as np
 
-from bisector import http_client
+from bisector import network
 from bisector.builders.archives import BadArchive, decompress, is_zstandard, unpack
 from bisector.builders.base import CHECKOUT_SECONDS, PREBUILT, Build, Builder, BuildRequest, Planner
 from bisector.context import Context
@@ -60,7 +60,7 @@ class Archives:
         self._progress = context.progress
         self._exists: dict[str, bool] = {}
         self._was_refused = False
-        if self.is_remote and not http_client.is_http_url(self.location("0")):
+        if self.is_remote and not network.is_http_url(self.location("0")):
             raise UsageError(
                 f"{self.name('{commit}')} is no address that --prebuilt can use.",
                 "Give a path, or an http, https or file URL, with {commit} in it.",
@@ -104,8 +104,8 @@ class Archives:
         if self.is_remote:
             self._progress.working(f"Downloading the archive of {commit[:10]}", is_slow=True)
             try:
-                http_client.download(self.location(commit), download)
-            except http_client.HttpError as error:
+                network.download(self.location(commit), download)
+            except network.HttpError as error:
                 raise self._unreachable(commit, error) from None
         try:
             archive = download if self.is_remote else Path(self.location(commit))
@@ -126,8 +126,8 @@ class Archives:
             return os.path.isfile(self.location(commit))  # noqa: PTH113
         self._progress.working("Looking for archives")
         try:
-            http_client.check(self.location(commit))
-        except http_client.HttpError as error:
+            network.check(self.location(commit))
+        except network.HttpError as error:
             if error.status not in _MISSING or error.is_rate_limit:
                 raise self._unreachable(commit, error) from None
             if error.status == 403 and not self._was_refused:
@@ -138,7 +138,7 @@ class Archives:
             return False
         return True
 
-    def _unreachable(self, commit: str, error: http_client.HttpError) -> MachineError:
+    def _unreachable(self, commit: str, error: network.HttpError) -> MachineError:
         return MachineError(
             f"{self.name(commit)} cannot be fetched: {error.cause}.",
             "Check --prebuilt and the network, then repeat the command.",

@@ -8,8 +8,7 @@ from bisector.report.document import plain, prose
 from bisector.report.hunks import hunk_lines
 from bisector.report.result import Finding, Result
 from bisector.report.summary import headline
-from bisector.text import one_line
-from bisector.units import count, format_duration
+from bisector.text import count, format_duration, one_line
 
 _MOST_CANDIDATES = 8
 _LAST_LINES = 5

@@ -30,8 +30,7 @@ def show(
     from bisector.cli.answers import table
     from bisector.store.cache import Cache
     from bisector.store.housekeeping import usage_of
-    from bisector.text import one_line
-    from bisector.units import format_size
+    from bisector.text import format_size, one_line
 
     opened = Cache(cache)
     usage = usage_of(opened)
@@ -76,7 +75,7 @@ def prune(
 
     from bisector.store import housekeeping
     from bisector.store.cache import Cache
-    from bisector.units import format_size, parse_duration, parse_size
+    from bisector.text import format_size, parse_duration, parse_size
 
     outer_cache, outer_json = context.obj
     pruned = housekeeping.prune(

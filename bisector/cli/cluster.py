@@ -57,7 +57,7 @@ def executor_factory(
             )
         return None
     from bisector.cluster import address as addresses
-    from bisector.units import parse_duration
+    from bisector.text import parse_duration
 
     patience = parsed("--wait-for-workers", parse_duration, wait_for_workers)
     scheduler = addresses.Scheduler(

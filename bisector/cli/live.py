@@ -15,8 +15,7 @@ from rich.text import Text
 from bisector.cli.terminal import describe_answer, describe_observation, describe_search
 from bisector.model import Outcome
 from bisector.progress import Answered, Event, Message, Narrowed, Observed, Progress, Step
-from bisector.text import one_line
-from bisector.units import format_duration
+from bisector.text import format_duration, one_line
 
 _COLOURS = {Outcome.PASS: "green", Outcome.BUG: "red"}
 

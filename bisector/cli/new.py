@@ -45,8 +45,7 @@ def new(
 
 def _summary(draft: "Draft") -> str:
     from bisector.draft.layout import named_versions
-    from bisector.text import one_line
-    from bisector.units import count
+    from bisector.text import count, one_line
 
     report, code, package = draft.report, draft.report.repro, draft.package
     length = code and count(code.text.count("\n"), "line")

@@ -131,6 +131,6 @@ def search_options(*, budget: str | None = None, **given: object) -> "Options":
     """Build the search's options from the command line and the environment variables."""
 
     from bisector.context import Options
-    from bisector.units import parse_duration
+    from bisector.text import parse_duration
 
     return Options.with_variables(budget=parsed("--budget", parse_duration, budget), **given)

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from bisector.git.command import GitError, git
-from bisector.git.dates import commit_at, is_date
+from bisector.git.names import commit_at, is_date
 from bisector.git.remotes import local_path
 from bisector.recipe.paths import changed, split_word
 from bisector.recipe.schema import Recipe

@@ -56,7 +56,7 @@ def _as_json(found: "Status") -> str:
 
 def _as_text(found: "Status") -> str:
     from bisector.cli.answers import table
-    from bisector.units import count
+    from bisector.text import count
 
     rows = [
         *((row.issue, "done", _describe(row)) for row in found.done),
@@ -80,7 +80,7 @@ def _describe(row: "IndexRow") -> str:
 def _describe_progress(note: "ActivityRecord") -> str:
     from bisector.cli.terminal import describe_search
     from bisector.progress import Narrowed
-    from bisector.units import format_duration
+    from bisector.text import format_duration
 
     parts = [f"{note.doing} ({note.done} of {note.total})" if note.total else note.doing]
     if note.commits_left is not None:

@@ -54,8 +54,8 @@ def sweep(
     from bisector.probe.local import in_process
     from bisector.recipe.suite import whole_suite
     from bisector.sweep import sweep as service
-    from bisector.sweep.webhook import Webhook
-    from bisector.units import parse_duration
+    from bisector.sweep.news import Webhook
+    from bisector.text import parse_duration
 
     scope = service.Scope(
         suite=whole_suite(recipes).resolve(),
@@ -105,8 +105,7 @@ def _as_json(outcome: "SweepOutcome", out: Path) -> str:
 def _as_text(outcome: "SweepOutcome", out: Path) -> str:
     from collections import Counter
 
-    from bisector.text import one_line
-    from bisector.units import count
+    from bisector.text import count, one_line
 
     lines = ["Nothing changed since the last sweep."]
     if outcome.changes:

@@ -6,8 +6,7 @@ from contextlib import suppress
 
 from bisector.model import Observation, Outcome, Target
 from bisector.progress import Answered, Event, Message, Narrowed, Observed, Progress, Step
-from bisector.text import one_line
-from bisector.units import count, format_duration
+from bisector.text import count, format_duration, one_line
 
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_BETWEEN_REPEATS = 30

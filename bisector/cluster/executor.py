@@ -25,7 +25,7 @@ from bisector.probe.workspace import without_checkout
 from bisector.progress import Message, Step
 from bisector.recipe.schema import Recipe
 from bisector.stopping import Stopped, check_stop, stop_after, unstoppable
-from bisector.units import count, format_duration
+from bisector.text import count, format_duration
 
 _EVENTS: dict[str, type[Message | Step]] = {"Message": Message, "Step": Step}
 _REFRESH_SECONDS = 0.5

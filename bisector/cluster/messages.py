@@ -1,4 +1,4 @@
-"""The messages between a coordinator and a worker."""
+"""The messages between a coordinator and a worker, and what must be equal on both."""
 
 import sys
 from dataclasses import dataclass
@@ -7,9 +7,14 @@ from importlib import metadata
 from pathlib import Path
 
 from bisector import __version__
-from bisector.context import Options
+from bisector.builders.compiling.compilers import describe_compiler
+from bisector.context import Context, Options
 from bisector.probe.executor import Probe
+from bisector.probe.machine import describe_machine
+from bisector.recipe.eras import in_eras
 from bisector.recipe.schema import Recipe
+from bisector.repro.environment import environment_of
+from bisector.store.files import digest
 
 PROGRESS_TOPIC = "bisector"
 """The Dask event topic on which workers report progress."""
@@ -113,3 +118,26 @@ class EndOfRun:
     """Tells a worker to release what it holds for a run."""
 
     run: str
+
+
+def identify_tools(context: Context, recipe: Recipe, eras: tuple[int, ...]) -> tuple[str, str]:
+    """Install the recipe's tools and packages, and return their key and a description."""
+    recipe, environments = in_eras(recipe, eras), context.environments
+    packages = environment_of(recipe, environments, python=False).key
+    key, tools = None, ""
+    if recipe.build and recipe.build.command:  # It may need no compiler, so none is installed.
+        conda = environments.get(recipe.build.conda)
+        tools = describe_compiler(conda)
+        key = digest(conda.key, tools)
+    elif recipe.build:
+        toolchain = environments.toolchain(recipe.build.conda)
+        key, tools = toolchain.key, toolchain.description
+    parts = [tools, packages and f"packages {packages[:8]}"]
+    description = ", ".join(filter(None, [*parts, describe_machine([]).system]))
+    return digest(packages, key), description
+
+
+def machine_fingerprint() -> str:
+    """Describe this machine's CPU model and system."""
+    machine = describe_machine([])
+    return f"{machine.cpu}, {machine.system}"

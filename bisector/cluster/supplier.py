@@ -7,7 +7,6 @@ from pathlib import Path
 
 from bisector.cluster import bundle
 from bisector.cluster.connection import Connection
-from bisector.cluster.fingerprint import identify_tools
 from bisector.cluster.histories import Export
 from bisector.cluster.messages import (
     Extend,
@@ -17,6 +16,7 @@ from bisector.cluster.messages import (
     Piece,
     Prepare,
     Unpack,
+    identify_tools,
 )
 from bisector.context import Context
 from bisector.errors import MachineError
@@ -26,7 +26,7 @@ from bisector.model import Target
 from bisector.probe.executor import Probe
 from bisector.recipe.schema import Recipe
 from bisector.store.files import emptied
-from bisector.units import format_size
+from bisector.text import format_size
 
 _PIECE_BYTES = 4 << 20  # The scheduler holds each in memory.
 _MOST_DELIVERIES = 3

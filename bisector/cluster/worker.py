@@ -15,7 +15,6 @@ import distributed
 
 from bisector.builders import builder_for
 from bisector.cluster import bundle, histories
-from bisector.cluster.fingerprint import identify_tools, machine_fingerprint
 from bisector.cluster.messages import (
     PROGRESS_TOPIC,
     CarryOut,
@@ -26,6 +25,8 @@ from bisector.cluster.messages import (
     Piece,
     Prepare,
     Unpack,
+    identify_tools,
+    machine_fingerprint,
     versions,
 )
 from bisector.context import Context

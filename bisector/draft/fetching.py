@@ -6,7 +6,7 @@ import re
 from urllib.parse import quote, urlsplit
 
 from bisector.errors import BisectorError, MachineError, UsageError
-from bisector.http_client import HttpError, get, is_http_url
+from bisector.network import HttpError, get, is_http_url
 from bisector.recipe.decoding import decode, within_limit
 from bisector.text import one_line
 

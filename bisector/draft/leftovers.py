@@ -11,8 +11,7 @@ from bisector.draft.programs import find_undefined, parse_python, strip_strings
 from bisector.draft.report import BugReport
 from bisector.draft.shared import project_names
 from bisector.draft.versions import package_key
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 _DOWNLOAD = re.compile(r"[\"' ]https?://|\bpretrained ?= ?True|\bdownload\w*(?:\(| ?= ?True)")
 

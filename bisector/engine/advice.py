@@ -14,8 +14,7 @@ from bisector.model import Observation, Outcome, Target
 from bisector.recipe.paths import is_compiled
 from bisector.recipe.relocation import is_installed
 from bisector.repro.snapshot import as_given
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 _MOST_CAUSES = 3
 _BUILD_FILES = ("CMakeLists.txt", "Makefile", "configure.ac", "meson.build", "Cargo.toml")

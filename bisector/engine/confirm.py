@@ -15,7 +15,7 @@ from bisector.engine.loop import Search
 from bisector.engine.observations import tally
 from bisector.model import Observation, Outcome, Target, failures_of
 from bisector.predicates.failures import resembles
-from bisector.units import format_duration
+from bisector.text import format_duration
 
 # The log odds at which the reruns of a flaky repro stop. A false "stale" costs a whole search.
 _ENOUGH_FOR, _ENOUGH_AGAINST = 2.0, -6.0

@@ -12,7 +12,7 @@ from bisector.progress import Narrowed, Progress
 from bisector.search.assessment import Assessment
 from bisector.search.decide import Prices
 from bisector.search.line import Line, Tally
-from bisector.units import format_duration
+from bisector.text import format_duration
 
 
 class Forecast:

@@ -35,7 +35,7 @@ from bisector.search.decide import Assessment, assess, choose, is_useless
 from bisector.search.line import Floats, Line, Tally
 from bisector.search.steady import is_refuted
 from bisector.stopping import check_stop
-from bisector.units import count
+from bisector.text import count
 
 _MOST_ROUNDS = 4
 _CHEAP_RUN_SECONDS = 5

@@ -23,8 +23,7 @@ from bisector.search.decide import Prices, choose
 from bisector.search.line import Tally
 from bisector.store.database import Database
 from bisector.store.files import digest
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 _ANSWERS = {Outcome.PASS: "good", Outcome.BUG: "bad", Outcome.UNTESTABLE: "skip"}
 _CONFINED = (

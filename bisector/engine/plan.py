@@ -17,7 +17,7 @@ from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe, Repro
 from bisector.store.cache import Cache
 from bisector.store.database import Database
-from bisector.units import count, format_duration
+from bisector.text import count, format_duration
 
 _RUNS_A_REVISION = 3  # for a repro that always fails
 _TIMED_RUNS_A_REVISION = 15

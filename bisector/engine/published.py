@@ -3,9 +3,9 @@
 from bisector.context import Context
 from bisector.environment.index import list_versions
 from bisector.errors import MachineError, UsageError
+from bisector.git.names import match_tags
 from bisector.git.project import Project
 from bisector.git.remotes import remote_heads
-from bisector.git.tags import match_tags
 from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe, Release, Releases
 

@@ -18,7 +18,7 @@ from bisector.report.result import End, Finding, ReleaseRow
 from bisector.search.releases import next_release
 from bisector.search.verdicts import next_to_run, verdicts
 from bisector.stopping import check_stop
-from bisector.units import count
+from bisector.text import count
 
 _NONE_TESTED = "No release could be tested. The table of releases says why."
 _MOST_TRIED_WHOLE = 6

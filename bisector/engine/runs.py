@@ -14,7 +14,7 @@ from bisector.predicates.outcome import restore_numbers
 from bisector.probe.executor import Executor, Probe, Probed
 from bisector.progress import Observed, Progress
 from bisector.stopping import Stopped, check_stop
-from bisector.units import count
+from bisector.text import count
 
 _COMPARED_RUNS = 3
 

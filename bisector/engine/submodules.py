@@ -14,7 +14,7 @@ from bisector.model import Outcome, failures_of
 from bisector.predicates.failures import overlap
 from bisector.search.assessment import Verdict
 from bisector.search.priors import is_documentation
-from bisector.units import count
+from bisector.text import count
 
 _LONG_BUILD_SECONDS = 60
 

@@ -9,7 +9,7 @@ from bisector.engine.loop import Search
 from bisector.model import Grade, Target
 from bisector.search.line import Tally
 from bisector.search.priors import is_documentation
-from bisector.units import count
+from bisector.text import count
 
 SEARCH_GRADES = (Grade.QUICK, Grade.CAREFUL, Grade.CAREFUL)
 """The first search may take short cuts. Each one after a failed verification takes none."""

@@ -12,7 +12,7 @@ from typing import Any
 from bisector.environment.installer import NoSolution, fault, run_installer
 from bisector.environment.settings import conda_channel, conda_variables
 from bisector.errors import UsageError
-from bisector.retrying import retry_transient
+from bisector.network import retry_transient
 from bisector.store.cache import Cache
 
 Package = dict[str, Any]

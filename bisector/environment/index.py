@@ -9,7 +9,7 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from bisector import http_client
+from bisector import network
 from bisector.environment.settings import index_urls, link_locations
 from bisector.errors import MachineError, UsageError
 
@@ -36,7 +36,7 @@ class PublishedFile:
     def read(self, most_bytes: int) -> bytes:
         """Return the file's start, after one short try."""
         if not self.is_local:
-            return http_client.get(self.url, most_bytes, is_optional=True)
+            return network.get(self.url, most_bytes, is_optional=True)
         with _as_path(self.url).open("rb") as file:
             return file.read(most_bytes)
 
@@ -110,8 +110,8 @@ def _as_path(location: str) -> Path:
 
 def _download(page: str, package: str, is_optional: bool) -> bytes:
     try:
-        return http_client.get(page, _LONGEST_PAGE, is_optional=is_optional)
-    except http_client.HttpError as error:
+        return network.get(page, _LONGEST_PAGE, is_optional=is_optional)
+    except network.HttpError as error:
         if error.status == 404:
             return b""
         raise MachineError(

@@ -8,7 +8,7 @@ from pathlib import Path
 from bisector.environment.installer import NoSolution, fault, is_refusal, run_installer
 from bisector.environment.settings import pip_forbids_index, uv_variables
 from bisector.errors import UsageError
-from bisector.retrying import retry_transient
+from bisector.network import retry_transient
 from bisector.store.cache import Cache
 
 _UNSATISFIABLE = re.compile(r"No solution found|Failed to parse|Couldn't parse requirement")

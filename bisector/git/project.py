@@ -6,8 +6,8 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from bisector.errors import UsageError
-from bisector.git.dates import commit_at, is_date
 from bisector.git.mirrors import Mirrors
+from bisector.git.names import commit_at, is_date
 from bisector.git.remotes import local_path
 from bisector.git.repository import Repository
 from bisector.git.trees import Trees

@@ -12,9 +12,16 @@ from bisector.errors import BisectorError, TransientError
 from bisector.git.clones import Clone, clones_in
 from bisector.git.command import GitError, parse_config
 from bisector.git.mirrors import Mirrors
-from bisector.git.remotes import RefusedError, local_path, without_credentials
+from bisector.git.remotes import (
+    RefusedError,
+    is_relative,
+    join_url,
+    last_part,
+    local_path,
+    redirect,
+    without_credentials,
+)
 from bisector.git.repository import Repository
-from bisector.git.urls import is_relative, join_url, last_part, redirect
 from bisector.recipe.schema import Source
 
 

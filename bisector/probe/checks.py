@@ -9,7 +9,7 @@ from bisector.context import Context, Options
 from bisector.errors import MachineError, UsageError, did_you_mean
 from bisector.git import remotes
 from bisector.git.command import GitError, git
-from bisector.git.dates import is_date
+from bisector.git.names import is_date
 from bisector.predicates.pytest import suite_files
 from bisector.recipe.contents import build_settings, repro_digest, repro_paths
 from bisector.recipe.decoding import nearest_path

@@ -18,7 +18,7 @@ from bisector.sandbox.choice import trials
 from bisector.sandbox.memory import usable_memory
 from bisector.store.cache import Cache
 from bisector.store.database import Database
-from bisector.units import count, format_size
+from bisector.text import count, format_size
 
 _OLDEST_GIT = (2, 32)
 _GIB = 1 << 30

@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 from bisector.errors import UsageError, did_you_mean
-from bisector.units import format_size
+from bisector.text import format_size
 
 # It would print a warning about an empty file, which our callers report themselves.
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())

@@ -20,7 +20,7 @@ from pydantic import (
     model_validator,
 )
 
-from bisector.units import parse_duration, parse_size
+from bisector.text import parse_duration, parse_size
 
 FORMAT = 1
 

@@ -4,7 +4,7 @@ from bisector.model import Target
 from bisector.report.document import Line, code, joined, line, prose, quoted
 from bisector.report.forge import commit_url
 from bisector.report.result import Evidence, Finding, Result
-from bisector.units import count
+from bisector.text import count
 
 _RESUME = "Repeat the command at the end of this write-up: it goes on from the last observation."
 _TO_SOURCE = "Run again without `--releases-only` to find the commit."

@@ -27,8 +27,7 @@ from bisector.report.forge import commit_url
 from bisector.report.measure_words import describe_values
 from bisector.report.result import Evidence, Result, Stats
 from bisector.report.summary import answer, commit_link
-from bisector.text import one_line
-from bisector.units import count, format_duration
+from bisector.text import count, format_duration, one_line
 
 _LONGEST_OPEN_TABLE = 20
 

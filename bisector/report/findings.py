@@ -26,8 +26,7 @@ from bisector.report.hunks import hunk_blocks
 from bisector.report.measure_words import measure_facts, measure_title
 from bisector.report.result import Commit, Finding
 from bisector.report.summary import commit_link, end_name, ends_in_order, percent
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 _MOST_CANDIDATES = 20
 _MOST_REFS = 6

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from bisector.report.document import Block, Facts, Listing, Span, file_link, joined, line
 from bisector.report.result import Finding
-from bisector.text import one_line, printable
-from bisector.units import count
+from bisector.text import count, one_line, printable
 
 PATCHES = {"first-bad": "hunks.patch", "first-fixed": "hunks-first-fixed.patch"}
 

@@ -25,8 +25,7 @@ from bisector.report.pages import render
 from bisector.report.result import Result, Status
 from bisector.report.summary import affected_releases, end_name, ends_in_order, headline, percent
 from bisector.store.files import write_atomically
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 FORMAT = 1
 

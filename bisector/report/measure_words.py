@@ -6,7 +6,7 @@ from statistics import median
 from bisector.report.document import Line, line
 from bisector.report.measure import Measure, Quantity
 from bisector.report.result import Finding, Result
-from bisector.units import count
+from bisector.text import count
 
 NAMES: dict[Quantity, str] = {
     "wall": "wall-clock time",

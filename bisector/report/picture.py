@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from bisector.report.result import Finding, Point, ReleaseRow, Stretch
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 _LABEL_GAP = 5.5  # Percent: slanted labels closer than this collide on a phone.
 _MOST_LANES = 12

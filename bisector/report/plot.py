@@ -9,8 +9,7 @@ from itertools import pairwise
 
 from bisector.report.measure import Level, Measure, Series
 from bisector.report.measure_words import NAMES, format_value
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 _TOP, _BOTTOM = 22, 172
 _MOST_PLOTS = 6

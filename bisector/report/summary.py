@@ -8,8 +8,7 @@ from bisector.report.document import Line, Span, code, joined, line, plain, quot
 from bisector.report.forge import commit_url
 from bisector.report.measure_words import measure_clause
 from bisector.report.result import End, Finding, Result
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 _MOST_RANGES = 6
 

@@ -7,9 +7,8 @@ from bisector.report.index import IndexRow
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from bisector.sweep.activity import ActivityRecord, running_now
-from bisector.sweep.issue_status import status_of_issue
 from bisector.sweep.news import read_news
-from bisector.sweep.state import SweepState
+from bisector.sweep.state import SweepState, status_of_issue
 from bisector.sweep.suite import read_suite
 
 

@@ -1,15 +1,35 @@
-"""Loads the recipes of a suite, keeping each one's error instead of raising it."""
+"""Loads the recipes of a suite. One recipe's error never stops the others."""
 
-from collections.abc import Sequence
+import os
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisector.errors import BisectorError, UsageError
+from bisector.errors import BisectorError, MachineError, UsageError, from_os_error
 from bisector.recipe.loading import load_recipe
 from bisector.recipe.schema import Recipe
 from bisector.recipe.suite import find_recipe, recipe_folders
-from bisector.sweep.failures import catching_errors
 from bisector.text import one_line
+
+
+@contextmanager
+def catching_errors() -> Iterator[list[BisectorError]]:
+    """Catch any error of the block, and put it in the yielded list."""
+    errors: list[BisectorError] = []
+    try:
+        with from_os_error():
+            yield errors
+    except BisectorError as error:
+        # A copy, since a traceback would keep the whole investigation in memory.
+        kind = UsageError if isinstance(error, UsageError) else MachineError
+        errors.append(kind(error.cause, error.cure))
+    except Exception as error:
+        if os.environ.get("BISECTOR_DEBUG"):
+            traceback.print_exc()
+        cure = "Please report this, with what BISECTOR_DEBUG=1 prints."
+        errors.append(BisectorError(f"An internal error: {error!r}.", cure))
 
 
 @dataclass

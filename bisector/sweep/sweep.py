@@ -14,15 +14,11 @@ from bisector.report.index import IndexRow, write_index
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from bisector.sweep.activity import Activity, running_now
-from bisector.sweep.failures import catching_errors
-from bisector.sweep.issue_status import IssueStatus, status_of_issue
-from bisector.sweep.news import Change, editing_news, post_news, read_news
-from bisector.sweep.schedule import Job
-from bisector.sweep.scheduler import Scheduler, claim
-from bisector.sweep.state import Entry, SweepState
-from bisector.sweep.suite import SuiteRecipe, read_suite
+from bisector.sweep.news import Change, Webhook, editing_news, post_news, read_news
+from bisector.sweep.scheduler import Job, Scheduler, claim
+from bisector.sweep.state import Entry, IssueStatus, SweepState, status_of_issue
+from bisector.sweep.suite import SuiteRecipe, catching_errors, read_suite
 from bisector.sweep.survey import Survey
-from bisector.sweep.webhook import Webhook
 
 DEFAULT_BUDGET = 6 * 3600
 _QUIET_SECONDS = 5  # An idle sweep should not fill the log.

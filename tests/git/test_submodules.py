@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
+from bisector.git.remotes import redirect
 from bisector.git.trees import MissingSubmoduleError, Trees
-from bisector.git.urls import redirect
 from bisector.model import Target
 from bisector.recipe.schema import Source
 from tests.support.history import History, Pin, git

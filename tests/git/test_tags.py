@@ -1,6 +1,6 @@
 import pytest
 
-from bisector.git.tags import match_tags
+from bisector.git.names import match_tags
 
 
 @pytest.mark.parametrize(

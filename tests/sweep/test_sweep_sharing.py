@@ -8,7 +8,7 @@ import pytest
 
 from bisector.recipe.loading import recipe_from
 from bisector.sweep.activity import running_now
-from bisector.sweep.schedule import Job, rank, slice_seconds
+from bisector.sweep.scheduler import Job, rank, slice_seconds
 from bisector.sweep.state import Entry
 from tests.support.sweeping import HANGS, IS_BROKEN, Suite, wait_for
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from bisector.errors import MachineError, UsageError
-from bisector.sweep.webhook import Webhook
+from bisector.sweep.news import Webhook
 from tests.support.running import bisector
 from tests.support.sweeping import CONFIDENCE, Suite
 

@@ -10,7 +10,7 @@ from bisector.builders.logs import (
     was_starved,
 )
 from bisector.errors import TransientError
-from bisector.retrying import retry_transient
+from bisector.network import retry_transient
 
 _MOST_REFUSALS = 3
 

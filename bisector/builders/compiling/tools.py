@@ -16,7 +16,7 @@ from bisector.errors import DiskFullError
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Limits, Sandbox, Watcher
 from bisector.store.disk import is_nearly_full, is_tight, mentions_full_disk
 from bisector.store.files import emptied
-from bisector.units import format_duration
+from bisector.text import format_duration
 
 
 @dataclass

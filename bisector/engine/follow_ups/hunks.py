@@ -24,8 +24,7 @@ from bisector.report.hunks import PATCHES
 from bisector.search.delta import Clue, Reducer
 from bisector.search.priors import is_documentation
 from bisector.stopping import unstoppable
-from bisector.text import printable
-from bisector.units import count
+from bisector.text import count, printable
 
 _NAME = re.compile(rb"[A-Za-z_]\w*")
 

@@ -22,8 +22,7 @@ from bisector.predicates.noise import Pattern, Transcript
 from bisector.predicates.output import Baseline, OutputPredicate
 from bisector.predicates.output_diff import diff_runs
 from bisector.report.result import End, Finding
-from bisector.text import one_line
-from bisector.units import count
+from bisector.text import count, one_line
 
 # What varies by the toss of a coin passes for a steady difference once in 500 times.
 _RUNS = 5

@@ -20,7 +20,7 @@ from bisector.model import Grade, Observation, Outcome, Target, failures_of
 from bisector.predicates.failures import overlap
 from bisector.report.result import ReleaseRow
 from bisector.search.line import Line
-from bisector.units import count
+from bisector.text import count
 
 # Doubling would take a probe for each halving that it saves later. Four takes half as many.
 _GROWTH = 4

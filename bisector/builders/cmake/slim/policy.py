@@ -15,7 +15,7 @@ from bisector.progress import Progress
 from bisector.recipe.schema import JUDGING_KEYS, Recipe
 from bisector.store.database import Database
 from bisector.store.files import digest
-from bisector.units import count
+from bisector.text import count
 
 _SAVED_SHARE = 0.6  # of a build's compiling; two real repros saved 0.68
 _TRIALS_A_DOUBLING = 8

@@ -1,8 +1,10 @@
-"""Find the commit that a date stands for."""
+"""Names for commits that git does not know: a date, or the version of a release."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time, timedelta
+
+from packaging.version import InvalidVersion, Version
 
 from bisector.errors import UsageError
 
@@ -11,6 +13,8 @@ _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d[\d:.]*(Z| ?[+-][\d:]+)?")
 _RELATIVE = re.compile(r"yesterday|\d{1,4}[ .](minute|hour|day|week|month|year)s?[ .]ago")
 # A day ends in some time zone within this much of its end in UTC.
 _WIDEST_ZONE = timedelta(hours=14)
+_TAG = re.compile(r"(.*?)(\d+(?:[._-]\d+)*(?:[._-]?[a-z]+[._-]?\d*)?)", re.IGNORECASE)
+_FILLERS = re.compile(r"releases?|version|rel|ver|tag|[vr]$|[^a-z0-9]")
 
 
 def is_date(name: str) -> bool:
@@ -54,3 +58,23 @@ def commit_at(when: str, head: str, git: Callable[..., str]) -> str | None:
 
 def _seconds(moment: datetime) -> int:
     return max(int(moment.timestamp()), 0)
+
+
+def match_tags(package: str, versions: Iterable[str], tags: Iterable[str]) -> dict[str, str]:
+    """Find the tag of each version that has one: `v1.2`, `rel_1_2_0` or `app-1.2`, for instance.
+
+    A tag that names anything but this package is passed over, as it may be a sibling's.
+    """
+    own = re.sub(r"[^a-z0-9]", "", package.lower())
+    # A number in the package's name is no part of a version.
+    name = re.compile("[-_.]?".join(map(re.escape, own)), re.IGNORECASE)
+    tagged: dict[Version, str] = {}
+    # Tags that name the package come last, and so win over bare ones.
+    for tag in sorted(tags, key=lambda tag: (bool(name.search(tag)), -len(tag), tag)):
+        found = _TAG.fullmatch(name.sub("", tag, count=1))
+        if found and not _FILLERS.sub("", found[1].lower()):
+            try:
+                tagged[Version(re.sub(r"(?<=\d)[_-](?=\d)", ".", found[2]))] = tag
+            except InvalidVersion:
+                continue
+    return {version: tagged[Version(version)] for version in versions if Version(version) in tagged}

@@ -1,30 +1,62 @@
-"""The one HTTP client. It obeys the proxy variables and trusts the machine's certificates.
+"""The one retry policy, and the one HTTP client.
 
-No error from here holds the URL, which may be a secret: the caller says what was asked for.
+The client obeys the proxy variables and trusts the machine's certificates. None of its errors holds
+the URL, which may be a secret: the caller says what was asked for.
 """
 
 import os
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from bisector import __version__
 from bisector.errors import MachineError, TransientError
-from bisector.retrying import retry_transient
 from bisector.stopping import check_stop
 
 if TYPE_CHECKING:
     import requests
-    import tenacity
 
+_T = TypeVar("_T")
 _CHUNK_BYTES = 64 << 10
 _GET_TIMEOUT_SECONDS = 30
 _OPTIONAL_TIMEOUT_SECONDS = 8
 _POST_TIMEOUT_SECONDS = 10
-_MOST_POSTS = 5
+_MOST_TRIES = 4
+_LONGEST_PAUSE = 60
+
+
+def retry_transient(
+    action: Callable[[], _T],
+    patience: float | None = None,
+    is_worth_it: Callable[[TransientError], bool] = lambda _: True,
+) -> _T:
+    """Repeat an action on faults that may pass, after a growing pause or the one that is asked for.
+
+    No pause lasts beyond `patience` seconds from the start, or is longer than a minute.
+    """
+    import tenacity  # Late, as it loads asyncio, and most searches fetch nothing.
+
+    def pause(state: tenacity.RetryCallState) -> float:
+        asked = getattr(state.outcome and state.outcome.exception(), "retry_after", None)
+        return tenacity.wait_exponential()(state) if asked is None else float(asked)
+
+    def is_over(state: tenacity.RetryCallState) -> bool:
+        is_late = patience is not None and tenacity.stop_before_delay(patience)(state)
+        return is_late or state.attempt_number >= _MOST_TRIES or pause(state) > _LONGEST_PAUSE
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(
+            lambda error: isinstance(error, TransientError) and is_worth_it(error)
+        ),
+        wait=pause,
+        stop=is_over,
+        before=lambda _: check_stop(),
+        reraise=True,
+    )
+    return retrying(action)
 
 
 class HttpError(MachineError):
@@ -106,31 +138,20 @@ def download(url: str, file: Path) -> None:
 
 def post_json(url: str, body: object, patience: float) -> None:
     """Post a body, and again while the server asks for waits that fit in `patience` seconds."""
-    import tenacity  # Late, as it loads asyncio.
-
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_asks_to_wait),
-        wait=_seconds_to_wait,
-        stop=tenacity.stop_before_delay(patience) | tenacity.stop_after_attempt(_MOST_POSTS),
-        reraise=True,
-    )
     # A redirect would be followed with a GET and no body, which would then count as delivered.
     options = {"json": body, "timeout": _POST_TIMEOUT_SECONDS, "allow_redirects": False}
-    for attempt in retrying:
-        with attempt, _request("POST", url, "", **options):
+
+    def attempt() -> None:
+        with _request("POST", url, "", **options):
             pass
 
-
-def _asks_to_wait(error: BaseException) -> bool:
-    if not isinstance(error, HttpError):
-        return False
-    return error.status == 429 or (error.status == 503 and error.retry_after is not None)
+    retry_transient(attempt, patience, _asks_to_wait)
 
 
-def _seconds_to_wait(state: "tenacity.RetryCallState") -> float:
-    error = state.outcome.exception() if state.outcome else None
+def _asks_to_wait(error: TransientError) -> bool:
+    """After any other fault the post may have arrived all the same."""
     assert isinstance(error, HttpError)
-    return 1 if error.retry_after is None else error.retry_after
+    return error.status == 429 or (error.status == 503 and error.retry_after is not None)
 
 
 @contextmanager

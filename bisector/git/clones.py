@@ -13,8 +13,6 @@ from pathlib import Path
 from bisector.git.command import GitError, git, parse_config
 from bisector.git.remotes import local_path
 
-# With no protocol allowed, not even an old git can download into a partial clone.
-_OFFLINE = {"GIT_ALLOW_PROTOCOL": "none"}
 _ABOUT_CONNECTIONS = re.compile(r"(url|http|credential|ssh)\.|core\.sshcommand$")
 
 
@@ -38,7 +36,7 @@ class Clone:
         return cls(path, Path(own), Path(common), object_format)
 
     def git(self, *args: str) -> str:
-        return git("--git-dir", self.git_folder, "--work-tree", "/", *args, env=_OFFLINE)
+        return git("--git-dir", self.git_folder, "--work-tree", "/", *args)
 
     @cached_property
     def config(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Run git through GitPython: stoppable, bytes in and out, and with its errors translated."""
+"""The one way to run git: stoppable, offline, and unmoved by the caller's variables."""
 
 import os
 import re
@@ -11,23 +11,38 @@ from bisector.process import communicate
 from bisector.store.disk import is_nearly_full, mentions_full_disk
 from bisector.text import one_line
 
-# A hook that calls bisector has these set, and they would point git at the user's clone.
-_LOCATING_VARIABLES = (
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_COMMON_DIR",
-    "GIT_NAMESPACE",
+# Of the caller's GIT_ variables, these stay: where git and its settings are, and how to connect.
+# The others could point it at another repository, or change what it prints.
+_KEPT_VARIABLE = re.compile(
+    r"GIT_(EXEC_PATH|CONFIG_.+|SSH.*|ASKPASS|SSL_.+|PROXY_.+|HTTP_.+|DISCOVERY_ACROSS_FILESYSTEM)"
 )
-WITHOUT_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
-_ALWAYS = {
+_VARIABLES = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_LITERAL_PATHSPECS": "1",
-    "GIT_NO_LAZY_FETCH": "1",  # Or merely reading a partial clone would download into it.
+    "GIT_OPTIONAL_LOCKS": "0",  # Or `status` would rewrite the user's index.
+    # Reading a partial clone would download into it. Older versions know only the second.
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_ALLOW_PROTOCOL": "none",
     "GIT_FLUSH": "0",  # Or a listing takes a system call for each commit.
 }
+_SETTINGS = (
+    "color.ui=false",
+    "core.fsmonitor=false",
+    "core.useReplaceRefs=true",
+    "i18n.logOutputEncoding=UTF-8",
+    "log.showSignature=false",
+)
+WITHOUT_USER_CONFIG = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_PARAMETERS": "",
+    "GIT_ATTR_NOSYSTEM": "1",
+    # Git reads ~/.config/git/attributes even when no setting names it.
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "core.attributesFile",
+    "GIT_CONFIG_VALUE_0": os.devnull,
+}
+"""The `env` for bisector's own repositories."""
 
 
 class GitError(MachineError):
@@ -43,12 +58,16 @@ def git(*args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None
     except ImportError:
         raise MachineError("git is not installed.", "Install git 2.32 or later.") from None
 
-    unset = [word for name in _LOCATING_VARIABLES if name in os.environ for word in ("-u", name)]
+    variables = {**_VARIABLES, **(env or {})}
+    foreign = [name for name in os.environ if name.startswith("GIT_") and name not in variables]
+    unset = [f"-u{name}" for name in foreign if not _KEPT_VARIABLE.fullmatch(name)]
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     handle = Git().execute(
-        [*(["env", *unset] if unset else []), "git", *map(str, args)],
+        # GitPython can add variables, but not remove them.
+        [*(["env", *unset] if unset else []), "git", *settings, *map(str, args)],
         istream=subprocess.PIPE,
         as_process=True,
-        env={**_ALWAYS, **(env or {})},
+        env=variables,
     )
     assert handle.proc
     output, errors = communicate(handle.proc, os.fsencode(stdin))
@@ -58,10 +77,20 @@ def git(*args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None
             raise DiskFullError
         raise GitError(
             f"git failed: {one_line(stderr, 400) or f'status {handle.proc.returncode}'}",
-            "If the cache is damaged, `bisector cache prune --max-size 0` rebuilds it.",
-            stderr,
+            stderr=stderr,
         )
     return os.fsdecode(output)
+
+
+def ask(folder: Path, *args: str | Path, stdin: str = "") -> str:
+    """What git prints in a folder, or nothing if it fails.
+
+    Paths are literal, unless `--no-literal-pathspecs` comes first, as `check-ignore` needs.
+    """
+    try:
+        return git("-C", folder, *args, stdin=stdin)
+    except GitError:
+        return ""
 
 
 def parse_config(listing: str) -> list[tuple[str, str]]:

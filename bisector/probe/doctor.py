@@ -13,9 +13,8 @@ from bisector.environment.programs import machine_compiler, on_machine
 from bisector.environment.toolchain import makers_programs
 from bisector.errors import BisectorError, from_os_error
 from bisector.process import run_child
-from bisector.sandbox.capacity import fitting_jobs, usable_cores
+from bisector.sandbox.capacity import fitting_jobs, usable_cores, usable_memory
 from bisector.sandbox.choice import trials
-from bisector.sandbox.memory import usable_memory
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from bisector.text import count, format_size

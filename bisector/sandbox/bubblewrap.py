@@ -39,7 +39,7 @@ class Bubblewrap(Supervised):
             options = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
             options += ["--json-status-fd", str(status.fileno())]
             options += ["--share-net"] if command.network else []
-            options += [] if plan["interactive"] else ["--new-session"]
+            options += [] if plan["interactive"] or plan["terminal"] else ["--new-session"]
             options += _mounts(command, Path(plan["scratch"]))
             # As options, so that LD_PRELOAD and its kin do not act on bwrap itself.
             for name, value in plan["env"].items():
@@ -67,6 +67,12 @@ def _mounts(command: Command, scratch: Path) -> list[str]:
     steps = [["--bind", str(scratch / "tmp"), "/tmp"], ["--proc", "/proc"], ["--dev", "/dev"]]
     steps += [["--tmpfs", "/dev/shm"], ["--dir", str(command.cwd.resolve())]]
     steps += [["--symlink", str(target), str(link)] for link, target in view.links.items()]
+    shown = [*view.readable, *view.writable, *view.links]
+    for number, (alias, folder) in enumerate(command.aliases.items()):
+        if not any(map(alias.is_relative_to, shown)):
+            if inner := [path.relative_to(alias) for path in shown if path.is_relative_to(alias)]:
+                folder = _link_around(inner, folder, scratch / f"alias-{number}")
+            steps.append(["--bind", str(folder), str(alias)])
     steps += [["--ro-bind", str(path), str(path)] for path in view.readable]
     steps += [["--bind", str(path), str(path)] for path in view.writable]
     steps.sort(key=lambda step: step[-1].rstrip("/").count("/"))  # Outer ones first.
@@ -74,3 +80,18 @@ def _mounts(command: Command, scratch: Path) -> list[str]:
     # Without this, root could write to /proc/sys even with no capability.
     steps += [["--remount-ro", path] for path in ("/proc", "/dev", "/")]
     return [word for step in steps for word in step]
+
+
+def _link_around(mounts: list[Path], folder: Path, copy: Path) -> Path:
+    """Make a folder of links to another's entries, with room for mounts at these inner paths.
+
+    In the folder itself their mount points would be left as empty files.
+    """
+    copy.mkdir()
+    for entry in folder.iterdir():
+        inner = [path.relative_to(entry.name) for path in mounts if path.parts[0] == entry.name]
+        if not inner:
+            (copy / entry.name).symlink_to(entry)
+        elif Path() not in inner and entry.is_dir() and not entry.is_symlink():
+            _link_around(inner, entry, copy / entry.name)
+    return copy

@@ -36,6 +36,12 @@ class Command:
     limits: Limits = field(default_factory=Limits)
     home: Mapping[str, Path] = field(default_factory=dict)
     """Links to make in the private HOME. They grant nothing: their targets must be readable."""
+    aliases: Mapping[Path, Path] = field(default_factory=dict)
+    """Paths at which to show a writable folder once more. Only bubblewrap can."""
+    stdin: Path | None = None
+    """A file to read as standard input, which is otherwise empty."""
+    terminal: bool = False
+    """Whether its streams are a terminal of its own, on which nobody types."""
     watched: bool = False
     """Whether to record the paths, connections and calls that are refused."""
 

@@ -104,6 +104,8 @@ def _grants(command: Command, plan: Plan) -> Iterator[tuple[Path, int]]:
     shared = _SHARED_MEMORY.resolve()
     if not any(path.is_relative_to(shared) for path in (*view.readable, *view.writable)):
         yield shared, _READ | _WRITE | _TRUNCATE | _MAKE_FILE | _REMOVE_FILE
+    if plan["terminal"]:
+        yield Path(plan["terminal"]), _DEVICE
     for descriptor in range(3) if plan["interactive"] else ():
         with suppress(OSError):
             yield Path(os.ttyname(descriptor)), _DEVICE

@@ -16,6 +16,8 @@ class Plan(TypedDict):
     cwd: str
     scratch: str
     interactive: bool
+    terminal: str
+    """The path of the terminal that was made for the command, if any."""
     seconds: float
     memory: int
     processes: int

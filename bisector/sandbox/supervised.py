@@ -4,9 +4,11 @@ import marshal
 import math
 import os
 import select
+import shlex
 import signal
 import socket
 import tempfile
+import termios
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -14,8 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bisector.errors import MachineError, UsageError
+from bisector.sandbox.capacity import usable_memory
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Watcher
-from bisector.sandbox.memory import usable_memory
 from bisector.sandbox.output import Output
 from bisector.sandbox.plan import Plan, Report
 from bisector.sandbox.pool import IdleSupervisors, Supervisor
@@ -28,7 +30,8 @@ _POLL_SECONDS = 0.1
 _QUIET_SECONDS = 0.5
 _SHARE_OF_MEMORY = 0.9
 # A shell searches PATH, runs a script that has no #! line, and gives 126 and 127 with a message.
-_THROUGH_SHELL = ("/bin/sh", "-c", 'exec "$@"', "sandbox")
+_START = 'exec "$@"'
+_TERMINAL_SIZE = (24, 80)
 
 
 class Supervised:
@@ -72,11 +75,14 @@ class Supervised:
         check_stop()
         _check_words(command)
         try:
-            with _scratch_folder() as scratch:
+            with _scratch_folder() as scratch, _streams(command, output) as streams:
                 _link_into_home(command, scratch / "home")
                 plan = _plan(command, scratch, interactive=output is None)
+                if streams and command.terminal:
+                    plan["terminal"] = os.ttyname(streams[1])
                 with self._confined(command, plan) as descriptors:
-                    report = _supervise(plan, descriptors, output, self._idle if output else None)
+                    idle = self._idle if output else None
+                    report = _supervise(plan, descriptors, streams, output, idle)
                     text = output.text() if output else ""
                     if report is None:
                         raise self.failure(f"its supervisor died. {text[-500:]}")
@@ -116,6 +122,26 @@ def _scratch_folder() -> Iterator[Path]:
         remove_tree(scratch)
 
 
+@contextmanager
+def _streams(command: Command, output: Output | None) -> Iterator[tuple[int, int] | None]:
+    """Our end and the command's of what it prints to, unless it has the caller's terminal."""
+    if not output:
+        yield None
+        return
+    ours, theirs = os.openpty() if command.terminal else os.pipe()
+    try:
+        os.set_blocking(ours, False)
+        if command.terminal:
+            modes = termios.tcgetattr(theirs)
+            modes[1] &= ~termios.ONLCR  # Lines end as the program ended them.
+            termios.tcsetattr(theirs, termios.TCSANOW, modes)
+            termios.tcsetwinsize(theirs, _TERMINAL_SIZE)
+        yield ours, theirs
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
 def _link_into_home(command: Command, home: Path) -> None:
     names = set(map(Path, command.home))
     for name, target in command.home.items():
@@ -129,13 +155,18 @@ def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
     env |= {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
     if interactive:
         env["TERM"] = os.environ.get("TERM", "dumb")
+    elif command.terminal:
+        env["TERM"] = "xterm"
+    # Opened inside, as a descriptor from outside could be opened anew for writing.
+    start = f"{_START} <{shlex.quote(str(command.stdin.absolute()))}" if command.stdin else _START
     limits = command.limits
     return Plan(
-        argv=[*_THROUGH_SHELL, *map(str, command.argv)],
+        argv=["/bin/sh", "-c", start, "sandbox", *map(str, command.argv)],
         env=env | {name: str(value) for name, value in command.env.items()},
         cwd=str(command.cwd.absolute()),
         scratch=str(scratch),
         interactive=interactive,
+        terminal="",
         seconds=math.inf if interactive else float(limits.seconds),
         memory=int(limits.memory or usable_memory() * _SHARE_OF_MEMORY),
         processes=int(limits.processes),
@@ -145,7 +176,11 @@ def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
 
 
 def _supervise(
-    plan: Plan, descriptors: Sequence[int], output: Output | None, idle: IdleSupervisors | None
+    plan: Plan,
+    descriptors: Sequence[int],
+    streams: tuple[int, int] | None,
+    output: Output | None,
+    idle: IdleSupervisors | None,
 ) -> Report | None:
     """Run the plan to its end. Return None if the supervisor died."""
     with ExitStack() as ours, ExitStack() as theirs:
@@ -153,12 +188,9 @@ def _supervise(
         ours.enter_context(channel)
         theirs.enter_context(far_end)
         given = {number: number for number in descriptors}
-        pipe = writer = None
-        if output:
-            pipe, writer = os.pipe()
-            ours.callback(os.close, pipe)
-            theirs.callback(os.close, writer)
-            given |= {1: writer, 2: writer}
+        pipe, writer = streams or (None, None)
+        if writer is not None:
+            given |= dict.fromkeys((0, 1, 2) if plan["terminal"] else (1, 2), writer)
         plan["descriptors"] = list(given)
         report: Report | None = None
         supervisor = (idle.take() if idle else None) or Supervisor(errors=writer)
@@ -195,7 +227,8 @@ def _attend(channel: socket.socket, pipe: int | None, output: Output | None) -> 
             check_stop()
             checked = now
         if pipe in ready:
-            output.add(os.read(pipe, 1 << 16))
+            with suppress(BlockingIOError):
+                output.add(os.read(pipe, 1 << 16))
             heard = time.monotonic()
         elif now - heard > _QUIET_SECONDS:
             output.show_open_line()
@@ -203,7 +236,6 @@ def _attend(channel: socket.socket, pipe: int | None, output: Output | None) -> 
             deadline = min(deadline, now + GRACE_SECONDS)
         if now > deadline:
             channel.shutdown(socket.SHUT_WR)
-    os.set_blocking(pipe, False)
     with suppress(BlockingIOError):
         while data := os.read(pipe, 1 << 16):
             output.add(data)

@@ -16,6 +16,7 @@ import marshal
 import os
 import resource
 import select
+import termios
 import time
 
 from bisector.sandbox import kernel
@@ -178,6 +179,8 @@ def _prepare(plan: Plan) -> None:
     kernel.prctl(kernel.SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     if not plan["interactive"]:
         os.setsid()
+    if plan["terminal"]:
+        fcntl.ioctl(1, termios.TIOCSCTTY, 0)
     # Python ignores SIGPIPE and SIGXFSZ, and nohup ignores more: a command would inherit that.
     for number in set(range(1, 32)) - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)

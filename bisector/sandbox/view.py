@@ -42,7 +42,8 @@ def view_of(command: Command, scratch: Path) -> View:
 
     real([command.cwd])
     writable = _outermost(real([*command.writable, scratch]), [])
-    readable = _outermost(real([*_system(command.network), *command.readable]), writable)
+    given = [*command.readable, *filter(None, [command.stdin])]
+    readable = _outermost(real([*_system(command.network), *given]), writable)
     shown = {*readable, *writable}
     hidden = {link: to for link, to in links.items() if shown.isdisjoint(link.parents)}
     return View(readable, writable, hidden)

@@ -1,7 +1,7 @@
 import pytest
 
+from bisector.sandbox.capacity import usable_memory
 from bisector.sandbox.command import Limits
-from bisector.sandbox.memory import usable_memory
 from tests.sandbox.harness import python, shell
 
 MIB = 1 << 20

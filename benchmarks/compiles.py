@@ -19,7 +19,7 @@ from pathlib import Path
 
 from benchmarks.metering import BISECTOR, ROOT, compile_bytecode, metered
 from benchmarks.miniature import SIGNATURE, Issue, Project, draw, generate
-from bisector.environment.toolchain import makers_programs
+from bisector.environment.programs import makers_programs
 from tests.support.history import git
 
 TARGETS = (1.7, 2.3)  # for the first issue and the next, with whole proof

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from packaging.utils import canonicalize_version
 
-from bisector.builders.wheel_files import tag_of
+from bisector.builders.wheel import tag_of
 from bisector.context import Options
 from bisector.engine.confirm import confirm
 from bisector.engine.observations import tally

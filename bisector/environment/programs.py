@@ -1,14 +1,17 @@
-"""Find programs on this machine, and what a sandbox must show for them to run."""
+"""Find programs on this machine, their versions, and what a sandbox must show for them to run."""
 
 import os
+import platform
 import re
 import shlex
 import shutil
 import tempfile
 from pathlib import Path
 
-from bisector.errors import UsageError
+from bisector.environment.installer import run_installer
+from bisector.errors import MachineError, UsageError
 from bisector.sandbox.command import SYSTEM_PATH
+from bisector.store.files import digest
 
 PROGRAM_FOLDERS = ("bin", "sbin", "condabin", "shims", ".bin")
 _INSTALLED = "bin sbin lib lib32 lib64 libexec include share pyvenv.cfg"
@@ -88,3 +91,45 @@ def is_shared(folder: Path) -> bool:
     others = (Path.home(), Path(tempfile.gettempdir()), Path("/tmp"))
     real = os.path.realpath(folder)
     return any(other.resolve().is_relative_to(real) for other in others)
+
+
+def makers_programs() -> tuple[dict[str, Path], tuple[Path, ...]]:
+    """Return the programs in the cmake and ninja wheels, and the paths that a sandbox needs."""
+    import cmake
+    import ninja
+
+    data = Path(str(cmake.CMAKE_DATA))
+    programs = {name: data / "bin" / name for name in ("cmake", "ctest", "cpack")}
+    programs["ninja"] = Path(ninja.BIN_DIR, "ninja")
+    return programs, (data, programs["ninja"])
+
+
+def identify(cc: Path, cxx: Path, cmake: Path, packages_key: str) -> tuple[str, str]:
+    """Compute a toolchain's key and description."""
+    c_banner, cxx_banner, cmake_banner = map(_version_line, (cc, cxx, cmake))
+    # GCC starts with the name that it was called by.
+    compilers = [re.sub(r"^\S+ (?=\()", "", banner) for banner in (c_banner, cxx_banner)]
+    key = digest(compilers, cmake_banner, packages_key, platform.machine(), platform.libc_ver())
+    family = "Clang" if "clang" in cxx_banner else "GCC"
+    return key, f"{family} {_version(compilers[1])}, CMake {_version(cmake_banner)}"
+
+
+def ccache_version(ccache: Path) -> tuple[int, ...]:
+    """Return the numbers of a ccache's version, such as (4, 5, 1)."""
+    return tuple(map(int, re.findall(r"\d+", _version(_version_line(ccache)))))
+
+
+def _version_line(program: Path) -> str:
+    variables = {"LC_ALL": "C", "PATH": os.environ.get("PATH", SYSTEM_PATH)}
+    finished = run_installer([program, "--version"], variables)
+    if finished.status or not finished.output:
+        raise MachineError(
+            f"{program} does not run:\n{finished.stderr}",
+            "Fix it, or name another under `conda` in the recipe's [build] table.",
+        )
+    return finished.output.splitlines()[0]
+
+
+def _version(banner: str) -> str:
+    found = re.search(r"\d+(\.\d+)+", re.sub(r"\(.*?\)", "", banner))
+    return found[0] if found else banner

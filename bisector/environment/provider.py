@@ -1,26 +1,90 @@
-"""Provides environments, programs and toolchains, installing each once in the cache."""
+"""Provides environments, programs and toolchains. Each is installed once, with locked versions."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import replace
+import json
+import platform
+import shlex
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from bisector.environment.prefix import Environment, Request, installed_prefix
-from bisector.environment.programs import installation, machine_compiler, on_machine
-from bisector.environment.toolchain import Toolchain, ccache_version, identify, makers_programs
+from pydantic import BaseModel
+
+from bisector.environment import conda, pip
+from bisector.environment.installer import NoSolution, precompile
+from bisector.environment.programs import (
+    ccache_version,
+    identify,
+    installation,
+    machine_compiler,
+    makers_programs,
+    on_machine,
+)
 from bisector.errors import DiskFullError, MachineError, UsageError, from_os_error
 from bisector.progress import Progress
 from bisector.store.cache import Cache
-from bisector.store.files import digest
+from bisector.store.files import digest, write_atomically
 from bisector.text import one_line
 
-__all__ = ["Environment", "Environments"]
-
+_INSTALLED = "bisector-lock.json"
+_COMPILERS = {"CC": ("clang", "*-linux-gnu-gcc"), "CXX": ("clang++", "*-linux-gnu-g++")}
 _PACKAGE_OF = {"bwrap": "bubblewrap", "nm": "binutils", "c++filt": "binutils"}
 # Pinned, so that machines without a compiler agree, and old enough to accept old code.
 _FALLBACK_COMPILERS = ("gcc=12", "gxx=12")
 _OLDEST_CCACHE = (4, 4)  # The first with a statistics log and remote storage.
+
+
+@dataclass(frozen=True)
+class Environment:
+    """The installed packages that a build or a repro runs with."""
+
+    key: str = ""
+    """A digest of what is really installed, equal on any machine. Empty for no packages."""
+    prefix: Path | None = None
+    path: tuple[Path, ...] = ()
+    """Folders for PATH."""
+    readable: tuple[Path, ...] = ()
+    """What a sandbox must expose."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    python: Path | None = None
+    has_requirements: bool = False
+    """Whether Python packages were asked for. If not, a release brings its own dependencies."""
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    cmake: Path
+    ninja: Path
+    ccache: Path
+    cc: Path
+    cxx: Path
+    mold: Path | None
+    nm: Path | None
+    environment: Environment
+    """Its path, readable and variables cover all of these tools."""
+    key: str
+    """Changes when the compiler, CMake or the libraries change. It holds no paths."""
+    description: str
+    """Such as "GCC 12.2.0, CMake 4.5.1"."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    conda: tuple[str, ...]
+    pip: tuple[str, ...]
+    python: bool
+
+    @property
+    def may_use_running_python(self) -> bool:
+        return self.python and "python" not in map(conda.package_name, self.conda)
+
+
+class _Lock(BaseModel, defer_build=True):
+    conda: list[dict[str, Any]] = []
+    pip: list[str] = []
+    python: str = ""
 
 
 class Environments:
@@ -30,7 +94,7 @@ class Environments:
         self._cache = cache
         self._progress = progress
         self._held = ExitStack()
-        self._environments: dict[Request, Environment] = {}
+        self._environments: dict[_Request, Environment] = {}
         self._toolchains: dict[tuple[tuple[str, ...], bool], Toolchain] = {}
 
     def __enter__(self) -> Self:
@@ -51,11 +115,11 @@ class Environments:
 
         If Python is needed and conda provides none, it has a venv of the running interpreter.
         """
-        request = Request(_normalize(conda), _normalize(pip), python or bool(pip))
+        request = _Request(_normalize(conda), _normalize(pip), python or bool(pip))
         if not (request.conda or request.python):
             return Environment()
         if request not in self._environments:
-            prefix = installed_prefix(self._cache, request, self._progress)
+            prefix = _installed_prefix(self._cache, request, self._progress)
             self._environments[request] = self._held.enter_context(prefix)
         return self._environments[request]
 
@@ -180,3 +244,120 @@ def _find(environment: Environment, pattern: str) -> Path | None:
 def _compiler(packages: Environment, variable: str) -> Path | None:
     from_packages = packages.variables.get(variable)
     return Path(from_packages) if from_packages else machine_compiler(variable)
+
+
+def running_python() -> Path:
+    """Return the running interpreter's real path, outside any virtual environment."""
+    return Path(sys.executable).resolve()
+
+
+def running_python_name() -> str:
+    return f"{sys.implementation.name} {platform.python_version()}"
+
+
+@contextmanager
+def _installed_prefix(cache: Cache, request: _Request, progress: Progress) -> Iterator[Environment]:
+    """Yield the environment for a request, installing it first if the cache lacks it."""
+    uses_running_python = request.may_use_running_python
+    name = digest(
+        request.conda,
+        request.pip,
+        uses_running_python and running_python_name(),
+        platform.machine(),
+    )
+    # A prefix has its own path, and its interpreter's, written into it.
+    entry = digest(name, cache.root, uses_running_python and running_python())
+    lock_file = cache.root / "locked" / f"{name}.json"
+
+    def make(prefix: Path) -> None:
+        progress.say(f"Installing {', '.join(request.conda + request.pip) or 'a Python'} (once)")
+        lock = _read_lock(lock_file)
+        try:
+            _install(cache, request, prefix, lock)
+        except NoSolution as error:
+            raise MachineError(
+                f"A package that was chosen can no longer be had:\n{error}",
+                f"Delete {lock_file} to solve afresh." if lock_file.exists() else "",
+            ) from None
+        # The lock is written last, so that a solution which cannot be installed is not kept.
+        for file in (lock_file, prefix / _INSTALLED):
+            write_atomically(file, json.dumps(lock, indent=1))
+
+    with ExitStack() as held:
+        with from_os_error():
+            prefix = held.enter_context(cache.entry("environments", entry, make))
+        yield _describe(prefix, request)
+
+
+def _read_lock(file: Path) -> dict[str, Any]:
+    try:
+        return _Lock.model_validate_json(file.read_bytes()).model_dump(exclude_unset=True)
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        raise MachineError(f"{file} is damaged.", "Delete it to solve afresh.") from None
+
+
+def _install(cache: Cache, request: _Request, prefix: Path, lock: dict[str, Any]) -> None:
+    """Install the versions in `lock`. Any that it lacks are solved first and added to it."""
+    if request.conda:
+        if "conda" not in lock:
+            lock["conda"] = conda.solve(cache, request.conda)
+        conda.install(cache, lock["conda"], prefix)
+    if request.python and not _find_python(prefix):
+        pip.make_venv(cache, running_python(), prefix / "venv" if request.conda else prefix)
+        lock["python"] = running_python_name()
+    if not (python := _find_python(prefix)):
+        return
+    if request.pip:
+        if "pip" not in lock:
+            lock["pip"] = pip.resolve(cache, python, request.pip)
+        if lock["pip"]:
+            pip.install(cache, python, lock["pip"], ["--no-deps"])
+    for library in python.parent.parent.glob("lib/python[23].*"):
+        if not library.is_symlink():
+            precompile(python, library)
+
+
+def _find_python(prefix: Path) -> Path | None:
+    return next(
+        (p for p in (prefix / "venv/bin/python", prefix / "bin/python") if p.exists()), None
+    )
+
+
+def _describe(prefix: Path, request: _Request) -> Environment:
+    lock = json.loads((prefix / _INSTALLED).read_text())
+    builds = [(package["fn"], package.get("sha256")) for package in lock.get("conda", ())]
+    python = _find_python(prefix)
+    path = [python.parent, prefix / "bin"] if python else [prefix / "bin"]
+    readable = [prefix]
+    if "python" in lock:  # A virtual environment needs the interpreter that it was made from.
+        readable.append(Path(sys.base_prefix).resolve())
+    return Environment(
+        key=digest(builds, lock.get("pip"), lock.get("python")),
+        prefix=prefix,
+        path=tuple(dict.fromkeys(path)),
+        readable=tuple(readable),
+        variables=_build_variables(prefix) if builds else {},
+        python=python,
+        has_requirements=bool(request.pip),
+    )
+
+
+def _build_variables(prefix: Path) -> dict[str, str]:
+    """Return the variables that `conda activate` would set, without its optimisation flags."""
+    library = prefix / "lib"
+    # These compilers bring their own C library, which is where find_library(m) must look.
+    prefixes = (prefix, *sorted(prefix.glob("*-linux-gnu/sysroot/usr")))
+    variables = {
+        "CMAKE_PREFIX_PATH": ":".join(map(str, prefixes)),
+        "PKG_CONFIG_PATH": str(library / "pkgconfig"),
+        "LIBRARY_PATH": str(library),
+        # A program must find these libraries, libstdc++ among them, before the machine's.
+        "LDFLAGS": shlex.quote(f"-Wl,-rpath,{library}"),
+    }
+    for variable, patterns in _COMPILERS.items():
+        found = [path for pattern in patterns for path in sorted(prefix.glob(f"bin/{pattern}"))]
+        if found:
+            variables[variable] = str(found[0])
+    return variables

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from bisector.environment.programs import machine_compiler, on_machine
-from bisector.environment.toolchain import makers_programs
+from bisector.environment.programs import machine_compiler, makers_programs, on_machine
 from bisector.errors import BisectorError, from_os_error
 from bisector.process import run_child
 from bisector.sandbox.capacity import fitting_jobs, usable_cores, usable_memory

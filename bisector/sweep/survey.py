@@ -10,7 +10,7 @@ from bisector.builders.compiling.shell import named_paths, own_scripts
 from bisector.context import Context, Options
 from bisector.environment import pip
 from bisector.environment.index import list_versions
-from bisector.environment.prefix import running_python
+from bisector.environment.provider import running_python
 from bisector.errors import BisectorError, UsageError
 from bisector.git import remotes
 from bisector.git.names import can_move

@@ -1,5 +1,5 @@
 from bisector.environment import pip
-from bisector.environment.prefix import running_python
+from bisector.environment.provider import running_python
 from bisector.store.cache import Cache
 from tests.support.wheels import write_wheel
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from bisector.environment.toolchain import Toolchain
+from bisector.environment.provider import Toolchain
 from bisector.recipe.schema import Build
 from bisector.store import keys
 from bisector.store.files import digest

@@ -24,9 +24,8 @@ from bisector.builders.compiling.job import Sources
 from bisector.builders.compiling.tools import expand
 from bisector.builders.compiling.virtual_env import VirtualEnv, uses_python
 from bisector.context import Context
-from bisector.environment.programs import installation, is_shared
+from bisector.environment.programs import installation, is_shared, makers_programs
 from bisector.environment.provider import Environment
-from bisector.environment.toolchain import makers_programs
 from bisector.errors import DiskFullError, MachineError
 from bisector.git.mirrors import repository_key
 from bisector.masking import add_urls, mask

@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from bisector.builders.wheel_files import ReleaseUnavailable, installed, tag_of
+from bisector.builders.wheel import ReleaseUnavailable, installed, tag_of
 from bisector.context import Context, Options
 from bisector.environment.provider import Environment
 from bisector.errors import MachineError, TransientError, UsageError

@@ -89,17 +89,24 @@ def get(url: str, most_bytes: int, *, token: str = "", is_optional: bool = False
     The bearer `token` follows a redirect on the same host, and no other. What `is_optional` gets
     one short try.
     """
+    return get_page(url, most_bytes, token=token, is_optional=is_optional)[0]
+
+
+def get_page(
+    url: str, most_bytes: int, *, token: str = "", is_optional: bool = False, **options: Any
+) -> tuple[bytes, str]:
+    """Like `get`, with options for `requests`. Also returns the URL that redirects have led to."""
     timeout = _OPTIONAL_TIMEOUT_SECONDS if is_optional else _GET_TIMEOUT_SECONDS
 
-    def attempt() -> bytes:
+    def attempt() -> tuple[bytes, str]:
         content = bytearray()
-        with _request("GET", url, token, timeout=timeout) as response:
+        with _request("GET", url, token, timeout=timeout, **options) as response:
             for chunk in response.iter_content(_CHUNK_BYTES):
                 check_stop()
                 content += chunk
                 if len(content) >= most_bytes:
                     break
-        return bytes(content[:most_bytes])
+        return bytes(content[:most_bytes]), response.url
 
     return attempt() if is_optional else retry_transient(attempt)
 
@@ -166,9 +173,9 @@ def _request(method: str, url: str, token: str, **options: Any) -> Iterator["req
         with requests.request(
             method,
             url,
-            headers={"User-Agent": f"bisector/{__version__}"},
+            headers={"User-Agent": f"bisector/{__version__}", **options.pop("headers", {})},
             auth=authorize if token else None,
-            verify=_certificates(),
+            verify=options.pop("verify", _certificates()),
             stream=True,
             **options,
         ) as response:

@@ -17,14 +17,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.builders.base import Build, Builder, BuildRequest
-from bisector.builders.compiling import network
 from bisector.builders.logs import first_error
 from bisector.context import Context
 from bisector.environment import pip
+from bisector.environment.access import index_access
 from bisector.environment.installer import NoSolution, precompile
 from bisector.environment.provider import Environment, running_python, running_python_name
-from bisector.environment.settings import pip_forbids_index
 from bisector.errors import BisectorError, UsageError, from_os_error
+from bisector.masking import mask
 from bisector.model import Outcome, Run, Target
 from bisector.recipe.schema import Recipe, Release, Releases
 from bisector.repro.environment import environment_of
@@ -271,24 +271,22 @@ def install_from_source(
     """
     from uv import find_uv_bin
 
-    uv, variables = Path(find_uv_bin()), network.index_variables()
+    uv = Path(find_uv_bin())
     options = [f"--python={python}", f"--target={site}", "--no-cache"]
     options += [f"--find-links={folder}" for folder in folders]
-    if pip_forbids_index():
-        options.append("--no-index")
     site.mkdir(exist_ok=True)
     path = os.pathsep.join([*map(str, environment.path), SYSTEM_PATH])
     command = Command(
         argv=[str(uv), "pip", "install", *options, *arguments],
         cwd=site,
-        env={**environment.variables, **variables, "PATH": path, "UV_PYTHON_DOWNLOADS": "never"},
-        readable=[uv, *environment.readable, *folders, *network.files_named_in(variables)],
+        env={**environment.variables, "PATH": path, "UV_PYTHON_DOWNLOADS": "never"},
+        readable=[uv, *environment.readable, *folders],
         writable=[site],
-        network=True,
         limits=Limits(seconds=_LONGEST_BUILD_SECONDS),
     )
-    done = context.sandbox.run(command)
+    with index_access(npm_logins="none") as access:
+        done = context.sandbox.run(access.given_to(command))
     if done.succeeded or not re.search("Failed to (?:download and )?build", done.output):
         return done.succeeded
-    output = network.hide_credentials(done.output.partition("hint:")[0], variables)
+    output = mask(done.output.partition("hint:")[0])
     raise SdistFailed(one_line(first_error(output.partition("[stderr]")[2] or output), 300))

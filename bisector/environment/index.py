@@ -1,20 +1,26 @@
 """Ask the user's package indexes which versions and files of a package there are."""
 
+import json
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from bisector import network
-from bisector.environment.settings import index_urls, link_locations
+from bisector.environment.settings import python_sources, uv_settings, uv_variables
 from bisector.errors import MachineError, UsageError
 
 PACKAGE_NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _LONGEST_PAGE = 64 << 20
+# Only the JSON form is sure to have dates.
+_FORMS = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
 _ENDINGS = r"-(\d[^-]*)(?:(?:-[^-]+){3,4}\.whl|\.tar\.gz|\.zip)"
 
 
@@ -24,6 +30,8 @@ class PublishedFile:
 
     url: str
     requires_python: str = ""
+    uploaded: datetime | None = None
+    is_yanked: bool = False
 
     @property
     def name(self) -> str:
@@ -36,7 +44,7 @@ class PublishedFile:
     def read(self, most_bytes: int) -> bytes:
         """Return the file's start, after one short try."""
         if not self.is_local:
-            return network.get(self.url, most_bytes, is_optional=True)
+            return _get(self.url, most_bytes, is_optional=True)[0]
         with _as_path(self.url).open("rb") as file:
             return file.read(most_bytes)
 
@@ -60,62 +68,117 @@ def list_files(
 
     Yanked releases are left out, and so are pre-releases unless there are no others.
     """
+    releases = all_files(package, folders, is_optional=is_optional)
+    kept = {
+        version: files
+        for version, listed in releases.items()
+        if (files := [file for file in listed if not file.is_yanked])
+    }
+    return {v: files for v, files in kept.items() if not Version(v).is_prerelease} or kept
+
+
+def released_at(files: Sequence[PublishedFile]) -> datetime | None:
+    """Return when a release's first file was uploaded, if the index tells."""
+    return min((file.uploaded for file in files if file.uploaded), default=None)
+
+
+def all_files(
+    package: str, folders: Sequence[Path] = (), *, is_optional: bool = False
+) -> dict[str, list[PublishedFile]]:
+    """Like `list_files`, with yanked releases and pre-releases."""
     name = canonicalize_name(package)
-    pages = [str(folder) for folder in folders]
-    pages = pages or [*(f"{url.rstrip('/')}/{name}/" for url in index_urls()), *link_locations()]
+    indexes, pages = ([], [str(folder) for folder in folders]) if folders else python_sources()
+    listed = [file for page in pages for file in _read_page(page, package, is_optional)]
+    strategy = uv_variables().get("UV_INDEX_STRATEGY") or uv_settings().get("index-strategy", "")
+    for url in indexes:
+        listed += (on_page := _read_page(f"{url.rstrip('/')}/{name}/", package, is_optional))
+        if on_page and not strategy.startswith("unsafe"):
+            break  # As uv does, so that a public package cannot stand in for a private one.
     file_name = re.compile("[-_.]+".join(name.split("-")) + _ENDINGS, re.IGNORECASE)
     spellings: dict[Version, str] = {}
     files: dict[Version, list[PublishedFile]] = {}
-    for page in pages:
-        for file in _read_page(page, package, is_optional):
-            if not (found := file_name.fullmatch(file.name)):
-                continue
-            try:
-                version = Version(found[1])
-            except InvalidVersion:
-                continue  # No installer would take it either.
-            spellings.setdefault(version, found[1])
-            files.setdefault(version, []).append(file)
-    finals = [version for version in files if not version.is_prerelease]
-    return {spellings[version]: files[version] for version in sorted(finals or files)}
+    for file in listed:
+        if not (found := file_name.fullmatch(file.name)):
+            continue
+        try:
+            version = Version(found[1])
+        except InvalidVersion:
+            continue  # No installer would take it either.
+        spellings.setdefault(version, found[1])
+        files.setdefault(version, []).append(file)
+    return {spellings[version]: files[version] for version in sorted(files)}
 
 
-def _read_page(page: str, package: str, is_optional: bool) -> Iterator[PublishedFile]:
-    """Yield the files that a page of an index links to, or that a folder holds."""
+def _read_page(page: str, package: str, is_optional: bool) -> list[PublishedFile]:
+    """List the files that a page of an index links to, or that a folder holds."""
+    if page.startswith(("http://", "https://")):
+        links = _parse_links(*_download(page, package, is_optional))
+        return [file for file in links if not file.is_local]
+    path = _as_path(page).absolute()
+    index = path / "index.html" if path.is_dir() else path
+    linked = list(_parse_links(index.read_bytes(), index.as_uri())) if index.is_file() else []
+    names = {file.name for file in linked}
+    return linked + [PublishedFile(f.as_uri()) for f in path.glob("*") if f.name not in names]
+
+
+def _parse_links(content: bytes, page: str) -> Iterator[PublishedFile]:
     from bs4 import BeautifulSoup
 
-    is_remote = page.startswith(("http://", "https://"))
-    if is_remote:
-        content = _download(page, package, is_optional)
-    else:
-        path = _as_path(page).absolute()
-        yield from (PublishedFile(file.as_uri()) for file in path.glob("*"))
-        index = path / "index.html" if path.is_dir() else path
-        content = index.read_bytes() if index.is_file() else b""
-        page = index.as_uri()
-    if b"<" not in content:
-        return
-    for link in BeautifulSoup(content, "html.parser").select("a[href]:not([data-yanked])"):
+    try:
+        links = json.loads(content)["files"]
+    except (ValueError, LookupError, TypeError):
+        anchors = BeautifulSoup(content, "html.parser").select("a[href]") if b"<" in content else []
+        links = [
+            {name.removeprefix("data-"): value for name, value in anchor.attrs.items()}
+            | {"url": anchor["href"], "yanked": anchor.has_attr("data-yanked")}
+            for anchor in anchors
+        ]
+    for link in links:
         try:
-            url = urldefrag(urljoin(page, str(link["href"]))).url
-        except ValueError:
+            url = urldefrag(urljoin(page, link["url"])).url
+            time = datetime.fromisoformat(text) if (text := link.get("upload-time")) else None
+        except (ValueError, LookupError, TypeError):
             continue
-        if not (is_remote and url.startswith("file:")):
-            yield PublishedFile(url, str(link.get("data-requires-python") or ""))
+        uploaded = time and time.replace(tzinfo=time.tzinfo or UTC)
+        yield PublishedFile(
+            url, link.get("requires-python") or "", uploaded, bool(link.get("yanked"))
+        )
 
 
 def _as_path(location: str) -> Path:
     return Path(unquote(urlsplit(location).path) if location.startswith("file:") else location)
 
 
-def _download(page: str, package: str, is_optional: bool) -> bytes:
+def _download(page: str, package: str, is_optional: bool) -> tuple[bytes, str]:
     try:
-        return network.get(page, _LONGEST_PAGE, is_optional=is_optional)
+        return _get(page, _LONGEST_PAGE, is_optional=is_optional, headers={"Accept": _FORMS})
     except network.HttpError as error:
         if error.status == 404:
-            return b""
+            return b"", page
         raise MachineError(
             f"The releases of {package} could not be listed at {urlsplit(page).hostname}: "
             f"{error.cause}.",
             "Check the network, or name a mirror in PIP_INDEX_URL or pip.conf.",
         ) from None
+
+
+def _get(url: str, most_bytes: int, **options: Any) -> tuple[bytes, str]:
+    """Fetch with the certificates and proxies that installing uses."""
+    from requests.utils import should_bypass_proxies
+
+    variables, settings, address = uv_variables(), uv_settings(), urlsplit(url)
+    insecure = [
+        *variables.get("UV_INSECURE_HOST", "").split(),
+        *settings.get("allow-insecure-host", ()),
+    ]
+    hosts = {address.hostname, address.netloc.rpartition("@")[2], "*"}
+    if hosts & {host.rpartition("://")[2] for host in insecure}:
+        options["verify"] = False
+    elif certificates := variables.get("SSL_CERT_FILE") or variables.get("SSL_CERT_DIR"):
+        options["verify"] = certificates
+    proxy = variables.get(f"{address.scheme.upper()}_PROXY")
+    if proxy and not should_bypass_proxies(url, ",".join(settings.get("no-proxy", ())) or None):
+        options["proxies"] = {address.scheme: proxy}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Unverified HTTPS")  # The user has asked for that.
+        return network.get_page(url, most_bytes, cert=variables.get("SSL_CLIENT_CERT"), **options)

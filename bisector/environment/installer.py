@@ -10,12 +10,17 @@ from bisector.process import run_child
 from bisector.store.disk import mentions_full_disk
 from bisector.text import head_and_tail, printable
 
-_UNTRUSTED = re.compile(r"invalid peer certificate|certificate verify failed|UnknownIssuer", re.I)
-_REFUSED = re.compile(r"\b(401 Unauthorized|403 Forbidden|407 Proxy)", re.I)
+_UNTRUSTED = re.compile(
+    r"invalid peer certificate|certificate verify failed|UnknownIssuer"
+    r"|code (UNABLE_TO_\w+|\w*SELF_SIGNED_CERT\w*)",
+    re.I,
+)
+_REFUSED = re.compile(r"\b(401 Unauthorized|403 Forbidden|407 Proxy|code E40[137])", re.I)
 _TRANSIENT = re.compile(
     r"error sending request|error decoding response|connection (refused|reset|closed|aborted)"
     r"|timed out|network timeout|dns error|broken pipe|unexpected (eof|end of file)"
-    r"|end of file before message|server error \(5\d\d|\b(408 Request|429 Too Many)",
+    r"|end of file before message|server error \(5\d\d|\b(408 Request|429 Too Many)"
+    r"|\bE(CONNREFUSED|CONNRESET|TIMEDOUT|NOTFOUND|AI_AGAIN)\b|\bcode E(5\d\d|429)\b",
     re.I,
 )
 _TESTS = r"/(tests?|idle_test)/[^/]*$"

@@ -6,29 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bisector.environment.installer import NoSolution, fault, is_refusal, run_installer
-from bisector.environment.settings import pip_forbids_index, uv_variables
+from bisector.environment.settings import uv_settings, uv_variables
 from bisector.errors import UsageError
 from bisector.network import retry_transient
 from bisector.store.cache import Cache
 
 _UNSATISFIABLE = re.compile(r"No solution found|Failed to parse|Couldn't parse requirement")
-# These would change where or how packages are installed. Symlinks would break on pruning.
-_NOT_INHERITED = ("UV_PYTHON", "UV_SYSTEM_PYTHON", "UV_NO_CACHE", "UV_VENV_SEED", "PYTHONPATH")
+# Symlinks would break on pruning.
 _FORCED = {"UV_LINK_MODE": "hardlink", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1"}
-# The user's uv.toml is read for its mirrors. These flags override its output settings.
-_PLAIN_PINS = (
-    "--no-header",
-    "--no-annotate",
-    "--no-generate-hashes",
-    "--no-universal",
-    "--strip-extras",
-    "--strip-markers",
-    "--no-emit-index-url",
-    "--no-emit-find-links",
-    "--no-emit-build-options",
-    "--no-emit-marker-expression",
-    "--no-emit-index-annotation",
-)
 
 
 def make_venv(cache: Cache, python: Path, folder: Path) -> None:
@@ -47,12 +32,16 @@ def resolve(
         if not re.fullmatch(r"[^\s#-].*", requirement):
             raise UsageError(f"{requirement!r} is not a Python requirement.", cure)
     with tempfile.TemporaryDirectory() as folder:
-        wanted, pins = Path(folder, "wanted.in"), Path(folder, "pins.txt")
+        wanted = Path(folder, "wanted.in")
         wanted.write_text("\n".join(requirements), encoding="utf-8")
-        arguments = ["pip", "compile", f"--python={python}", f"--output-file={pins}", *_PLAIN_PINS]
-        if "--no-deps" not in options:
-            arguments.append("--deps")
-        arguments += dict.fromkeys([*_index_options(), *options])
+        arguments = [
+            "pip",
+            "compile",
+            f"--python={python}",
+            "--no-header",
+            "--no-annotate",
+            *options,
+        ]
         try:
             lines = _uv(cache, task, [*arguments, str(wanted)]).splitlines()
             return [line for line in lines if line and not line.startswith("#")]
@@ -64,37 +53,37 @@ def install(
     cache: Cache, python: Path, requirements: Sequence[str], options: Sequence[str] = ()
 ) -> None:
     """Install requirements. Raises NoSolution if the index has none that fit this Python."""
-    arguments = [
-        "pip",
-        "install",
-        f"--python={python}",
-        *dict.fromkeys([*_index_options(), *options]),
-    ]
+    arguments = ["pip", "install", f"--python={python}", *options]
     _uv(cache, f"install {', '.join(requirements)}", [*arguments, "--", *requirements])
 
 
-def _index_options() -> list[str]:
-    return ["--no-index"] if pip_forbids_index() else []
-
-
 def _uv(cache: Cache, task: str, arguments: Sequence[str]) -> str:
+    import tomlkit
     from uv import find_uv_bin
 
-    inherited = {
-        name: value for name, value in uv_variables().items() if name not in _NOT_INHERITED
-    }
+    inherited = {name: value for name, value in uv_variables().items() if name != "PYTHONPATH"}
 
     def attempt() -> str:
-        argv = [find_uv_bin(), f"--cache-dir={downloads}", *arguments]
+        argv = [find_uv_bin(), f"--cache-dir={downloads}", f"--config-file={file.name}", *arguments]
         finished = run_installer(argv, inherited | _FORCED)
         if not finished.status:
             return finished.output
-        # uv also finds "no solution" when access was refused, or was told to stay offline.
-        is_blocked = is_refusal(finished.stderr) or "network was disabled" in finished.stderr
-        found = _UNSATISFIABLE.search(finished.stderr)
-        if found and not is_blocked:
-            raise NoSolution(finished.stderr[found.start() :])
+        if reason := no_solution(finished.stderr):
+            raise NoSolution(reason)
         raise fault(task, finished, "PIP_INDEX_URL or pip.conf")
 
-    with cache.entry("downloads", "uv", lambda _: None) as downloads:
+    with (
+        cache.entry("downloads", "uv", lambda _: None) as downloads,
+        tempfile.NamedTemporaryFile("w", suffix=".toml") as file,
+    ):
+        file.write(tomlkit.dumps(uv_settings()))
+        file.flush()
         return retry_transient(attempt)
+
+
+def no_solution(stderr: str) -> str:
+    """Return uv's reason, if the indexes have answered and have nothing that fits."""
+    # uv also finds "no solution" when access was refused, or was told to stay offline.
+    is_blocked = is_refusal(stderr) or "network was disabled" in stderr
+    found = _UNSATISFIABLE.search(stderr)
+    return stderr[found.start() :] if found and not is_blocked else ""

@@ -1,6 +1,7 @@
-"""Translates the user's mirrors, proxies and certificates for uv and rattler.
+"""Reads the user's indexes, proxies, certificates and credentials from each tool's settings.
 
-uv reads none of pip's settings, and rattler none of conda's.
+uv reads none of pip's settings, and rattler none of conda's, so those are translated. Only what
+says where packages come from is taken, as the rest would change what an installer does or prints.
 """
 
 import configparser
@@ -11,16 +12,32 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
+import platformdirs
+
+from bisector import masking
 from bisector.errors import UsageError
 
 CHANNEL = "conda-forge"
+_UV_KEYS = """index index-url extra-index-url no-index find-links index-strategy keyring-provider
+    native-tls system-certs allow-insecure-host http-proxy https-proxy no-proxy offline
+    exclude-newer"""
+UV_VARIABLE = re.compile(
+    r"UV_((DEFAULT|EXTRA)_)?INDEX(_URL|_STRATEGY|_\w+_(USERNAME|PASSWORD))?"
+    r"|UV_(FIND_LINKS|INSECURE_HOST|NATIVE_TLS|SYSTEM_CERTS|KEYRING_PROVIDER|CREDENTIALS_DIR)"
+    r"|UV_(HTTP_\w+|OFFLINE|EXCLUDE_NEWER)"
+)
+_NPM_KEY = re.compile(
+    r"(@[\w.-]+:)?registry|//.+:\w[\w-]*|_auth\w*|_password|username|always-auth"
+    r"|(https-|no)?proxy|ca(file|\[\])?|cert|key|strict-ssl|nodedir|ignore-scripts"
+)
+NPM_LOGIN = re.compile(r"//.*|_.*|username|key")
 
 
 def uv_variables() -> dict[str, str]:
     """Return the variables for uv: the caller's, plus pip's settings where uv has none."""
-    pip = pip_settings()
+    pip, uv = pip_settings(), uv_settings()
     extra = _existing_locations(pip.get("extra-index-url", ""))
     translated = {
         "UV_EXTRA_INDEX_URL": " ".join(map(_as_url, extra)),
@@ -33,30 +50,129 @@ def uv_variables() -> dict[str, str]:
         "UV_HTTP_RETRIES": "0",
         "SSL_CLIENT_CERT": pip.get("client-cert", ""),
     }
-    if pip.get("index-url") and not _uv_own_index():
+    has_default = "index-url" in uv or any(index.get("default") for index in uv.get("index", ()))
+    if pip.get("index-url") and not (has_default or os.environ.get("UV_INDEX_URL")):
         translated["UV_DEFAULT_INDEX"] = _as_url(pip["index-url"])
-    proxies = dict.fromkeys(("http", "https"), pip.get("proxy", ""))
-    return _merge_with_environment(translated, pip.get("cert", ""), proxies)
+    proxies = {
+        scheme: uv.get(f"{scheme}-proxy") or pip.get("proxy") for scheme in ("http", "https")
+    }
+    merged = _merge_with_environment(translated, pip.get("cert", ""), proxies)
+    for name, value in merged.items():
+        if re.fullmatch(r"UV_INDEX_\w+_PASSWORD", name):
+            masking.add_secret(value)
+        elif UV_VARIABLE.fullmatch(name) or name.upper().endswith("_PROXY"):
+            masking.add_urls(value)
+    return {n: v for n, v in merged.items() if UV_VARIABLE.fullmatch(n) or not n.startswith("UV_")}
 
 
-def pip_forbids_index() -> bool:
-    return pip_settings().get("no-index", "").lower() in ("1", "true", "yes", "on")
+def uv_settings() -> dict[str, Any]:
+    """Return a uv.toml that names the sources of packages as the user's files together do."""
+    system = [folder / "uv/uv.toml" for folder in (*_config_dirs(), Path("/etc"))]
+    files = [_config_home() / "uv/uv.toml", *list(filter(Path.is_file, system))[:1]]
+    if named := os.environ.get("UV_CONFIG_FILE"):
+        files = [Path(named)]
+    elif os.environ.get("UV_NO_CONFIG"):
+        files = []
+    merged: dict[str, Any] = {}
+    for file in filter(Path.is_file, files):
+        try:
+            settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError) as error:
+            raise UsageError(f"{file} cannot be read: {error}", "Fix that file.") from None
+        for key, value in (*_table(settings, "pip").items(), *settings.items()):
+            if key not in _UV_KEYS.split():
+                continue
+            if key in ("index", "index-url", "extra-index-url", "find-links"):
+                value = _located(value, file.absolute().parent)
+            if isinstance(value, list):
+                merged[key] = [*merged.get(key, ()), *value]
+            else:
+                merged.setdefault(key, value)
+    if pip_settings().get("no-index", "").lower() in ("1", "true", "yes", "on"):
+        merged["no-index"] = True
+    masking.add_urls(repr(merged))
+    return merged
 
 
-def index_urls() -> list[str]:
-    """List the package indexes that an installation would ask."""
-    if pip_forbids_index():
-        return []
-    variables = uv_variables()
-    default = variables.get("UV_DEFAULT_INDEX") or _uv_own_index() or "https://pypi.org/simple"
-    extra = f"{variables.get('UV_INDEX', '')} {variables.get('UV_EXTRA_INDEX_URL', '')}".split()
-    # uv lets an index be given as NAME=URL.
-    return [_as_url(re.sub(r"^[\w-]+=", "", url)) for url in (default, *extra)]
+def _located(value: Any, folder: Path) -> Any:
+    """Make URLs of the paths in a setting, which start at its file's folder."""
+    if isinstance(value, list):
+        return [_located(item, folder) for item in value]
+    if isinstance(value, dict):
+        return {**value, "url": _located(value.get("url", ""), folder)}
+    return value if "://" in str(value) else (folder / Path(str(value)).expanduser()).as_uri()
 
 
-def link_locations() -> list[str]:
-    """List the further folders and pages of packages that an installation would look at."""
-    return list(filter(None, uv_variables().get("UV_FIND_LINKS", "").split(",")))
+def python_sources() -> tuple[list[str], list[str]]:
+    """List the indexes that uv would ask, in its order, and its further pages and folders."""
+    variables, settings = uv_variables(), uv_settings()
+    # In a variable, an index may be NAME=URL.
+    given = f"{variables.get('UV_INDEX', '')} {variables.get('UV_EXTRA_INDEX_URL', '')}".split()
+    default = variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL")
+    indexes = [_parse_index(text) for text in given]
+    indexes += [{**_parse_index(default), "default": True}] if default else []
+    indexes += [index for index in settings.get("index", ()) if not index.get("explicit")]
+    indexes += [{"url": url} for url in settings.get("extra-index-url", ())]
+    indexes.append({"url": settings.get("index-url", "https://pypi.org/simple"), "default": True})
+    asked = [index for index in indexes if not index.get("default")]
+    asked.append(next(index for index in indexes if index.get("default")))
+    if settings.get("no-index"):
+        asked = []
+    links = [*variables.get("UV_FIND_LINKS", "").split(","), *settings.get("find-links", ())]
+    links += [_with_login(index) for index in asked if index.get("format") == "flat"]
+    simple = [_with_login(index) for index in asked if index.get("format") != "flat"]
+    return simple, list(filter(None, links))
+
+
+def _parse_index(text: str) -> dict[str, Any]:
+    named = re.match(r"([\w.-]+)=(.*)", text)
+    return {"name": named[1], "url": _as_url(named[2])} if named else {"url": _as_url(text)}
+
+
+def _with_login(index: dict[str, Any]) -> str:
+    """Return an index's URL, with the login that uv has for it in variables or in its store."""
+    url = str(index["url"])
+    prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.get("name", "")).upper()
+    login = [os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
+    with suppress(OSError, ValueError, KeyError):
+        for stored in tomllib.loads(uv_credentials().read_text())["credential"]:
+            if not any(login) and f"{url}/".startswith(stored["service"].rstrip("/") + "/"):
+                login = [stored.get("username", ""), stored["password"]]
+    if not any(login) or "@" in urlsplit(url).netloc:
+        return url
+    url = url.replace("://", f"://{':'.join(quote(part, safe='') for part in login)}@", 1)
+    masking.add_urls(url)
+    return url
+
+
+def uv_credentials() -> Path:
+    """Return the file in which `uv auth login` keeps logins."""
+    usual = platformdirs.user_data_path("uv") / "credentials"
+    return Path(os.environ.get("UV_CREDENTIALS_DIR") or usual, "credentials.toml")
+
+
+def npm_settings(clone: Path | None = None) -> list[tuple[str, str]]:
+    """List npm's settings for registries, the weakest first. Values may name ${VARIABLES}."""
+    named = os.environ.get("NPM_CONFIG_USERCONFIG") or os.environ.get("npm_config_userconfig")  # noqa: SIM112
+    files = [Path(named or Path.home() / ".npmrc"), pnpm_folder() / "auth.ini"]
+    pairs = []
+    for file in filter(Path.is_file, [*files, *([clone / ".npmrc"] if clone else [])]):
+        text = file.read_text(encoding="utf-8-sig", errors="replace")
+        pairs += re.findall(r"(?m)^[ \t]*([^\s=;#]+)[ \t]*=[ \t]*(.*\S)", text)
+    for name, value in os.environ.items():
+        if found := re.fullmatch(r"(?i)p?npm_config_(.+)", name):
+            key = found[1]
+            pairs.append((key if key[0] in "/@_" else key.lower().replace("_", "-"), value))
+    pairs = [(key, value) for key, value in pairs if _NPM_KEY.fullmatch(key)]
+    for key, value in pairs:
+        masking.add_urls(value)
+        if re.search(r"_auth|_password|^key", key) and "${" not in value:
+            masking.add_secret(value.strip("\"'"))
+    return pairs
+
+
+def pnpm_folder() -> Path:
+    return Path(os.environ.get("PNPM_CONFIG_HOME") or _config_home() / "pnpm")
 
 
 def conda_variables() -> dict[str, str]:
@@ -97,25 +213,6 @@ def _merge_with_environment(
         if not os.environ.get(f"{scheme}_proxy"):
             translated[f"{scheme.upper()}_PROXY"] = str(proxies.get(scheme) or "")
     return {name: value for name, value in (*translated.items(), *os.environ.items()) if value}
-
-
-def _uv_own_index() -> str | None:
-    if url := os.environ.get("UV_INDEX_URL"):
-        return url
-    if os.environ.get("UV_NO_CONFIG"):
-        return None
-    files = [folder / "uv/uv.toml" for folder in (_config_home(), *_config_dirs(), Path("/etc"))]
-    if named := os.environ.get("UV_CONFIG_FILE"):
-        files = [Path(named)]
-    for file in files:
-        with suppress(OSError, ValueError):  # uv itself reports a damaged file.
-            settings = tomllib.loads(file.read_text())
-            indexes = [index for index in _list(settings, "index") if isinstance(index, dict)]
-            urls = [table.get("index-url") for table in (settings, _table(settings, "pip"))]
-            urls += [index.get("url") for index in indexes if index.get("default")]
-            if any(urls):
-                return str(next(filter(None, urls)))
-    return None
 
 
 def pip_settings() -> dict[str, str]:
@@ -182,7 +279,7 @@ def _list(table: dict[str, Any], name: str) -> list[Any]:
 
 
 def _config_home() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    return platformdirs.user_config_path()
 
 
 def _config_dirs() -> list[Path]:

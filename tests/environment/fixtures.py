@@ -13,7 +13,7 @@ from tests.environment.servers import serving
 
 __all__ = ["cache", "channel", "environments", "home", "index", "pauses"]
 
-_SETTING = re.compile(r"(PIP|UV|XDG|SSL|BISECTOR)_|CONDA|.*(_PROXY|_CA_BUNDLE)$", re.I)
+_SETTING = re.compile(r"(PIP|UV|P?NPM|YARN|XDG|SSL|BISECTOR)_|CONDA|.*(_PROXY|_CA_BUNDLE)$", re.I)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ def test_the_users_uv_settings_do_not_change_the_pins(tmp_path, monkeypatch):
     switches = "generate-hashes emit-index-url emit-find-links emit-marker-expression universal"
     switches += " emit-index-annotation emit-build-options no-strip-markers no-deps"
     settings = [f"{name} = true" for name in switches.split()]
+    settings += ['no-emit-package = ["dep"]', 'python-platform = "windows"']
     settings += [f'output-file = "{tmp_path}/theirs.txt"', 'only-binary = [":all:"]']
     settings += ["no-index = true", f'find-links = ["{tmp_path}/wheels"]']
     (tmp_path / "uv.toml").write_text("\n".join(["[pip]", *settings]))

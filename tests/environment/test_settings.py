@@ -1,7 +1,12 @@
 import pytest
 
+from bisector.environment.access import index_access
+from bisector.environment.index import list_versions
 from bisector.environment.settings import conda_channel, conda_variables, uv_variables
-from bisector.errors import UsageError
+from bisector.errors import MachineError, UsageError
+from bisector.masking import mask
+from tests.environment.servers import closed_port, make_certificates, serving
+from tests.support.wheels import write_wheel
 
 
 @pytest.fixture
@@ -95,3 +100,63 @@ def test_unreadable_settings_are_named(home, pip_conf):
     (home / ".condarc").write_text("channels: [")
     with pytest.raises(UsageError, match=r"\.condarc"):
         conda_channel()
+
+
+def test_every_index_of_uvs_file_is_listed_in_uvs_order(index, home, monkeypatch):
+    monkeypatch.delenv("UV_NO_CONFIG")
+    index.add_wheel("app", "9.0")
+    index.add_wheel("public", "1.0")
+    write_wheel(home / "private/app", "app", "1.0")
+    write_wheel(home / "flat", "other", "2.0")
+    (home / ".config/uv").mkdir(parents=True)
+    (home / ".config/uv/uv.toml").write_text(
+        '[[index]]\nurl = "../../private"\n[[index]]\nurl = "../../flat"\nformat = "flat"\n'
+    )
+    assert [list_versions(name) for name in ("app", "other", "public")] == [
+        ["1.0"],
+        ["2.0"],
+        ["1.0"],
+    ]
+
+
+def test_listing_takes_pips_certificate_and_trusted_hosts(pip_conf, tmp_path):
+    authority, certificate = make_certificates(tmp_path)
+    with serving(tmp_path / "private", certificate) as server:
+        server.add_wheel("app", "1.0")
+        for setting in (f"cert = {authority}", "trusted-host = 127.0.0.1"):
+            pip_conf.write_text(f"[global]\nindex-url = {server.url}\n{setting}\n")
+            assert list_versions("app") == ["1.0"]
+        pip_conf.write_text(f"[global]\nindex-url = {server.url}\n")
+        with pytest.raises(MachineError, match="TLS"):
+            list_versions("app")
+
+
+def test_listing_goes_through_pips_proxy(pip_conf, tmp_path):
+    with serving(tmp_path / "proxy") as proxy, closed_port() as url:
+        pip_conf.write_text(f"[global]\nindex-url = {url}\nproxy = {proxy.url}\n")
+        with pytest.raises(UsageError, match="no release"):
+            list_versions("app")
+    assert proxy.requests == [f"{url}/app/"]
+
+
+def test_a_build_gets_only_the_logins_of_the_users_indexes(home, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", "https://index.invalid/simple")
+    monkeypatch.setenv("ACME_TOKEN", "made-up-token")
+    monkeypatch.setenv("npm_config_@other:registry", "https://other.invalid/")
+    (home / ".netrc").write_text(
+        "machine index.invalid login ann password for-the-index\n"
+        "machine forge.invalid login ann password for-the-forge\n"
+    )
+    (home / ".npmrc").write_text(
+        "\ufeff@acme:registry=https://acme.invalid/\r\n//acme.invalid/:_authToken=${ACME_TOKEN}\r\n"
+        "//public.invalid/:_authToken=can-publish\r\nomit=dev\r\n"
+    )
+    with index_access() as access:
+        given = "".join(file.read_text() for file in access.home.values())
+    for wanted in ("for-the-index", "@acme:registry=", "@other:registry=", "npmScopes"):
+        assert wanted in given
+    for unwanted in ("for-the-forge", "can-publish", "omit"):
+        assert unwanted not in given
+    assert access.variables["ACME_TOKEN"] == "made-up-token"
+    assert mask("made-up-token for-the-index") == "$ACME_TOKEN ***"
+    assert not any(file.exists() for file in access.home.values())

@@ -14,7 +14,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends python3-pip
 RUN printf '%s\n' \
     annotated-doc==0.0.7 annotated-types==0.8.0 beautifulsoup4==4.15.0 certifi==2026.10.19.post1 \
     charset-normalizer==3.5.3 cmake==4.5.1 gitdb==4.0.12 gitpython==3.2.1 idna==3.22 \
-    iniconfig==2.3.1 jinja2==3.1.6 markdown-it-py==4.4.0 markupsafe==3.0.4 mdurl==0.1.2 \
+    iniconfig==2.3.1 inotify-simple==2.0.1 jinja2==3.1.6 markdown-it-py==4.4.0 markupsafe==3.0.4 mdurl==0.1.2 \
     ninja==1.13.2 numpy==2.4.6 packaging==26.4 platformdirs==4.16.0 pluggy==1.7.0 psutil==7.2.2 \
     py-rattler==0.30.0 pycxxfilt==1.2.0 pydantic==2.14.4 pydantic-core==2.50.5 pygments==2.21.1 \
     pytest==9.2.0 pyyaml==6.0.5 requests==2.34.2 rich==15.0.0 shellingham==1.5.4 smmap==5.0.3 \

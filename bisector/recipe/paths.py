@@ -21,6 +21,8 @@ from bisector.recipe.variables import add_secrets
 _Table = TypeVar("_Table", bound=BaseModel)
 # Their arguments name targets and subcommands, whatever files and folders have those names.
 _TASK_RUNNERS = re.compile(r"g?make|ninja|npm|yarn|pnpm|cargo|go|mvnw?|gradlew?|just|rake|bazel")
+_OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # Set in a hook.
+_WITHOUT_FETCHING = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}  # A partial clone's.
 _SCRIPT_SUFFIXES = (".sh", ".py", ".c", ".cc", ".cpp")
 
 
@@ -252,8 +254,8 @@ def _is_ignored(path: str) -> bool:
 
 
 def _git_succeeds(*words: str) -> bool:
-    command = ["git", *words]
+    env = {name: value for name, value in os.environ.items() if name not in _OTHER_REPOSITORY}
     try:
-        return run_child(command).returncode == 0
+        return run_child(["git", *words], env | _WITHOUT_FETCHING).returncode == 0
     except FileNotFoundError:
         return False

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bisector.store.files import copy_entry, remove_tree
-from bisector.store.watch import Watch
+from bisector.store.watch import CHANGED, WRITTEN, Watch
 
 _Mark = tuple[int, ...]
 _NAME_COUNT, _TIME = 4, 5  # Where a file's mark has its number of hard links, and its mtime.
@@ -23,7 +23,7 @@ class Snapshot:
 
     def __init__(self, folder: Path, *, is_watched: bool = False) -> None:
         self.folder = folder
-        self._watch = Watch(folder) if is_watched else None
+        self._watch = _watch(folder) if is_watched else None
         self._marks: dict[str, _Mark] = {}
         self._touched = {""}
         self.accept_changes()
@@ -50,7 +50,11 @@ class Snapshot:
 
     def _find_touched(self) -> list[str]:
         """List the outermost paths at or below which something may have changed."""
-        self._touched |= self._watch.take_touched() if self._watch else {""}
+        events = self._watch.take_events() if self._watch else {"": 0}
+        self._touched.update(events)
+        for path, kinds in events.items():
+            if kinds & WRITTEN and (mark := self._marks.get(path)) and not _is_folder(mark):
+                self._marks[path] = (*mark, 0)  # On tmpfs a write through mmap changes no time.
         if "" in self._touched:
             return [""]
         return [
@@ -142,6 +146,15 @@ class Snapshot:
         # A folder that was swapped for a link is deleted first; nothing is deleted through it.
         parent = (self.folder / path).parent
         return parent.is_dir() and parent.resolve() == parent
+
+
+def _watch(folder: Path) -> Watch:
+    watch = Watch(folder, CHANGED)
+    watch.add("")
+    folder.chmod(folder.stat().st_mode)
+    if not watch.take_events():  # Some file systems accept watches and then report nothing.
+        watch.close()
+    return watch
 
 
 def _scan(folder: Path, tops: list[str]) -> dict[str, _Mark]:

@@ -102,7 +102,7 @@ class BuildProvider:
             self._laid_out = None
             if not self._artifacts.copy(artifact, self.folder, self.generated):
                 return False
-            self._laid_out = (artifact.key, Snapshot(self.folder))
+            self._laid_out = (artifact.key, Snapshot(self.folder, is_watched=True))
         return True
 
     def _build(self, job: BuildJob, label: str) -> Artifact:

@@ -39,9 +39,7 @@ class Export:
 
     @classmethod
     def of(cls, repository: Repository) -> "Export":
-        refs = repository.git("for-each-ref", "--format=%(objectname) %(refname)")
-        shallow_file = repository.folder / "shallow"
-        shallow = shallow_file.read_text() if shallow_file.exists() else ""
+        refs, shallow = repository.refs, repository.shallow
         # A worker that has a tip has its ancestors, but only down to the same shallow boundary.
         key = f"sent-{repository_key(repository.url)}-{digest(shallow)[:6]}"
         url = without_credentials(repository.url)
@@ -123,8 +121,7 @@ class ReceivedMirrors(Mirrors):
             delivered = _delivered_folder(repository.folder, history)
             has_files = not is_on_demand or (delivered / commit).exists()
             if refs.exists() and has_files and repository.lookup(commit):
-                rows = refs.read_text(errors="surrogateescape").splitlines(keepends=True)
-                repository.refs = "".join(row for row in rows if " refs/bisector/" not in row)
+                repository.refs = os.fsdecode(refs.read_bytes())
                 self._holders[commit] = repository
             else:
                 listings = (f.read_text(errors="replace") for f in refs.parent.glob("refs-*"))
@@ -154,6 +151,7 @@ def extend(cache: Cache, request: Extend, pack: Path) -> None:
             _delivered_folder(folder, request.history).mkdir(exist_ok=True)
             (_delivered_folder(folder, request.history) / commit).touch()
         refs = request.refs.encode(errors="surrogateescape")
+        write_atomically(folder / "packed-refs", refs)  # For its `refs/replace`.
         write_atomically(folder / f"refs-{request.history.refs}", refs)
 
 

@@ -14,12 +14,13 @@ from bisector.git.repository import (
     Changes,
     Files,
     Repository,
+    borrow_objects,
     create_git_folder,
     parse_listing,
 )
 from bisector.git.trees import Tree, differing_paths
 from bisector.recipe.schema import Replacement
-from bisector.store.files import emptied, remove_tree
+from bisector.store.files import copy_entry, emptied, remove_tree
 from bisector.store.snapshot import Snapshot
 
 Lend = Callable[[], AbstractContextManager[Snapshot]]
@@ -99,11 +100,10 @@ class Checkout:
         with self._untidy():
             before, self._shown = self._shown, None
             self._hash_length = len(tree.repositories[""][1])
-            borrowed = tuple(
-                dict.fromkeys(mirror.folder / "objects" for mirror, _ in tree.repositories.values())
-            )
+            borrowed = tuple(dict.fromkeys(each / "objects" for each in tree.histories.values()))
             if not (before and before.checked_out.borrowed == borrowed):
-                _borrow(self._git_folder, borrowed)
+                mirrors = {mirror.folder / "objects" for mirror, _ in tree.repositories.values()}
+                borrow_objects(self._git_folder, mirrors)
             files, applied = self._apply_edits(tree.files, patches, replacements)
             name_tree = cache(partial(self._write_tree, files))
             if before:
@@ -240,7 +240,7 @@ class Checkout:
         for path in tree.empty_folders:
             (self.folder / path).mkdir(parents=True, exist_ok=True)
         for path, (mirror, commit) in tree.repositories.items():
-            _show_history(self.folder / path / ".git", mirror, commit)
+            _show_history(self.folder / path / ".git", mirror, tree.histories[path], commit)
         self._stage_pins(tree, tree.moved_pins)
         extras = [*tree.empty_folders, *(f"{path}/.git".lstrip("/") for path in tree.repositories)]
         (self._git_folder / "extras").write_bytes(os.fsencode("\0".join(extras)))
@@ -297,7 +297,7 @@ def _describe(
 
 
 def _layout(tree: Tree) -> tuple[object, ...]:
-    return tree.empty_folders, {path: mirror for path, (mirror, _) in tree.repositories.items()}
+    return tree.empty_folders, tree.histories
 
 
 def _index_info(entries: Changes, hash_length: int) -> str:
@@ -307,18 +307,11 @@ def _index_info(entries: Changes, hash_length: int) -> str:
     return "".join([*removed, *added])
 
 
-def _borrow(folder: Path, objects: Sequence[Path]) -> None:
-    listing = "".join(f"{path}\n" for path in objects)
-    (folder / "objects/info/alternates").write_bytes(os.fsencode(listing))
-
-
-def _show_history(folder: Path, mirror: Repository, commit: str) -> None:
+def _show_history(folder: Path, mirror: Repository, history: Path, commit: str) -> None:
     """Enough of a repository for `git describe` and `git log` to work."""
-    create_git_folder(folder, mirror.object_format, bare=False)
-    _borrow(folder, [mirror.folder / "objects"])
-    (folder / "packed-refs").write_bytes(os.fsencode(mirror.refs))
-    if mirror.is_shallow:
-        (folder / "shallow").write_bytes((mirror.folder / "shallow").read_bytes())
+    create_git_folder(folder, mirror.object_format, [history / "objects"], bare=False)
+    for name in ("packed-refs", "shallow"):
+        copy_entry(history / name, folder / name)
     (folder / "HEAD").write_text(f"{commit}\n")
     git("--git-dir", folder, "read-tree", commit, env=WITHOUT_USER_CONFIG)
 

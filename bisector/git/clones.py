@@ -6,12 +6,14 @@ They are only ever read.
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from bisector.git.command import GitError, git, parse_config
-from bisector.git.remotes import local_path
+from bisector.git.remotes import local_path, unreadable
+from bisector.git.repository import LIST_REFS, THEIR_HEAD
 
 _ABOUT_CONNECTIONS = re.compile(r"(url|http|credential|ssh)\.|core\.sshcommand$")
 
@@ -36,7 +38,11 @@ class Clone:
         return cls(path, Path(own), Path(common), object_format)
 
     def git(self, *args: str) -> str:
-        return git("--git-dir", self.git_folder, "--work-tree", "/", *args)
+        try:
+            return git("--git-dir", self.git_folder, "--work-tree", "/", *args)
+        except GitError as error:
+            refusal = unreadable(self.path, error)
+            raise GitError(refusal.cause, refusal.cure, error.stderr) from None
 
     @cached_property
     def config(self) -> dict[str, str]:
@@ -45,6 +51,8 @@ class Clone:
     @cached_property
     def connection_settings(self) -> list[tuple[str, str]]:
         """The clone's own settings for reaching its remotes, such as a CI job's token."""
+        if not (self.common_folder / "config").exists():
+            return []
         own = parse_config(self.git("config", "-z", "--list", "--local", "--includes"))
         return [(key, value) for key, value in own if _ABOUT_CONNECTIONS.match(key)]
 
@@ -110,15 +118,11 @@ class Clone:
         return True
 
     def refs(self) -> str:
-        """Branches, tags and remote branches, in the form of a packed-refs file."""
-        layout = "--format=%(objectname) %(refname)"
-        return self.git("for-each-ref", layout, "refs/heads", "refs/remotes", "refs/tags")
-
-    def head(self) -> str | None:
-        try:
-            return self.git("rev-parse", "--verify", "--quiet", "HEAD").strip()
-        except GitError:
-            return None
+        """The refs that its mirror has, in the form of a packed-refs file."""
+        refs = self.git(*LIST_REFS[:-1])
+        with suppress(GitError):
+            refs += f"{self.git('rev-parse', '--verify', 'HEAD^{commit}').strip()} {THEIR_HEAD}\n"
+        return refs
 
     def object_folders(self) -> list[Path]:
         """Its own, and those that it borrows from."""

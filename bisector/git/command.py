@@ -28,7 +28,6 @@ _VARIABLES = {
 _SETTINGS = (
     "color.ui=false",
     "core.fsmonitor=false",
-    "core.useReplaceRefs=true",
     "i18n.logOutputEncoding=UTF-8",
     "log.showSignature=false",
 )

@@ -1,20 +1,28 @@
 """Bare mirrors in the cache, each brought up to date once in an invocation."""
 
 import functools
+import os
 import re
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bisector.errors import DiskFullError, MachineError
 from bisector.git import remotes
 from bisector.git.clones import Clone
 from bisector.git.command import GitError
-from bisector.git.copying import can_be_copied, copy_packs
-from bisector.git.partial import Promisors, copy_clone
-from bisector.git.repository import THEIR_HEAD, Repository, create_git_folder
+from bisector.git.packs import VisibleHistory, copy_objects, pack_names, pack_reachable
+from bisector.git.promisors import Promisors
+from bisector.git.repository import (
+    PARTIAL_MARK,
+    THEIR_HEAD,
+    Repository,
+    create_git_folder,
+    read_shallow,
+)
 from bisector.progress import Progress
 from bisector.store.cache import Cache
-from bisector.store.files import digest, emptied, remove_tree
+from bisector.store.files import digest, emptied, remove_tree, write_atomically
 
 _REFSPECS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
@@ -39,6 +47,7 @@ class Mirrors(ExitStack):
         self._cache = cache
         self._progress = progress
         self._opened: dict[str, Repository] = {}
+        self._visible: dict[Repository, VisibleHistory] = {}
         self._fresh: set[str] = set()
         self._held: set[tuple[str, str]] = set()
         self._clones: dict[str, Clone | None] = {}
@@ -82,14 +91,33 @@ class Mirrors(ExitStack):
         repository = self._open(url)
         if (url, commit) in self._held:
             return repository
-        if (repository.is_shallow or repository.is_partial) and self.clone_at(url):
-            self.updated(url)  # The user may have fetched more since.
+        if self.clone_at(url):
+            self.updated(url)  # The user may have fetched more since, or dropped a commit.
         if not repository.lookup(commit):
             self._update(repository)
             if not repository.lookup(commit) and not self._fetch_commit(repository, commit):
                 return None
         self._held.add((url, commit))
         return repository
+
+    def visible(self, repository: Repository, commit: str) -> Path:
+        """The bare repository that a command on this commit may read in the mirror's place."""
+        try:
+            return self._make_visible(repository, commit)
+        except GitError as error:
+            if not repository.repair(error.stderr):
+                raise
+        return self._make_visible(repository, commit)
+
+    def _make_visible(self, repository: Repository, commit: str) -> Path:
+        if repository not in self._visible:
+            slot = self._cache.slot("mirrors", f"{repository.folder.name}-visible", is_kept=False)
+            history = VisibleHistory(repository, self.enter_context(slot))
+            with self._locked(repository):
+                history.fill()
+            self._visible[repository] = history
+        self._visible[repository].add(commit)
+        return self._visible[repository].folder
 
     def resolve(self, url: str, name: str) -> str:
         """The commit that the user means by `name`, present in the mirror."""
@@ -118,32 +146,19 @@ class Mirrors(ExitStack):
     def _open(self, url: str) -> Repository:
         if url not in self._opened:
             entry = self._cache.entry(
-                "mirrors", repository_key(url), functools.partial(self._make, url)
+                "mirrors", repository_key(url), functools.partial(self._create, url)
             )
             repository = Repository(url, self.enter_context(entry))
             repository.rebuild = functools.partial(self._rebuild, repository)
-            if (repository.folder / "reftable").exists():
-                self._rebuild(repository)  # An earlier release made it, with a wrong HEAD.
             if clone := self.clone_at(url):
-                repository.fetch_objects = Promisors(clone, repository.folder, self._progress).fetch
+                repository.object_sources = [
+                    functools.partial(copy_objects, repository, clone.object_folders()),
+                    Promisors(clone, repository.folder, self._progress).fetch,
+                ]
                 if clone.lfs_folder.is_dir():
                     repository.lfs_folders.add(clone.lfs_folder)
             self._opened[url] = repository
         return self._opened[url]
-
-    def _make(self, url: str, folder: Path) -> None:
-        clone = self.clone_at(url)
-        if clone and can_be_copied(clone):
-            self._progress.working(f"Copying {url}", is_slow=True)
-            create_git_folder(folder, clone.object_format)
-            try:
-                copy_packs(clone, folder)
-            except (GitError, OSError):
-                emptied(folder)  # A fetch either copes, or says what is wrong.
-            else:
-                self._fresh.add(url)
-                return
-        self._create(url, folder)
 
     def _create(self, url: str, folder: Path) -> None:
         clone = self.clone_at(url)
@@ -161,7 +176,6 @@ class Mirrors(ExitStack):
         """Fetch a damaged mirror afresh. It keeps its folder, which checkouts borrow from."""
         url, folder = repository.url, repository.folder
         damaged = f"The cache's copy of {remotes.without_credentials(url)} is damaged"
-        was_copy = repository.is_copy
         with self._cache.exclusively(f"rebuild-{folder.name}"):
             new = emptied(folder / f"new-{folder.name}")
             try:
@@ -179,75 +193,99 @@ class Mirrors(ExitStack):
                 part.rename(folder / part.name)
             new.rmdir()
         repository.forget_history()
-        # A copy may only have lacked what the clone lacks.
-        if not (was_copy and repository.is_partial):
-            self._progress.warn(f"{damaged}, so it was fetched again.")
+        self._progress.warn(f"{damaged}, so it was fetched again.")
         for held_url, commit in list(self._held):
             if held_url == url and not repository.lookup(commit):
                 self._fetch_commit(repository, commit)
+        if history := self._visible.get(repository):
+            with self._locked(repository):
+                history.fill()
 
     def _update(self, repository: Repository) -> None:
         if repository.url in self._fresh:
             return
-        self._progress.working(
-            f"Fetching {remotes.without_credentials(repository.url)}", is_slow=True
-        )
-        clone = self.clone_at(repository.url)
-        if clone and (clone.is_partial or repository.is_partial):
-            self._copy(clone, repository)
-        else:
-            try:
+        try:
+            if clone := self.clone_at(repository.url):
+                self._copy_refs(clone, repository)
+            else:
                 self._fetch_refs(repository)
-            except remotes.RefusedError as error:
-                if not repository.repair(error.stderr):
-                    if not clone:
-                        raise
-                    # Git works in clones that it will not serve: one that lacks a blob, and
-                    # another user's of which only the top folder has been declared safe.
-                    self._copy(clone, repository)
+        except remotes.RefusedError as error:
+            if not repository.repair(error.stderr):
+                raise
         repository.forget_history()
         self._fresh.add(repository.url)
 
-    def _copy(self, clone: Clone, repository: Repository) -> None:
-        with self._cache.exclusively(f"fetch-{repository.folder.name}"):
+    def _copy_refs(self, clone: Clone, repository: Repository) -> None:
+        """A fetch would hash every object again, and git serves no clone that lacks some."""
+        self._progress.working(f"Copying {repository.url}", is_slow=True)
+        folder = repository.folder
+        with self._locked(repository):
             try:
-                copy_clone(clone, repository.folder)
-            except PermissionError as error:
-                raise remotes.RefusedError(
-                    f"The repository {repository.url} cannot be read: {error}",
-                    "Ask its owner for read access, or give --repo a clone of your own.",
-                ) from None
+                refs, shallow = clone.refs(), read_shallow(clone.common_folder)
+                if clone.is_partial:
+                    (folder / PARTIAL_MARK).touch()
+                pack_reachable(repository, refs, shallow, clone.object_folders())
+            except GitError as error:
+                raise remotes.unreadable(repository.url, error) from None
+            if shallow:
+                write_atomically(folder / "shallow", shallow)
+            else:
+                (folder / "shallow").unlink(missing_ok=True)
+            write_atomically(folder / "packed-refs", os.fsencode(refs))
+            for loose in (folder / "refs").iterdir():
+                remove_tree(loose)
 
     def _fetch_refs(self, repository: Repository) -> None:
-        refspecs = list(_REFSPECS)
-        if remotes.local_path(repository.url):
-            refspecs.append("+refs/remotes/*:refs/remotes/*")
-        try:
-            self._fetch(repository, *refspecs, f"+HEAD:{THEIR_HEAD}")
-        except remotes.RefusedError as error:
-            if "remote ref HEAD" not in error.cause:
-                raise
-            self._fetch(repository, *refspecs)
+        url, refspecs = repository.url, list(_REFSPECS)
+        self._progress.working(f"Fetching {remotes.without_credentials(url)}", is_slow=True)
+        if remotes.local_path(url):
+            refspecs += ["+refs/remotes/*:refs/remotes/*", "+refs/replace/*:refs/replace/*"]
+        with self._locked(repository):
+            before = pack_names(repository)
+            try:
+                self._fetch(repository, *refspecs, f"+HEAD:{THEIR_HEAD}")
+            except remotes.RefusedError as error:
+                if "remote ref HEAD" not in error.cause:
+                    raise
+                self._fetch(repository, *refspecs)
+            repository.forget_history()
+            # A bundle, or a server that hands out whole packs, may have sent more than was asked.
+            fetched = pack_names(repository) - before
+            try:
+                pack_reachable(repository, repository.refs, repository.shallow, fetched=fetched)
+            except GitError as error:
+                raise remotes.unreadable(url, error) from None
 
     def _fetch_commit(self, repository: Repository, commit: str) -> bool:
         """Ask for a commit that no branch leads to any more. Servers often still hand it out."""
-        if not repository.is_partial:
-            with suppress(remotes.RefusedError):
+        with self._locked(repository), suppress(remotes.RefusedError, GitError):
+            if clone := self.clone_at(repository.url):
+                copy_objects(repository, clone.object_folders(), [commit])
+            else:
                 self._fetch(repository, f"{commit}:refs/bisector/kept/{commit}")
         return bool(repository.lookup(commit))
 
     def _fetch(self, repository: Repository, *refspecs: str) -> None:
-        with self._cache.exclusively(f"fetch-{repository.folder.name}"):
-            # Nobody else is fetching, so any lock was left by a killed git.
-            for pattern in ("*.lock", "refs/**/*.lock"):
-                for lock in repository.folder.glob(pattern):
-                    lock.unlink()
-            # --unshallow takes as much history as the other side has by now, even if not all.
-            depth = "--unshallow" if repository.is_shallow else "--update-shallow"
-            remotes.fetch(
-                *(repository.url, repository.folder, "--prune", depth, "--update-head-ok"),
-                *("--", repository.url, *refspecs),
-            )
+        # Nobody else is fetching, so any lock was left by a killed git.
+        for pattern in ("*.lock", "refs/**/*.lock"):
+            for lock in repository.folder.glob(pattern):
+                lock.unlink()
+        # --unshallow takes as much history as the other side has by now, even if not all.
+        depth = "--unshallow" if repository.is_shallow else "--update-shallow"
+        remotes.fetch(
+            *(repository.url, repository.folder, "--prune", depth, "--update-head-ok"),
+            *("--", repository.url, *refspecs),
+        )
+
+    @contextmanager
+    def _locked(self, repository: Repository) -> Iterator[None]:
+        """Keep others from changing the mirror's packs. A rebuild needs the lock, and must wait."""
+        rebuild, repository.rebuild = repository.rebuild, None
+        try:
+            with self._cache.exclusively(f"fetch-{repository.folder.name}"):
+                yield
+        finally:
+            repository.rebuild = rebuild
 
 
 def _uses_sha256(url: str, error: remotes.RefusedError) -> bool:

@@ -54,6 +54,15 @@ def distrust(error: GitError) -> UsageError | None:
     )
 
 
+def unreadable(path: Path | str, error: GitError) -> RefusedError:
+    """The error to show if git fails in a local repository."""
+    return RefusedError(
+        f"The repository {path} cannot be read: {one_line(error.stderr, 300)}",
+        "Mend it (`git fsck` tells more), or give --repo another clone.",
+        error.stderr,
+    )
+
+
 def located(url: str) -> str:
     """A URL as it is, or a local repository's top folder. Checks that a local one exists."""
     if not url or url.startswith("-"):
@@ -70,6 +79,9 @@ def located(url: str) -> str:
     except GitError as error:
         if refusal := distrust(error):
             raise refusal from None
+        if path.exists() and "not a git repository (or any" not in error.stderr:
+            reason = unreadable(path, error)
+            raise UsageError(reason.cause, reason.cure) from None
         siblings = [str(other) for other in path.parent.glob("*/") if other != path]
         raise UsageError(
             f"{path} {'is not a git repository' if path.exists() else 'does not exist'}.",
@@ -89,7 +101,11 @@ def lookup_locally(path: Path, name: str) -> str:
                 return git("-C", path, *verify, f"{target}^{{commit}}").strip()
         except GitError:
             continue
-    names = git("-C", path, "for-each-ref", "--format=%(refname:short)").split()
+    try:
+        names = git("-C", path, "for-each-ref", "--format=%(refname:short)").split()
+        git("-C", path, "rev-list", "--max-count=0", "--branches", "--tags")
+    except GitError as failure:
+        raise unreadable(path, failure) from None
     error = unknown_revision(name, str(path), names)
     if git("-C", path, "rev-parse", "--is-shallow-repository").strip() == "true":
         raise UsageError(error.cause, "The clone is shallow: run `git fetch --unshallow` in it.")

@@ -19,8 +19,11 @@ Changes = Mapping[str, tuple[str, str] | None]
 THEIR_HEAD = "refs/bisector/head"
 PARTIAL_MARK = "may-lack-objects"
 """A file in a mirror that has every commit, but perhaps not every tree and blob."""
-COPY_MARK = "copied-unchecked"
-"""A file in a mirror that was copied from a clone, with no check that every object is there."""
+LIST_REFS = (
+    *("for-each-ref", "--format=%(objectname) %(refname)"),
+    *("refs/heads", "refs/remotes", "refs/replace", "refs/tags", THEIR_HEAD),
+)
+"""Prints the refs that a mirror copies, in the form of a packed-refs file."""
 _MOST_WALKS = 4
 _MOST_DIFFS = 8
 
@@ -50,7 +53,8 @@ class Repository:
         self.folder = folder
         self.lfs_folders: set[Path] = set()
         """Where the user's clones keep the content of Git LFS files."""
-        self.fetch_objects: Callable[[Collection[str]], None] | None = None
+        self.object_sources: list[Callable[[Collection[str]], None]] = []
+        """Each tries to bring objects that a partial mirror lacks, the cheapest first."""
         self.rebuild: Callable[[], None] | None = None
         self._present: set[str] = set()
         self._absent: set[str] = set()
@@ -64,12 +68,14 @@ class Repository:
         self._lines: dict[tuple[str, str], dict[str, int]] = {}
         self._facts: dict[str, CommitFacts] = {}
         self._commits: set[str] = set()
+        vars(self).pop("refs", None)
 
     def git(self, *args: str | Path, stdin: str = "") -> str:
         try:
             return self._git(*args, stdin=stdin)
         except GitError as error:
             if not self.repair(error.stderr):
+                error.cure = "If the cache is damaged, run `bisector cache prune --max-size 0`."
                 raise
         return self._git(*args, stdin=stdin)
 
@@ -107,39 +113,28 @@ class Repository:
         return (self.folder / PARTIAL_MARK).exists()
 
     @property
-    def is_copy(self) -> bool:
-        return (self.folder / COPY_MARK).exists()
+    def shallow(self) -> str:
+        """The commits at which a shallow history is cut off, as git lists them."""
+        return read_shallow(self.folder)
 
     @property
     def is_shallow(self) -> bool:
-        return (self.folder / "shallow").exists()
+        return bool(self.shallow)
 
     def obtain(self, objects: Iterable[str]) -> set[str]:
         """Fetch those of the objects that a partial mirror lacks. Returns what is not to be had."""
-        if not (self.is_partial or self.is_copy):
+        if not self.is_partial:
             return set()
         wanted = set(objects)
-        if not self.is_partial:
-            # Fetching it anew tells a damaged mirror from a clone that lacks objects itself.
-            unchecked = wanted - self._present
-            if unchecked and (complaint := self._find_missing(unchecked)):
-                self.repair(complaint)
-            if not self.is_partial:
-                self._present |= unchecked
-                return set()
         new = wanted - self._present - self._absent
         lacking = new - self.sizes(new).keys()
-        if lacking and self.fetch_objects:
-            self.fetch_objects(lacking)
-            lacking -= self.sizes(lacking).keys()
+        for fetch in self.object_sources:
+            if lacking:
+                fetch(lacking)
+                lacking -= self.sizes(lacking).keys()
         self._present |= new - lacking
         self._absent |= lacking
         return wanted & self._absent
-
-    def _find_missing(self, objects: Collection[str]) -> str:
-        """Return git's complaint if any of the objects is not here."""
-        found = self.git("cat-file", "--buffer", "--batch-check=", stdin=_lines(objects))
-        return found.strip()
 
     def obtain_trees(self, revisions: Iterable[str], *options: str) -> None:
         """Fetch the trees that a partial mirror lacks, of the commits that rev-list selects."""
@@ -169,13 +164,11 @@ class Repository:
 
     @cached_property
     def refs(self) -> str:
-        """In the form of a packed-refs file."""
-        layout = "--format=%(objectname) %(refname)"
-        return self.git("for-each-ref", layout, "refs/heads", "refs/remotes", "refs/tags")
+        return self.git(*LIST_REFS)
 
     def lookup(self, name: str) -> str | None:
         """The commit that a revision name means. The name cannot pass for an option."""
-        if name in self._commits or any(name in line for line in self._lines.values()):
+        if name in self._commits or any(name in line for line in list(self._lines.values())):
             return name
         try:
             found = self.git("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
@@ -357,15 +350,29 @@ class Repository:
         return _readable(patch + _lines(f"diff --git a/{path} b/{path}" for path in unreadable))
 
 
-def create_git_folder(folder: Path, object_format: str, *, bare: bool = True) -> None:
+def create_git_folder(
+    folder: Path, object_format: str, borrowed: Iterable[Path] = (), *, bare: bool = True
+) -> None:
     """Make an empty repository. Unlike `git init`, this heeds no default such as reftable."""
-    for part in ("objects/info", "objects/pack", "refs"):
+    for part in ("objects/info", "objects/pack", "refs/heads", "refs/tags"):
         (folder / part).mkdir(parents=True, exist_ok=True)
     (folder / "HEAD").write_text(f"ref: {THEIR_HEAD}\n")
+    # An old libgit2 refuses every extension, so none is named unless it is needed.
+    extension = f"[extensions]\nobjectformat = {object_format}\n" * (object_format != "sha1")
     (folder / "config").write_text(
-        f"[core]\nrepositoryformatversion = 1\nbare = {bare}\n"
-        f"[extensions]\nobjectformat = {object_format}\n"
+        f"[core]\nrepositoryformatversion = {bool(extension):d}\nbare = {str(bare).lower()}\n"
+        + extension
     )
+    borrow_objects(folder, borrowed)
+
+
+def borrow_objects(folder: Path, object_folders: Iterable[Path]) -> None:
+    (folder / "objects/info/alternates").write_bytes(os.fsencode(_lines(map(str, object_folders))))
+
+
+def read_shallow(git_folder: Path) -> str:
+    file = git_folder / "shallow"
+    return file.read_text() if file.exists() else ""
 
 
 def _lines(rows: Iterable[str]) -> str:

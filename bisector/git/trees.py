@@ -5,6 +5,7 @@ Treating it as one flat tree is what makes added, moved and absorbed submodules 
 
 import posixpath
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from bisector.git.command import GitError
 from bisector.git.lfs import LfsFiles
@@ -41,6 +42,8 @@ class Tree:
     files: Files = field(default_factory=dict)
     repositories: dict[str, tuple[Repository, str]] = field(default_factory=dict)
     """The mirror and commit at each path; the top one's is ""."""
+    histories: dict[str, Path] = field(default_factory=dict)
+    """For each of those paths, the bare repository that commands may read in its mirror's place."""
     moved_pins: dict[str, str] = field(default_factory=dict)
     """The submodules that are at another commit than the pinned one, and their parents' paths."""
     empty_folders: list[str] = field(default_factory=list)
@@ -115,6 +118,7 @@ class Trees:
             tree.files |= listing.files
         else:
             tree.files = listing.files.copy()  # Several times quicker, as nothing is hashed.
+        tree.histories[at] = self._mirrors.visible(repository, commit)
         tree.absent_files += listing.absent
         listing.uses_lfs = self._lfs.is_named_in(repository, set(listing.attributes.values()))
         if listing.uses_lfs:

@@ -95,7 +95,7 @@ class Cache:
                 )
 
     @contextmanager
-    def slot(self, kind: str, name: str) -> Iterator[Path]:
+    def slot(self, kind: str, name: str, *, is_kept: bool = True) -> Iterator[Path]:
         """A folder for this process alone, as the last user left it: the first free one."""
         for number in itertools.count():
             key = f"{name}-{number}"
@@ -105,7 +105,11 @@ class Cache:
                         self._make(kind, key, lambda _: None)
                     self._stamp(kind, key).touch()
                     self.path(kind, key).mkdir(exist_ok=True)
-                    yield self.path(kind, key)
+                    try:
+                        yield self.path(kind, key)
+                    finally:
+                        if not is_kept:
+                            self._discard(kind, key)
                     return
 
     @contextmanager

@@ -1,48 +1,14 @@
-"""Mirror a clone that lacks objects, which `git fetch` cannot do, and get those as needed."""
+"""Get what a partial clone lacks from its remotes, into its mirror and never into the clone."""
 
-import os
-import shutil
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from bisector.errors import TransientError
 from bisector.git import remotes
 from bisector.git.clones import Clone
-from bisector.git.copying import list_refs
-from bisector.git.repository import PARTIAL_MARK
 from bisector.progress import Progress
-from bisector.store.files import remove_tree, write_atomically
 
 _MOST_REFUSALS = 20
-
-
-def copy_clone(clone: Clone, mirror: Path) -> None:
-    """Copy the object files that the mirror lacks, and then the refs."""
-    refs = list_refs(clone)
-    (mirror / PARTIAL_MARK).touch()
-    for objects in clone.object_folders():
-        # Git sees a pack only once its index is there.
-        for pattern in ("pack/*.pack", "pack/*.idx", "[0-9a-f][0-9a-f]/[0-9a-f]*"):
-            for file in objects.glob(pattern):
-                _copy_once(file, mirror / "objects" / file.relative_to(objects))
-    if (cuts := clone.common_folder / "shallow").exists():
-        write_atomically(mirror / "shallow", cuts.read_bytes())
-    else:
-        (mirror / "shallow").unlink(missing_ok=True)
-    write_atomically(mirror / "packed-refs", os.fsencode(refs))
-    for loose in (mirror / "refs").iterdir():
-        remove_tree(loose)
-
-
-def _copy_once(file: Path, target: Path) -> None:
-    # Not a hard link: git touches the packs that it borrows from, and these are the user's.
-    if not target.exists():
-        target.parent.mkdir(exist_ok=True)
-        unfinished = target.with_name("tmp_copy")
-        with suppress(FileNotFoundError):
-            shutil.copyfile(file, unfinished)
-            unfinished.replace(target)
 
 
 class Promisors:

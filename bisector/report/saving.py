@@ -1,8 +1,10 @@
-"""Results in the store, and their write-ups on disk."""
+"""Results in the store, and their write-ups on disk, which never replace a file of the user's."""
 
 import json
-import re
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from bisector.errors import UsageError, did_you_mean
@@ -11,11 +13,67 @@ from bisector.report.hunks import PATCHES, patch_files
 from bisector.report.result import Result, read_result
 from bisector.report.writing import write_up
 from bisector.store.database import Database
-from bisector.store.files import copy_entry, remove_tree, write_atomically
+from bisector.store.files import copy_entry, file_digest, write_atomically
 from bisector.text import printable
 
 BISECT_LOGS = {"first-bad": "bisect.log", "first-fixed": "bisect-first-fixed.log"}
-_OWN_LOG = re.compile(r"([0-9a-f]{12}(-[0-9a-f]{6})?|release-.+)(-verification)?")
+INDEX = ("index.html", "index.json")
+_PAGES = ("report.md", "report.html", "result.json")
+_WRITE_UP = (*_PAGES, *BISECT_LOGS.values(), *PATCHES.values())
+
+
+class OwnFiles:
+    """The files that bisector wrote in a folder, which may hold the user's as well."""
+
+    def __init__(self, folder: Path, unlisted: Iterable[str] = ()) -> None:
+        """`unlisted` are taken for ours if the folder has no list, as when it is a copy."""
+        self._folder = folder
+        self._list = folder / ".bisector-files.json"
+        listed = dict.fromkeys(unlisted, "")
+        with suppress(OSError, ValueError, TypeError):
+            listed = dict(json.loads(self._list.read_bytes()))
+        self.digests = {name: listed[name] for name in listed if self._is_inside(name)}
+        """By name. Empty where the content is not known."""
+
+    def refuse_others(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.digests and os.path.lexists(self._folder / name):
+                raise UsageError(
+                    f"{self._folder / name} is in the way, and bisector did not write it.",
+                    "Give --out another folder, or move that file away. It was not changed.",
+                )
+
+    @contextmanager
+    def replacing(self, names: Collection[str]) -> Iterator[None]:
+        """Let the block write these files. Our others are removed, and edited ones set aside."""
+        self.refuse_others(names)
+        for name, digest in self.digests.items():
+            path = self._folder / name
+            if digest and os.path.lexists(path) and self._digest(name) != digest:
+                spares = (path.with_stem(f"{path.stem}.edited-{n}") for n in count(1))
+                path.rename(next(spare for spare in spares if not os.path.lexists(spare)))
+        # First, so that what a kill leaves behind is known to be ours.
+        write_atomically(self._list, json.dumps(dict.fromkeys([*self.digests, *names], "")))
+        yield
+        for name in self.digests.keys() - names:
+            (self._folder / name).unlink(missing_ok=True)
+        self.digests = {name: self._digest(name) for name in names}
+        write_atomically(self._list, json.dumps(self.digests, indent=1))
+
+    def remove(self) -> None:
+        with self.replacing([]):
+            pass
+        self._list.unlink()
+        for folder in (self._folder / "logs", self._folder):
+            with suppress(OSError):
+                folder.rmdir()
+
+    def _digest(self, name: str) -> str:
+        path = self._folder / name
+        return file_digest(path) if path.is_file() else ""
+
+    def _is_inside(self, name: str) -> bool:
+        return (self._folder / name).parent.resolve().is_relative_to(self._folder.resolve())
 
 
 def save(
@@ -37,7 +95,7 @@ def save(
     if earlier and _named(earlier) - _named(result):
         _copy_write_up(folder, folder / "previous")
     elif (kept := earlier_result(folder / "previous")) and _named(kept) <= _named(result):
-        remove_tree(folder / "previous")
+        _own_files(folder / "previous").remove()
     database.put("attachments", result.issue, attached)
     database.put("result", result.issue, result.model_dump())
     _write(database, result, attached, folder)
@@ -57,15 +115,26 @@ def _named(result: Result) -> set[str]:
 
 
 def _copy_write_up(folder: Path, target: Path) -> None:
-    pages = [folder / name for name in ("report.md", "report.html", "result.json")]
-    for path in _attached_files(folder) + pages:
-        copy_entry(path, target / path.relative_to(folder))
+    names = [name for name in _own_files(folder).digests if (folder / name).is_file()]
+    with _own_files(target).replacing(names):
+        for name in sorted(names, key=lambda name: name == "result.json"):
+            copy_entry(folder / name, target / name)
 
 
-def _attached_files(folder: Path) -> list[Path]:
-    """Those that bisector wrote. The folder may hold the user's own logs as well."""
-    logs = [path for path in folder.glob("logs/*.log") if _OWN_LOG.fullmatch(path.stem)]
-    return [*logs, *(folder / name for name in (*BISECT_LOGS.values(), *PATCHES.values()))]
+def _own_files(folder: Path) -> OwnFiles:
+    if not (result := _read(folder)):
+        return OwnFiles(folder)
+    return OwnFiles(folder, [*_WRITE_UP, *(each.log for each in result.evidence if each.log)])
+
+
+def own_index(out: Path) -> OwnFiles:
+    """The sweep's index in a folder. Files of the user's under its names are refused."""
+    is_index = False
+    with suppress(OSError, ValueError, TypeError):
+        is_index = {"format", "changes", "issues"} <= set(json.loads((out / INDEX[1]).read_bytes()))
+    files = OwnFiles(out, INDEX if is_index else ())
+    files.refuse_others(INDEX)
+    return files
 
 
 def stored_results(database: Database, issues: Sequence[str] = ()) -> list[Result]:
@@ -89,14 +158,18 @@ def stored_results(database: Database, issues: Sequence[str] = ()) -> list[Resul
 
 
 def earlier_result(folder: Path) -> Result | None:
-    """Read the result that a folder holds. One in a newer format is refused."""
+    """Read a folder's result. A newer format is refused, and so is a user's file in the way."""
+    _own_files(folder).refuse_others(_WRITE_UP)
+    return _read(folder)
+
+
+def _read(folder: Path) -> Result | None:
     file = folder / "result.json"
     return read_result(file.read_bytes(), str(file)) if file.is_file() else None
 
 
 def publish(database: Database, result: Result, folder: Path) -> None:
     """Write a stored result up again."""
-    earlier_result(folder)
     attached = database.get("attachments", result.issue) or {"logs": {}, "texts": {}}
     _write(database, result, attached, folder)
 
@@ -106,11 +179,9 @@ def _write(
 ) -> None:
     files = {name: printable(database.log(seen)) for name, seen in attached["logs"].items()}
     files |= attached["texts"]
-    for name, text in files.items():
-        path, content = folder / name, text.encode(errors="surrogateescape")
-        if not path.is_file() or path.read_bytes() != content:
-            write_atomically(path, content)
-    write_up(result, folder)
-    for path in _attached_files(folder):
-        if str(path.relative_to(folder)) not in files:
-            path.unlink(missing_ok=True)
+    with _own_files(folder).replacing([*files, *_PAGES]):
+        for name, text in files.items():
+            path, content = folder / name, text.encode(errors="surrogateescape")
+            if not path.is_file() or path.read_bytes() != content:
+                write_atomically(path, content)
+        write_up(result, folder)

@@ -11,6 +11,7 @@ from bisector.probe.executor import ExecutorFactory
 from bisector.probe.local import in_process
 from bisector.progress import Progress
 from bisector.report.index import IndexRow, write_index
+from bisector.report.saving import INDEX, own_index
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from bisector.sweep.activity import Activity, running_now
@@ -60,6 +61,7 @@ def sweep(
     deadline = time.monotonic() + scope.budget
     members = read_suite(scope.suite, scope.only, scope.repo)
     out.mkdir(parents=True, exist_ok=True)
+    own_index(out)
     outcome = SweepOutcome()
     with Database(cache) as database, Activity(cache, progress) as activity:
         state = SweepState(database)
@@ -153,7 +155,8 @@ def _write_index(
         for record in running_now(scheduler.cache):
             comparable.pop(record.issue or "", None)
         outcome.changes = news.compare(comparable | dict.fromkeys(gone))
-        write_index(outcome.rows, [change.text for change in outcome.changes], scheduler.out)
+        with own_index(scheduler.out).replacing(INDEX):
+            write_index(outcome.rows, [change.text for change in outcome.changes], scheduler.out)
     for issue in gone:
         state.forget(issue)
 

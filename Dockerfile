@@ -1,5 +1,5 @@
 # The scheduled job: docker run --rm -v bisector-cache:/cache -v bisector-out:/out bisector
-FROM debian:bookworm-20250520-slim AS system
+FROM debian:trixie-20250811-slim AS system
 # No bubblewrap: it cannot start under Docker's default profile, where Landlock confines instead.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
@@ -10,7 +10,7 @@ RUN apt-get update \
 FROM system AS install
 RUN apt-get update && apt-get install --yes --no-install-recommends python3-pip
 # To renew these, for the Python of the base image and not your own:
-# uv pip compile --python-version 3.11.2 --no-header --no-annotate pyproject.toml
+# uv pip compile --python-version 3.13 --no-header --no-annotate pyproject.toml
 RUN printf '%s\n' \
     annotated-doc==0.0.7 annotated-types==0.8.0 beautifulsoup4==4.15.0 certifi==2026.10.19.post1 \
     charset-normalizer==3.5.3 cmake==4.5.1 gitdb==4.0.12 gitpython==3.2.1 idna==3.22 \

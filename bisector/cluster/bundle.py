@@ -66,8 +66,13 @@ def pack(recipe: Recipe, file: Path, cache_root: Path) -> FileBundle:
 
 def unpack(file: Path, folder: Path) -> None:
     with tarfile.open(file) as archive:
-        archive.extraction_filter = getattr(tarfile, "tar_filter", None)  # From Python 3.11.4.
-        archive.extractall(folder)
+        archive.extractall(folder, filter=_keep_inside)
+
+
+def _keep_inside(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
+    """A link may point at what the worker has installed. Nothing is written through one."""
+    check = tarfile.tar_filter if member.issym() else tarfile.data_filter
+    return check(member, folder)
 
 
 def relocated(recipe: Recipe, bundle: FileBundle, folder: Path) -> Recipe:

@@ -40,8 +40,7 @@ from bisector.stopping import Stopped, check_stop, stop_when
 from bisector.store.cache import Cache
 from bisector.store.files import UUID_GLOB
 
-_BUNDLE_KEY = "parcel.{}"
-"""Names an unpacked file bundle in the cache. Existing caches use this name."""
+_BUNDLE_KEY = "bundle.{}"
 _IDLE_SECONDS = 600
 """After this long without a request the workspace is released: the coordinator may have died."""
 _STALE_SECONDS = 3600

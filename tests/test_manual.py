@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import typer.main
 
-from bisector.cli.app import app
+from bisector.cli.app import make_app
 from bisector.report.result import Result
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -46,7 +46,7 @@ def test_the_readme_links_to_every_page():
 
 
 def test_every_option_of_run_is_listed():
-    run = typer.main.get_command(app).commands["run"]
+    run = typer.main.get_command(make_app()).commands["run"]
     names = {name for each in run.params for name in (*each.opts, *each.secondary_opts)}
     options = {name for name in names if name.startswith("-")}
     assert "--good" in options

@@ -10,18 +10,24 @@ from bisector.context import Context
 from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 
+_BUILDERS: tuple[type[Builder], ...] = (CommandBuilder, NoBuilder)
+
 
 def _list_builders() -> Iterator[type[Builder]]:
-    yield from (CommandBuilder, NoBuilder)
+    yield from _BUILDERS
     # Imported only when no other builder serves, since it takes a tenth of the start-up.
     from bisector.builders.cmake.builder import CMakeBuilder
 
     yield CMakeBuilder
 
 
+def builder_kind(recipe: Recipe) -> type[Builder]:
+    return next(kind for kind in _list_builders() if kind.serves(recipe))
+
+
 def builder_for(context: Context, recipe: Recipe) -> Builder:
     """Choose the first builder that serves the recipe's commits. Archives come before it."""
     if recipe.build and recipe.repro.blame_build:  # A slim build would leave out the error.
         recipe = changed(recipe, build=changed(recipe.build, slim=False))
-    builder = next(kind for kind in _list_builders() if kind.serves(recipe))(context, recipe)
+    builder = builder_kind(recipe)(context, recipe)
     return PrebuiltBuilder(context, recipe, builder) if PrebuiltBuilder.serves(recipe) else builder

@@ -168,6 +168,10 @@ class Builder(ABC):
     def serves(cls, recipe: Recipe) -> bool:
         return False
 
+    @classmethod  # noqa: B027
+    def check(cls, recipe: Recipe) -> None:
+        """Raise UsageError if the rest of the recipe does not go with this builder."""
+
     @property
     def description(self) -> str | None:
         """How it builds, in a few words. None if it does not."""

@@ -1,64 +1,102 @@
-"""The commands, and the one place where errors become messages and exit statuses."""
+"""The table of commands, and the one place where errors become messages and exit statuses."""
 
 import os
 import sys
-from typing import Annotated
+from collections import Counter
+from collections.abc import Collection
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from bisector import __version__
-from bisector.cli.cache import cache_app
-from bisector.cli.check import check
-from bisector.cli.demo import demo
-from bisector.cli.doctor import doctor
-from bisector.cli.help_sections import SectionedCommand
 from bisector.cli.interrupts import interrupt_on_signals
-from bisector.cli.new import new
-from bisector.cli.report import report
-from bisector.cli.revision import build, predicate, shell
-from bisector.cli.run import run
-from bisector.cli.status import status
-from bisector.cli.sweep import sweep
-from bisector.cli.unneeded import unneeded
-from bisector.errors import BisectorError, from_os_error
+from bisector.cli.options import SECTIONS
+from bisector.cli.output import exit_with_error
+from bisector.errors import BisectorError, UsageError, from_os_error
 from bisector.masking import mask
 
-_ABORT_BISECTION = 128
+# A command's module is loaded only when it is used. It has a function of that name, or an `app`.
+COMMANDS = {
+    "run": ("run", "Find the first bad or first fixed commit, and write it up."),
+    "sweep": ("sweep", "Bring every recipe up to date, and write an index."),
+    "status": ("status", "Show what is done, running and left."),
+    "check": ("check", "Run repros on their releases, and print the table."),
+    "new": ("new", "Draft a recipe from a bug report."),
+    "build": ("revision", "Build one revision as a search would."),
+    "shell": ("revision", "Open the repro's environment on one revision."),
+    "predicate": ("revision", "Test the clone's HEAD, for plain `git bisect run`."),
+    "unneeded": ("revision", "Print the sources that slim builds did not need."),
+    "report": ("report", "Render stored results again."),
+    "demo": ("demo", "Bisect a generated project with a planted crash."),
+    "doctor": ("doctor", "Check that this machine can run a bisection."),
+    "cache": ("cache", "Show the cache's size by kind, or prune it."),
+}
 _HELP = """Find the commit that broke it, and the one that fixed it, unattended.
 
 \b
 Examples:
   bisector demo
+  bisector run --good v1.0 --bad HEAD -- ./repro.sh
   bisector run --issue 10994 --releases-only
-  bisector run --good v1.0 --bad HEAD --cmake -- ./repro.sh
 
 Exit status: 0 answered, 1 inconclusive, 2 wrong usage or a bad recipe, 3 the machine or network
 failed, 130 interrupted.
 """
 
-app = typer.Typer(
-    help=_HELP,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    no_args_is_help=True,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-app.command(cls=SectionedCommand)(run)
-for command in (
-    sweep,
-    status,
-    check,
-    new,
-    build,
-    shell,
-    predicate,
-    unneeded,
-    report,
-    demo,
-    doctor,
-):
-    app.command()(command)
-app.add_typer(cache_app, name="cache")
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse to let a repeated option silently replace its earlier value."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for option, times in Counter[Any](given).items():
+            has_value = option.secondary_opts or not getattr(option, "is_flag", True)
+            if times > 1 and has_value and not option.multiple and not ctx.resilient_parsing:
+                name = " or ".join([option.opts[0], *option.secondary_opts])
+                raise UsageError(f"{name} is given {times} times.", "Give it once.")
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        """List many options in sections. Typer's own panels exist only in its Rich output."""
+        if len(self.params) < 15:
+            super().format_options(ctx, formatter)
+            return
+        sections: dict[str, list[tuple[str, str]]] = {title: [] for title in SECTIONS}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                is_argument = parameter.param_type_name == "argument"
+                title = getattr(parameter, "rich_help_panel", None) or "Other options"
+                sections["Arguments" if is_argument else title].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
+def make_app(loaded: Collection[str] = COMMANDS) -> typer.Typer:
+    """Make the application. A command that is not `loaded` is only listed."""
+    app = typer.Typer(
+        help=_HELP,
+        callback=_options,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        no_args_is_help=True,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name, (module, summary) in COMMANDS.items():
+        if name not in loaded:
+            app.command(name, short_help=summary)(lambda: None)
+            continue
+        names = vars(import_module(f"bisector.cli.{module}"))
+        command = names.get("app") or names[name]
+        if isinstance(command, typer.Typer):
+            for inner in command.registered_commands:
+                inner.cls = _Command
+            app.add_typer(command, name=name, short_help=summary)
+        else:
+            app.command(name, cls=_Command, short_help=summary)(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -67,7 +105,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
@@ -82,32 +119,29 @@ def run_app() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
+    # A shell that asks for completions passes its words in variables.
+    loaded = COMMANDS if "_BISECTOR_COMPLETE" in os.environ else sys.argv[1:3]
     try:
         with from_os_error():
-            app(prog_name="bisector")
+            make_app(loaded)(prog_name="bisector")
     except SystemExit as ending:
-        _exit(ending.code)
+        # Typer exits while it handles its own error, which it has printed.
+        if ending.code == 2 and (message := getattr(ending.__context__, "format_message", None)):
+            exit_with_error(2, message(), "See --help.", is_shown=True)
+        if ending.code == 130:
+            exit_with_error(130, "Interrupted.", is_shown=True)
+        raise
     except BisectorError as error:
-        from bisector.text import printable
-
-        print(printable(f"bisector: {error}"), file=sys.stderr)
-        _exit(error.exit_status)
+        exit_with_error(error.exit_status, error.cause, error.cure)
     except KeyboardInterrupt:
-        sys.exit(130)
+        exit_with_error(130, "Interrupted.", is_shown=True)
     except Exception as error:
         # Python's own status would be 1, which tells a script that the search was inconclusive.
         if os.environ.get("BISECTOR_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        print(
-            f"bisector: an internal error: {mask(repr(error))}\n"
+        exit_with_error(
+            3,
+            f"an internal error: {mask(repr(error))}",
             "Every observation so far is stored. "
             "Please report this, with what BISECTOR_DEBUG=1 prints.",
-            file=sys.stderr,
         )
-        _exit(3)
-
-
-def _exit(status: str | int | None) -> None:
-    # To `git bisect run`, 2 and 3 would mean that this commit is bad.
-    would_mean_bad = sys.argv[1:2] == ["predicate"] and status in (2, 3)
-    sys.exit(_ABORT_BISECTION if would_mean_bad else status)

@@ -1,15 +1,22 @@
 """`bisector cache`: what the cache holds, and pruning it."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from bisector.cli import options as shared
+from bisector.cli.output import print_json
+from bisector.report.terminal import table
+from bisector.store import housekeeping
+from bisector.store.cache import Cache
+from bisector.store.housekeeping import usage_of
+from bisector.text import format_size, one_line, parse_duration, parse_size
 
-cache_app = typer.Typer(rich_markup_mode=None)
+app = typer.Typer(rich_markup_mode=None)
 
 
-@cache_app.callback(invoke_without_command=True)
+@app.callback(invoke_without_command=True)
 def show(
     context: typer.Context, cache: shared.CacheFolder = None, as_json: shared.Json = False
 ) -> None:
@@ -24,20 +31,13 @@ def show(
         # `cache --cache DIR prune` must not prune the default cache.
         context.obj = (cache, as_json)
         return
-    import json
-    from dataclasses import asdict
-
-    from bisector.cli.answers import table
-    from bisector.store.cache import Cache
-    from bisector.store.housekeeping import usage_of
-    from bisector.text import format_size, one_line
 
     opened = Cache(cache)
     usage = usage_of(opened)
     size = sum(each.size for each in usage)
     if as_json:
         data = {"format": 1, "path": str(opened.root), "size": size}
-        print(json.dumps(data | {"kinds": list(map(asdict, usage))}, indent=2))
+        print_json(data | {"kinds": list(map(asdict, usage))})
         return
     rows = [
         (
@@ -52,7 +52,7 @@ def show(
     print(table([("kind", "entries", "size", ""), *rows, ("all", "", format_size(size), "")]))
 
 
-@cache_app.command()
+@app.command()
 def prune(
     context: typer.Context,
     max_size: Annotated[
@@ -70,13 +70,6 @@ def prune(
 
     With no option, it removes all builds and checkouts, and whatever was not used for 30 days.
     """
-    import json
-    from dataclasses import asdict
-
-    from bisector.store import housekeeping
-    from bisector.store.cache import Cache
-    from bisector.text import format_size, parse_duration, parse_size
-
     outer_cache, outer_json = context.obj
     pruned = housekeeping.prune(
         Cache(cache or outer_cache),
@@ -86,7 +79,7 @@ def prune(
     freed = sum(each.size for each in pruned.removed)
     held = sum(each.size for each in pruned.in_use)
     if as_json or outer_json:
-        print(json.dumps({"format": 1, "freed": freed, **asdict(pruned)}, indent=2))
+        print_json({"format": 1, "freed": freed, **asdict(pruned)})
         return
     print(f"Freed {format_size(freed)}.")
     if pruned.in_use:

@@ -1,13 +1,20 @@
 """`bisector check`: the table of repros against releases."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from bisector.cli import options as shared
-
-if TYPE_CHECKING:
-    from bisector.report.result import ReleaseRow, Result
+from bisector.cli.output import print_json
+from bisector.cli.progress import terminal_progress
+from bisector.context import Options
+from bisector.engine.investigation import Investigation
+from bisector.errors import UsageError
+from bisector.recipe.loading import load_recipe
+from bisector.recipe.suite import find_recipe, recipe_folders, whole_suite
+from bisector.report.result import ReleaseRow, Result
+from bisector.report.terminal import table
+from bisector.store.cache import Cache
 
 
 def check(
@@ -27,18 +34,11 @@ def check(
     Example:
       bisector check 10994 13710
     """
-    from bisector.cli.progress import terminal_progress
-    from bisector.engine.investigation import Investigation
-    from bisector.errors import UsageError
-    from bisector.recipe.loading import load_recipe
-    from bisector.recipe.suite import find_recipe, recipe_folders, whole_suite
-    from bisector.store.cache import Cache
-
     folders = [find_recipe(issue, recipes) for issue in issues or ()]
     chosen = list(map(load_recipe, folders or recipe_folders(whole_suite(recipes))))
     if not chosen:
         raise UsageError(f"{whole_suite(recipes)} holds no recipe.", "Give --recipes a suite.")
-    options = shared.search_options(
+    options = Options.with_variables(
         confidence=confidence, releases_only=True, unconfined=no_sandbox
     )
     results = []
@@ -53,19 +53,16 @@ def check(
     raise typer.Exit(0 if all(result.state == "answered" for result in results) else 1)
 
 
-def _describe_release(row: "ReleaseRow") -> str:
+def _describe_release(row: ReleaseRow) -> str:
     return f"{row.verdict} {row.failures}/{row.runs}" if row.runs else row.verdict
 
 
-def _print(results: list["Result"], as_json: bool) -> None:
-    import json
-
-    from bisector.cli.answers import table
+def _print(results: list[Result], as_json: bool) -> None:
 
     if as_json:
         fields = {"issue", "releases", "stats"}
         issues = [result.model_dump(include=fields) for result in results]
-        print(json.dumps({"format": 1, "issues": issues}, indent=2))
+        print_json({"format": 1, "issues": issues})
     elif results:
         cells = {
             (result.issue, row.version): _describe_release(row)

@@ -1,104 +1,158 @@
-"""Chooses the recipe that a command line means, and checks that its options go together."""
+"""Turns a recipe's keys into options, and a command line into the recipe that it means."""
 
+import inspect
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from bisector.cli.adhoc_recipe import make_adhoc_recipe
-from bisector.cli.overriding import override_recipe
+from bisector.cli import options as shared
 from bisector.cli.own_clone import point_repro_at_checkout, relative_to_clone
 from bisector.errors import UsageError
-from bisector.recipe.loading import load_recipe
-from bisector.recipe.paths import changed
-from bisector.recipe.schema import Recipe
+from bisector.git.remotes import located
+from bisector.recipe.layers import Layers
+from bisector.recipe.loading import load_recipe, recipe_from
+from bisector.recipe.paths import changed, split_word
+from bisector.recipe.schema import TABLES, Flag, Recipe, flags, keys_of, selecting_keys
 from bisector.recipe.suite import find_recipe
+from bisector.store.keys import run_id
+
+Keys = dict[str, dict[str, Any]]
+"""The keys of a recipe that the command line gives, by table."""
+
+_Command = Callable[..., None]
+_SECTIONS = {
+    "source": shared.ENDS,
+    "releases": shared.ENDS,
+    "repro": shared.REPRO,
+    "build": shared.BUILDING,
+}
 
 
-@dataclass(frozen=True)
-class Overrides:
-    """The recipe keys that the command line gives, by table. A value of None is not given."""
+def with_flags(*names: str) -> Callable[[_Command], _Command]:
+    """Give a command the named flags of the schema, or all. Its first argument gets their keys."""
+    chosen = {key: flag for key, flag in flags().items() if not names or flag.name in names}
 
-    source: dict[str, Any] = field(default_factory=dict)
-    repro: dict[str, Any] = field(default_factory=dict)
-    build: dict[str, Any] = field(default_factory=dict)
-    cmake: bool = False
-    releases: dict[str, Any] = field(default_factory=dict)
-    paths: list[str] = field(default_factory=list)
-    search: dict[str, Any] = field(default_factory=dict)
+    def decorate(command: _Command) -> _Command:
+        @wraps(command)
+        def gather(**values: Any) -> None:
+            keys: Keys = {}
+            for table, key in chosen:
+                if (value := values.pop(f"{table}_{key}")) not in (None, []):
+                    keys.setdefault(table, {})[key] = value
+            if defines := keys.get("build", {}).get("options"):
+                keys["build"]["options"] = _cmake_options(defines)
+            command(keys, **values)
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        parameters = [_parameter(table, key, flag) for (table, key), flag in chosen.items()]
+        parameters += [each.replace(kind=each.KEYWORD_ONLY) for each in own]
+        gather.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        gather.__annotations__ = {each.name: each.annotation for each in parameters}
+        return gather
+
+    return decorate
 
 
-def cmake_options(defines: list[str] | None) -> dict[str, str] | None:
-    """Parse the NAME=VALUE pairs of the -D options."""
-    for define in defines or ():
+def _parameter(table: str, key: str, flag: Flag) -> inspect.Parameter:
+    """Declare a flag to Typer. Its value stays text, for the schema to check."""
+    kind: Any = list[str] if flag.repeats or flag.adds else str if " " in flag.usage else bool
+    is_kind_of_bug = flag.selects and table == "repro"
+    section = shared.KINDS if is_kind_of_bug else _SECTIONS.get(table, shared.SEARCH)
+    option = shared.option(flag.usage, section, keys_of(TABLES[table])[key].description or "")
+    return inspect.Parameter(
+        f"{table}_{key}",
+        inspect.Parameter.KEYWORD_ONLY,
+        default=None,
+        annotation=Annotated[kind | None, option],
+    )
+
+
+def _cmake_options(defines: list[str]) -> dict[str, str]:
+    for define in defines:
         if not re.match(r"[^=\s]+=", define):
             raise UsageError(f"-D {define} gives no value.", f"Write -D {define or 'NAME'}=VALUE.")
-    return dict(define.split("=", 1) for define in defines) if defines else None
+    return dict(define.split("=", 1) for define in defines)
 
 
-def chosen_recipe(
-    issue: str | None, path: Path | None, suite: Path | None, overrides: Overrides
-) -> Recipe:
-    """Load the named recipe and apply the options to it, or make a recipe from the options."""
-    source, repro, build = map(_drop_unset, (overrides.source, overrides.repro, overrides.build))
-    releases = _drop_unset(overrides.releases)
+def recipe_path(issue: str | None, path: Path | None, suite: Path | None) -> Path | None:
+    """Return the recipe that --issue or --recipe names, if either does."""
     if issue is not None and path:
         raise UsageError("Both --issue and --recipe name a recipe.", "Give one of them.")
+    if issue is None and suite:
+        raise UsageError("--recipes is where --issue is looked for.", "Give --issue ID too.")
+    return path if issue is None else find_recipe(issue, suite)
+
+
+def chosen_recipe(path: Path | None, keys: Keys, *, cmake: bool = False) -> Recipe:
+    """Load the recipe with these keys on top, or make one from the keys alone."""
+    keys = {table: dict(given) for table, given in keys.items()}
+    source, repro = keys.setdefault("source", {}), keys.setdefault("repro", {})
     for entry in repro.get("pass_env", ()):
         if "=" not in entry and entry not in os.environ:
             cause = f"--env {entry} passes your value of that variable, but it is not set."
             raise UsageError(cause, f"Export it, or write --env {entry or 'NAME'}=VALUE.")
-    recipe = None
-    if issue is not None or path:
-        recipe = load_recipe(path or find_recipe(issue or "", suite))
-    builds = overrides.cmake or "command" in build or bool(recipe and recipe.build)
-    _check_build_options(build, repro, recipe, cmake=overrides.cmake, builds=builds)
-    if recipe:
-        recipe = override_recipe(recipe, source, repro, build if builds else None, releases)
-    else:
-        recipe = make_adhoc_recipe(source, repro, build if builds else None, releases or None)
-    # Hints and search settings are added last, so that they do not change a generated ID.
-    paths = [relative_to_clone(path, recipe.source.repo) for path in overrides.paths]
-    recipe = changed(
+    if "repo" in source or not path:
+        source["repo"] = located(source.get("repo", "."))
+    if cmake:
+        keys.setdefault("build", {})
+    elif "build" in keys and not selecting_keys("build", keys["build"]):
+        _require_building(path, flags()["build", next(iter(keys["build"]))])
+    recipe = load_recipe(path, keys) if path else _adhoc_recipe(keys)
+    if cmake and recipe.build and recipe.build.selected:
+        raise UsageError(
+            "--cmake was given together with another way to build.",
+            "Choose one. A build command takes its options inside its quotes.",
+        )
+    typed, repo = keys.get("hints", {}).get("paths", ()), recipe.source.repo
+    paths = [
+        relative_to_clone(each, repo) if each in typed else each for each in recipe.hints.paths
+    ]
+    recipe = changed(recipe, hints=changed(recipe.hints, paths=paths))
+    return point_repro_at_checkout(recipe) if repro.keys() & {"command", "pytest"} else recipe
+
+
+def _require_building(path: Path | None, given: Flag) -> None:
+    if not (path and "build" in Layers.read(path).merged()):
+        raise UsageError(
+            f"{given.name} was given, but nothing is built.", "Add --cmake, or --build COMMAND."
+        )
+
+
+def _adhoc_recipe(keys: Keys) -> Recipe:
+    """Make a recipe from options. The same options always give it the same ID."""
+    source, repro = keys["source"], keys["repro"]
+    has_range = "bad" in source or "dependencies" in keys.get("search", ())
+    missing = [] if has_range or ("releases" in keys and "good" not in source) else ["--bad"]
+    if not (repro.keys() & {"command", "pytest"} or selecting_keys("repro", repro)):
+        missing.append("a command after --")
+    if missing:
+        raise UsageError(
+            f"Without --issue or --recipe, a run needs {' and '.join(missing)}.",
+            "For example: bisector run --repo . --good v1.0 --bad HEAD -- ./repro.sh",
+        )
+    recipe = recipe_from(keys)
+    name = re.sub(r"[^\w.]+", "-", Path(source["repo"]).name.removesuffix(".git")).strip("-.")[:40]
+    return changed(
         recipe,
-        hints=changed(recipe.hints, paths=recipe.hints.paths + paths),
-        search=changed(recipe.search, **_drop_unset(overrides.search)),
+        issue=run_id(name or "repo", _identity(recipe, len(repro.get("files", ())))),
+        repro=changed(recipe.repro, caller_setup=True),
     )
-    try:
-        recipe.check_combination()
-    except ValueError as error:
-        raise UsageError(f"The options do not go together: {error}.") from None
-    if "command" in repro or "pytest" in repro:
-        return point_repro_at_checkout(recipe)
-    return recipe
 
 
-def _drop_unset(table: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in table.items() if value is not None}
-
-
-def _check_build_options(
-    build: dict[str, Any],
-    repro: dict[str, Any],
-    recipe: Recipe | None,
-    *,
-    cmake: bool,
-    builds: bool,
-) -> None:
-    if not builds and (build or "blame_build" in repro):
-        given = "Build options were" if build else "--blame-build was"
-        raise UsageError(
-            f"{given} given, but nothing is built.", "Add --cmake, or --build COMMAND."
-        )
-    command = build.get("command") or (recipe and recipe.build and recipe.build.command)
-    if command and (cmake or build.keys() & {"options", "targets"} or build.get("slim")):
-        raise UsageError(
-            "A build command was given together with --cmake or one of its options.",
-            "Choose one way to build. A command takes its options inside its quotes.",
-        )
-    if "network" in build and not command:
-        raise UsageError(
-            "--build-network is for a build command, and none is given.",
-            "Add --build COMMAND. For CMake, set `downloads` in a recipe.",
-        )
+def _identity(recipe: Recipe, given_files: int) -> dict[str, Any]:
+    """Return the data whose digest is the recipe's ID. IDs are stored, so this must not change."""
+    # A folder that the command names counts as an argument with an absolute path, not as a file.
+    files, folders = recipe.repro.files[:given_files], recipe.repro.files[given_files:]
+    command: list[str] = []
+    for word in recipe.repro.command:
+        option, text, test = split_word(word)
+        path = Path(text).absolute()
+        command.append(f"{option}{path}{test}" if command and path in folders else word)
+    normalized = changed(recipe, repro=changed(recipe.repro, command=command, files=files))
+    # These change how the question is answered, and not the question.
+    ignored: Any = {"build": {"jobs"}, "source": {"clones", "skip"}, "hints": True, "search": True}
+    data = normalized.model_dump(mode="json", exclude_defaults=True, exclude=ignored)
+    return data | ({"dependencies": True} if recipe.search.dependencies else {})

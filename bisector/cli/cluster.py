@@ -2,42 +2,32 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from bisector.cli.options import parsed
+from bisector.cli.options import CLUSTER, option, parsed
+from bisector.cluster.address import DEFAULT_PATIENCE, Scheduler
 from bisector.errors import UsageError
+from bisector.probe.executor import ExecutorFactory
+from bisector.probe.local import in_process
+from bisector.text import parse_duration
 
-if TYPE_CHECKING:
-    from bisector.probe.executor import ExecutorFactory
-
-Scheduler = Annotated[
+Address = Annotated[
     str | None,
-    typer.Option(
-        "--scheduler",
-        metavar="ADDRESS",
+    option(
+        "--scheduler ADDRESS",
+        CLUSTER,
+        "Send probes to the workers of this Dask scheduler.",
         envvar="BISECTOR_SCHEDULER",
-        help="Send probes to the workers of this Dask scheduler.",
     ),
 ]
 TlsCaFile = Annotated[
-    Path | None,
-    typer.Option("--tls-ca-file", metavar="PEM", help="The cluster's certificate authority."),
+    Path | None, option("--tls-ca-file PEM", CLUSTER, "The cluster's certificate authority.")
 ]
-TlsCert = Annotated[
-    Path | None, typer.Option("--tls-cert", metavar="PEM", help="This machine's certificate.")
-]
-TlsKey = Annotated[
-    Path | None, typer.Option("--tls-key", metavar="PEM", help="The certificate's private key.")
-]
+TlsCert = Annotated[Path | None, option("--tls-cert PEM", CLUSTER, "This machine's certificate.")]
+TlsKey = Annotated[Path | None, option("--tls-key PEM", CLUSTER, "The certificate's private key.")]
 WaitForWorkers = Annotated[
     str | None,
-    typer.Option(
-        "--wait-for-workers",
-        metavar="TIME",
-        help="How long to wait while the cluster has no worker. By default 1m.",
-    ),
+    option("--wait-for-workers TIME", CLUSTER, "How long to wait for a worker. By default 1m."),
 ]
 
 
@@ -47,22 +37,17 @@ def executor_factory(
     certificate: Path | None,
     key: Path | None,
     wait_for_workers: str | None,
-) -> "ExecutorFactory | None":
-    """Return a factory for the cluster's executor, or None to run probes in this process."""
+) -> ExecutorFactory:
+    """Return a factory for the cluster's executor, or for this machine's."""
     if address is None:
         if ca_file or certificate or key or wait_for_workers:
             raise UsageError(
                 "The --tls options and --wait-for-workers are for a cluster.",
                 "Give --scheduler as well, or leave them out.",
             )
-        return None
-    from bisector.cluster import address as addresses
-    from bisector.text import parse_duration
-
+        return in_process
     patience = parsed("--wait-for-workers", parse_duration, wait_for_workers)
-    scheduler = addresses.Scheduler(
-        address, ca_file, certificate, key, patience or addresses.DEFAULT_PATIENCE
-    )
-    from bisector.cluster.executor import on_cluster
+    scheduler = Scheduler(address, ca_file, certificate, key, patience or DEFAULT_PATIENCE)
+    from bisector.cluster.executor import on_cluster  # Dask is optional, and checked above.
 
     return partial(on_cluster, scheduler)

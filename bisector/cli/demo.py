@@ -1,11 +1,19 @@
 """`bisector demo`: a complete bisection of a generated project."""
 
+import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from bisector.cli import options as shared
+from bisector.cli.demo_project import VERSION, write_demo
+from bisector.cli.run import run_and_print
+from bisector.context import Options
+from bisector.errors import UsageError
+from bisector.recipe.loading import load_recipe
+from bisector.store.cache import Cache
 
 
 def demo(
@@ -25,24 +33,17 @@ def demo(
       bisector demo
       bisector demo --write playground
     """
-    import shlex
-    import sys
-
-    from bisector.cli.demo_project import VERSION, write_demo
-    from bisector.cli.running import run_and_print
-    from bisector.errors import UsageError
-    from bisector.recipe.loading import load_recipe
-
     if write:
         if any((write / name).exists() for name in ("app", "ring", "recipes/demo")):
             raise UsageError(f"{write} already holds a project.", "Give an empty folder.")
         write_demo(write)
         print(f"Written. Now try: bisector run --recipe {shlex.quote(f'{write}/recipes/demo')}")
         return
-    opened, out_folder = shared.folders(cache, out)
+    opened = Cache(cache)
+    out_folder = opened.out_folder(out)
     with opened.entry("downloads", f"demo.{VERSION}", write_demo) as folder:
         print(f"A generated project with a planted crash is in {folder}/app", file=sys.stderr)
         recipe = load_recipe(folder / "recipes/demo")
-        options = shared.search_options(unconfined=no_sandbox)
+        options = Options.with_variables(unconfined=no_sandbox)
         result = run_and_print(recipe, opened, out_folder, options, as_json, ["demo"])
     raise typer.Exit(0 if result.state == "answered" else 1)

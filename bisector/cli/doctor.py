@@ -1,8 +1,14 @@
 """`bisector doctor`: check that this machine can run a bisection."""
 
+from dataclasses import asdict
+
 import typer
 
 from bisector.cli import options as shared
+from bisector.cli.output import print_json
+from bisector.probe.doctor import examine
+from bisector.report.terminal import table
+from bisector.store.cache import Cache
 
 
 def doctor(cache: shared.CacheFolder = None, as_json: shared.Json = False) -> None:
@@ -12,16 +18,9 @@ def doctor(cache: shared.CacheFolder = None, as_json: shared.Json = False) -> No
     Example:
       bisector doctor --cache /data/bisector
     """
-    import json
-    from dataclasses import asdict
-
-    from bisector.cli.answers import table
-    from bisector.probe.doctor import examine
-    from bisector.store.cache import Cache
-
     checks = examine(Cache(cache))
     if as_json:
-        print(json.dumps({"format": 1, "checks": list(map(asdict, checks))}, indent=2))
+        print_json({"format": 1, "checks": list(map(asdict, checks))})
     else:
         rows: list[tuple[str, str, str]] = []
         for check in checks:

@@ -4,12 +4,13 @@ import shlex
 import shutil
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from bisector.draft.draft import Draft
+from bisector.draft.draft import Draft, draft_recipe
+from bisector.draft.layout import named_versions
+from bisector.text import count, one_line, printable
 
 
 def new(
@@ -37,15 +38,10 @@ def new(
 
     Example: bisector new 1234 --from-report report.md
     """
-    from bisector.draft.draft import draft_recipe
-    from bisector.text import printable
-
     typer.echo(printable(_summary(draft_recipe(issue, from_report, recipes))))
 
 
-def _summary(draft: "Draft") -> str:
-    from bisector.draft.layout import named_versions
-    from bisector.text import count, one_line
+def _summary(draft: Draft) -> str:
 
     report, code, package = draft.report, draft.report.repro, draft.package
     length = code and count(code.text.count("\n"), "line")

@@ -1,136 +1,97 @@
-"""Options that several commands share."""
+"""Options that several commands share. Those that give a recipe's keys are in its schema."""
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from bisector.errors import UsageError
 
-if TYPE_CHECKING:
-    from bisector.context import Options
-    from bisector.store.cache import Cache
-
 _T = TypeVar("_T")
 
+SECTIONS = (
+    "Arguments",
+    RECIPE := "A recipe",
+    ENDS := "The repository and the ends",
+    REPRO := "The repro",
+    KINDS := "Other kinds of bug",
+    SANDBOX := "The sandbox",
+    BUILDING := "Building",
+    SEARCH := "The search",
+    CLUSTER := "A cluster",
+    OUTPUT := "Output",
+    "Other options",
+)
+"""The sections of a long --help."""
+
+
+def option(usage: str, section: str | None, help: str, **settings: Any) -> Any:
+    """Declare an option by its usage, such as "--json" or "--jobs -j N"."""
+    names = [word for word in usage.split() if word.startswith("-")]
+    metavar = usage.split()[-1] if len(names) < len(usage.split()) else None
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=section, **settings)
+
+
 Issue = Annotated[
-    str | None, typer.Option("--issue", metavar="ID", help="A recipe, by its name, #number or URL.")
+    str | None, option("--issue ID", RECIPE, "A recipe, by its name, #number or URL.")
 ]
-RecipePath = Annotated[
-    Path | None, typer.Option("--recipe", metavar="PATH", help="A recipe's folder or file.")
-]
+RecipePath = Annotated[Path | None, option("--recipe PATH", RECIPE, "A recipe's folder or file.")]
 Recipes = Annotated[
     Path | None,
-    typer.Option(
-        "--recipes",
-        metavar="DIR",
-        help="A folder of recipes. By default $BISECTOR_RECIPES, ./recipes or the shipped ones.",
+    option(
+        "--recipes DIR",
+        RECIPE,
+        "A folder of recipes. By default $BISECTOR_RECIPES, ./recipes or the shipped ones.",
     ),
 ]
-Repo = Annotated[
-    str | None,
-    typer.Option("--repo", metavar="PATH_OR_URL", help="The repository. It is only ever read."),
-]
-Cmake = Annotated[
-    bool, typer.Option("--cmake", help="Build each revision with CMake, Ninja and ccache.")
-]
-BuildCommand = Annotated[
-    str | None,
-    typer.Option("--build", metavar="COMMAND", help="Build each revision with this shell command."),
-]
-BuildNetwork = Annotated[
-    bool, typer.Option("--build-network", help="Let the build, never the repro, use the network.")
-]
-Prebuilt = Annotated[
-    str | None,
-    typer.Option(
-        "--prebuilt", metavar="TEMPLATE", help="Archives of builds: a path or URL with {commit}."
-    ),
-]
-Defines = Annotated[
-    list[str] | None,
-    typer.Option("-D", metavar="NAME=VALUE", help="A CMake option. Overrides the recipe's."),
-]
-Targets = Annotated[
-    list[str] | None, typer.Option("--target", metavar="T", help="Build only this target.")
-]
-Jobs = Annotated[
-    int | None,
-    typer.Option("--jobs", "-j", min=1, help="Parallel compiles. By default as many as fit."),
-]
-Env = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--env", metavar="NAME[=VALUE]", help="Pass a variable to the build and the repro."
-    ),
-]
-Clones = Annotated[
-    list[Path] | None,
-    typer.Option("--clones", metavar="DIR", help="A folder of local clones of the submodules."),
-]
+Cmake = Annotated[bool, option("--cmake", BUILDING, "Build with CMake, Ninja and ccache.")]
 CacheFolder = Annotated[
-    Path | None,
-    typer.Option("--cache", metavar="DIR", help="Where state is kept. Also $BISECTOR_CACHE."),
+    Path | None, option("--cache DIR", OUTPUT, "Where state is kept. Also $BISECTOR_CACHE.")
 ]
 Out = Annotated[
     Path | None,
-    typer.Option(
-        "--out",
-        metavar="DIR",
-        help="Where write-ups go. By default $BISECTOR_OUT, else `out` in the cache.",
+    option("--out DIR", OUTPUT, "Where write-ups go. By default $BISECTOR_OUT, else in the cache."),
+]
+Json = Annotated[bool, option("--json", OUTPUT, "Print one JSON document, and nothing else.")]
+NoSandbox = Annotated[bool, option("--no-sandbox", SANDBOX, "Run builds and repros unconfined.")]
+Network = Annotated[bool, option("--network", SANDBOX, "Let the repro use the network.")]
+Write = Annotated[
+    list[Path] | None,
+    option(
+        "--write DIR",
+        SANDBOX,
+        "Let the repro write here. That lasts.",
+        exists=True,
+        file_okay=False,
+        resolve_path=True,
     ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
-NoSandbox = Annotated[
-    bool, typer.Option("--no-sandbox", help="Run builds and repros without a sandbox.")
-]
 ReleasesOnly = Annotated[
-    bool, typer.Option("--releases-only", help="Stop after the releases: build nothing.")
+    bool, option("--releases-only", ENDS, "Stop after the releases: build nothing.")
 ]
 Confidence = Annotated[
-    float,
-    typer.Option("--confidence", metavar="P", help="The probability needed to name a commit."),
+    float, option("--confidence P", SEARCH, "The probability needed to name a commit.")
 ]
 Budget = Annotated[
-    str | None,
-    typer.Option("--budget", metavar="TIME", help="Stop after this long, such as 90m or 6h."),
+    str | None, option("--budget TIME", SEARCH, "Stop after this long, such as 90m or 6h.")
 ]
 SlimProof = Annotated[
-    bool,
-    typer.Option("--slim-proof", help="Verify on slim builds: cheaper, and a weaker answer."),
+    bool, option("--slim-proof", BUILDING, "Verify on slim builds: cheaper, and a weaker answer.")
 ]
 CcacheRemote = Annotated[
     str | None,
-    typer.Option(
-        "--ccache-remote",
-        metavar="URL",
-        envvar="BISECTOR_CCACHE_REMOTE",
-        help="Share compiles through Redis or HTTP.",
+    option(
+        "--ccache-remote URL",
+        CLUSTER,
+        "Share compiles through Redis or HTTP. Also $BISECTOR_CCACHE_REMOTE.",
     ),
 ]
 
 
-def folders(cache: Path | None, out: Path | None) -> tuple["Cache", Path]:
-    """Return the cache and the folder for write-ups."""
-    from bisector.store.cache import Cache
-
-    opened = Cache(cache)
-    return opened, opened.out_folder(out)
-
-
-def parsed(option: str, parse: Callable[[object], _T], text: str | None) -> _T | None:
+def parsed(name: str, parse: Callable[[object], _T], text: str | None) -> _T | None:
     """Parse an option's text if it was given, and report a bad value as a usage error."""
     try:
         return None if text is None else parse(text)
     except ValueError as error:
-        raise UsageError(f"{option}: {error}.") from None
-
-
-def search_options(*, budget: str | None = None, **given: object) -> "Options":
-    """Build the search's options from the command line and the environment variables."""
-
-    from bisector.context import Options
-    from bisector.text import parse_duration
-
-    return Options.with_variables(budget=parsed("--budget", parse_duration, budget), **given)
+        raise UsageError(f"{name}: {error}.") from None

@@ -46,11 +46,11 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class RecipeFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from bisector.cli.choosing import Overrides, chosen_recipe
+        from bisector.cli.choosing import chosen_recipe
 
         try:
-            overrides = Overrides({"repo": self.config.getoption("bisector_repo")})
-            self.recipe = chosen_recipe(None, self.path, None, overrides)
+            repo = self.config.getoption("bisector_repo")
+            self.recipe = chosen_recipe(self.path, {"source": {"repo": repo}} if repo else {})
         except BisectorError as error:
             raise self.CollectError(str(error)) from None
         yield RecipeTest.from_parent(self, name="test_shows_the_bug")

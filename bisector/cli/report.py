@@ -5,6 +5,12 @@ from typing import Annotated
 import typer
 
 from bisector.cli import options as shared
+from bisector.cli.output import print_json
+from bisector.report.saving import publish, stored_results
+from bisector.report.summary import headline
+from bisector.store.cache import Cache
+from bisector.store.database import Database
+from bisector.text import one_line
 
 
 def report(
@@ -23,14 +29,8 @@ def report(
     Example:
       bisector report 10994 --out site
     """
-    import json
-
-    from bisector.report.saving import publish, stored_results
-    from bisector.report.summary import headline
-    from bisector.store.database import Database
-    from bisector.text import one_line
-
-    opened, folder = shared.folders(cache, out)
+    opened = Cache(cache)
+    folder = opened.out_folder(out)
     wanted = list(issues or ())
     if issue:
         wanted.append(issue)
@@ -39,9 +39,9 @@ def report(
         for result in results:
             publish(database, result, folder / result.issue)
     if as_json and len(wanted) == 1:
-        print(results[0].to_json(), end="")
+        print_json(results[0].as_data())
     elif as_json:
-        print(json.dumps([result.model_dump() for result in results], indent=2))
+        print_json([result.model_dump() for result in results])
     else:
         for result in results:
             print(one_line(f"{result.issue}: {headline(result)}", 2000))

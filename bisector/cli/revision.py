@@ -1,36 +1,47 @@
-"""`bisector build`, `shell` and `predicate`: one revision at a time."""
+"""`bisector build`, `shell`, `predicate` and `unneeded`: a recipe at work with no search."""
 
+import os
+import shlex
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+from bisector.builders.logs import around_first_error
 from bisector.cli import options as shared
-
-if TYPE_CHECKING:
-    from bisector.model import Run
-    from bisector.probe.single import SingleRevision
+from bisector.cli.choosing import Keys, chosen_recipe, recipe_path, with_flags
+from bisector.cli.terminal import PlainProgress
+from bisector.context import Context, Options
+from bisector.engine.unneeded import list_unneeded
+from bisector.errors import UsageError
+from bisector.model import Outcome
+from bisector.probe.single import SingleRevision
+from bisector.progress import Progress
+from bisector.recipe.schema import Recipe
+from bisector.repro.snapshot import as_given
+from bisector.store.cache import Cache
+from bisector.text import head_and_tail, printable
 
 Rev = Annotated[str, typer.Argument(metavar="REV", help="A tag, a branch or a commit.")]
 
+_BUILD_FLAGS = ("--repo", "--clones", "--env", "--build", "--build-network", "-D", "--target")
+_UNNEEDED = "# Sources that slim builds start without. Name this file as `unneeded` under [build]."
 
+
+@with_flags(*_BUILD_FLAGS, "--jobs")
 def build(
+    keys: Keys,
     revision: Rev,
     issue: shared.Issue = None,
     recipe: shared.RecipePath = None,
     recipes: shared.Recipes = None,
-    repo: shared.Repo = None,
-    build_command: shared.BuildCommand = None,
-    build_network: shared.BuildNetwork = False,
-    defines: shared.Defines = None,
-    target: shared.Targets = None,
-    jobs: shared.Jobs = None,
-    env: shared.Env = None,
-    clones: shared.Clones = None,
-    clean: Annotated[bool, typer.Option("--clean", help="From an empty build folder.")] = False,
+    clean: Annotated[
+        bool, shared.option("--clean", shared.BUILDING, "Start from an empty build folder.")
+    ] = False,
     cache: shared.CacheFolder = None,
     no_sandbox: shared.NoSandbox = False,
 ) -> None:
@@ -40,15 +51,16 @@ def build(
     Example:
       bisector build --issue 10994 1.2.0
     """
-    from bisector.text import printable
-
-    settings: dict[str, Any] = {"defines": defines, "targets": target or None, "jobs": jobs}
-    settings |= {"command": build_command, "network": build_network or None}
-    settings |= {"cmake": not (build_command or issue or recipe), "env": env, "clones": clones}
-    with _single(issue, recipe, recipes, repo, settings, cache, no_sandbox) as single:
+    path = recipe_path(issue, recipe, recipes)
+    chosen = _recipe(path, keys, cmake=not (path or "command" in keys.get("build", ())))
+    with _single(chosen, cache, Options.with_variables(unconfined=no_sandbox)) as single:
         failure = single.build(revision, clean=clean)
     print(printable(single.description))
-    _exit_if_failed(single, failure)
+    if failure:
+        print(printable(f"\n{around_first_error(failure.output)}\n"))
+        print(printable(f"It does not build: {failure.detail}"))
+        print(printable(f"The whole log: {single.keep_log(failure)}"))
+        raise typer.Exit(1)
     effort = single.effort
     if single.source_folder:
         print(printable(f"Built in {single.source_folder}"))
@@ -58,7 +70,9 @@ def build(
     print(f"Units compiled: {effort.units_compiled}. From ccache: {effort.units_from_cache}.")
 
 
+@with_flags(*_BUILD_FLAGS)
 def shell(
+    keys: Keys,
     revision: Rev,
     command: Annotated[
         list[str] | None,
@@ -67,13 +81,9 @@ def shell(
     issue: shared.Issue = None,
     recipe: shared.RecipePath = None,
     recipes: shared.Recipes = None,
-    repo: shared.Repo = None,
-    env: shared.Env = None,
-    clones: shared.Clones = None,
-    build_command: shared.BuildCommand = None,
-    build_network: shared.BuildNetwork = False,
     cmake: shared.Cmake = False,
-    defines: shared.Defines = None,
+    network: shared.Network = False,
+    write: shared.Write = None,
     cache: shared.CacheFolder = None,
     no_sandbox: shared.NoSandbox = False,
 ) -> None:
@@ -83,15 +93,11 @@ def shell(
     Example:
       bisector shell --issue 10994 1.2.0 -- gdb python
     """
-    import shlex
-    import shutil
-
-    from bisector.repro.snapshot import as_given
-    from bisector.text import printable
-
-    settings: dict[str, Any] = {"defines": defines, "cmake": cmake, "env": env, "clones": clones}
-    settings |= {"command": build_command, "network": build_network or None}
-    with _single(issue, recipe, recipes, repo, settings, cache, no_sandbox) as single:
+    chosen = _recipe(recipe_path(issue, recipe, recipes), keys, cmake=cmake)
+    options = Options.with_variables(
+        unconfined=no_sandbox, network=network, writable=tuple(write or ())
+    )
+    with _single(chosen, cache, options) as single:
         if failure := single.build(revision):
             print(printable(f"It does not build: {failure.detail}"), file=sys.stderr)
         repro = as_given(single.recipe).repro
@@ -103,14 +109,15 @@ def shell(
         raise typer.Exit(single.interact(command or default))
 
 
+@with_flags("-D")
 def predicate(
+    keys: Keys,
     name: Annotated[
         str | None, typer.Argument(metavar="ID", help="A recipe.", show_default=False)
     ] = None,
     issue: shared.Issue = None,
     recipe: shared.RecipePath = None,
     recipes: shared.Recipes = None,
-    defines: shared.Defines = None,
     runs: Annotated[int, typer.Option(min=1, help="Passes needed, for a flaky repro.")] = 1,
     fixed: Annotated[
         bool, typer.Option("--fixed", help="Looking for a fix: the bug is 0, and a pass 1.")
@@ -126,57 +133,56 @@ def predicate(
     Example:
       git bisect run bisector predicate 10994
     """
-    from bisector.errors import UsageError
-    from bisector.model import Outcome
-    from bisector.text import head_and_tail, printable
-
     if not (name or issue or recipe):
         raise UsageError("No recipe is named.", "Give its ID, or --recipe PATH.")
-    settings = {"defines": defines}
-    with _single(name or issue, recipe, recipes, ".", settings, cache, no_sandbox) as single:
+    if name and issue:
+        raise UsageError("Both ID and --issue name a recipe.", "Give one of them.")
+    path = recipe_path(name or issue, recipe, recipes)
+    chosen = chosen_recipe(path, keys | {"source": {"repo": "."}})
+    with _single(chosen, cache, Options.with_variables(unconfined=no_sandbox)) as single:
         run = single.test(single.under_bisection(), runs)
     print(printable(head_and_tail(run.output, 4000)).rstrip())
     print(printable(f"{single.description}: {run.outcome}{run.detail and f' ({run.detail})'}"))
     raise typer.Exit({Outcome.PASS: int(fixed), Outcome.BUG: int(not fixed)}.get(run.outcome, 125))
 
 
-@contextmanager
-def _single(
-    issue: str | None,
-    path: Path | None,
-    suite: Path | None,
-    repo: str | None,
-    settings: dict[str, Any],
-    cache: Path | None,
-    no_sandbox: bool,
-) -> Iterator["SingleRevision"]:
-    from bisector.cli.choosing import Overrides, chosen_recipe, cmake_options
-    from bisector.cli.terminal import PlainProgress
-    from bisector.context import Context
-    from bisector.probe.single import SingleRevision
-    from bisector.store.cache import Cache
+@with_flags("--repo")
+def unneeded(
+    keys: Keys,
+    issue: shared.Issue = None,
+    recipe: shared.RecipePath = None,
+    recipes: shared.Recipes = None,
+    cache: shared.CacheFolder = None,
+) -> None:
+    """Print the sources that slim builds turned out not to need, for `build.unneeded`.
 
-    settings["options"] = cmake_options(settings.pop("defines"))
-    cmake = settings.pop("cmake", False)
-    source = {"repo": repo, "clones": settings.pop("clones", None) or None}
-    repro = {"pass_env": settings.pop("env", None) or None}
-    if not (issue or path):
-        source |= {"good": "HEAD", "bad": "HEAD"}
-        repro |= {"command": ["true"]}
-    recipe = chosen_recipe(issue, path, suite, Overrides(source, repro, settings, cmake))
-    options = shared.search_options(unconfined=no_sandbox)
+    The list is the recipe's own, or else that of the latest search of the repository.
+
+    \b
+    Example:
+      bisector unneeded --issue 10994 > learned.txt
+    """
+    path = recipe_path(issue, recipe, recipes)
+    chosen = _recipe(path, keys, cmake=not path)
+    with Context(Cache(cache), Options(), Progress()) as context:
+        lines = list_unneeded(context, chosen)
+    if not lines:
+        raise UsageError(
+            "No slim build has left a source out for this recipe or repository.",
+            "Run a search with --cmake --slim first, with the same --repo and --cache.",
+        )
+    sys.stdout.buffer.write(os.fsencode("\n".join([_UNNEEDED, *lines, ""])))
+
+
+def _recipe(path: Path | None, keys: Keys, *, cmake: bool) -> Recipe:
+    """Choose the recipe. One made from options gets ends and a repro, which are never used."""
+    if not path:
+        keys.setdefault("source", {}).update(good="HEAD", bad="HEAD")
+        keys.setdefault("repro", {}).update(command=["true"])
+    return chosen_recipe(path, keys, cmake=cmake)
+
+
+@contextmanager
+def _single(recipe: Recipe, cache: Path | None, options: Options) -> Iterator[SingleRevision]:
     with Context(Cache(cache), options, PlainProgress()) as context:
         yield SingleRevision(context, recipe)
-
-
-def _exit_if_failed(single: "SingleRevision", failure: "Run | None") -> None:
-    from bisector.builders.logs import around_first_error
-    from bisector.text import printable
-
-    if failure:
-        log = single.keep_log(failure)
-        excerpt = around_first_error(failure.output)
-        print(
-            printable(f"\n{excerpt}\n\nIt does not build: {failure.detail}\nThe whole log: {log}")
-        )
-        raise typer.Exit(1)

@@ -1,6 +1,8 @@
-"""`bisector run`: its options, and how they map to a recipe's keys."""
+"""`bisector run`: one investigation in a terminal."""
 
 import sys
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +10,28 @@ import typer
 
 from bisector.cli import cluster
 from bisector.cli import options as shared
+from bisector.cli.choosing import Keys, chosen_recipe, recipe_path, with_flags
+from bisector.cli.options import SEARCH, option
+from bisector.cli.output import print_json
+from bisector.cli.progress import terminal_progress
+from bisector.context import Options
+from bisector.engine.investigation import Investigation
+from bisector.engine.plan import plan_of
+from bisector.errors import BisectorError, UsageError
+from bisector.probe.executor import ExecutorFactory
+from bisector.probe.local import in_process
+from bisector.recipe.schema import Recipe
+from bisector.report.result import Result
+from bisector.report.summary import headline
+from bisector.report.terminal import format_answer, format_releases, table
+from bisector.store.cache import Cache
+from bisector.sweep.activity import Activity
+from bisector.text import one_line, parse_duration
 
 
+@with_flags()
 def run(
+    keys: Keys,
     command: Annotated[
         list[str] | None,
         typer.Argument(
@@ -20,146 +41,33 @@ def run(
     issue: shared.Issue = None,
     recipe: shared.RecipePath = None,
     recipes: shared.Recipes = None,
-    repo: shared.Repo = None,
-    good: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="REV|DATE",
-            help="A revision without the bug. It may be the newer end, repeated, or left out.",
-        ),
-    ] = None,
-    bad: Annotated[
-        str | None, typer.Option(metavar="REV|DATE", help="A revision with the bug.")
-    ] = None,
-    path: Annotated[
-        list[str] | None,
-        typer.Option("--path", metavar="PATH", help="Suspect commits that touch this first."),
-    ] = None,
-    skip: Annotated[
-        list[str] | None, typer.Option(metavar="REV|A..B", help="Never test these revisions.")
-    ] = None,
-    cherry_pick: Annotated[
-        list[str] | None, typer.Option(metavar="REV", help="Apply this commit where it fits.")
-    ] = None,
-    patch: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Apply this patch where it fits.")
-    ] = None,
-    network: Annotated[
-        bool, typer.Option("--network", help="Let the repro use the network.")
-    ] = False,
-    write: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="DIR",
-            exists=True,
-            file_okay=False,
-            resolve_path=True,
-            help="Let the repro write here. That lasts.",
-        ),
-    ] = None,
-    tty: Annotated[bool, typer.Option("--tty", help="Run the repro on a terminal.")] = False,
-    parallel: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Test this many revisions at once.")
-    ] = None,
-    install: Annotated[
-        bool, typer.Option("--install", help="Give each revision its own dependencies.")
-    ] = False,
-    dependencies: Annotated[
-        bool, typer.Option("--dependencies", help="Search the dependencies' releases since --good.")
-    ] = False,
-    junit: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The JUnit XML that the command writes.")
-    ] = None,
-    pypi: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Try this package's releases first.")
-    ] = None,
     releases_only: shared.ReleasesOnly = False,
-    file: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="PATH", help="Another file or folder that the repro reads."),
-    ] = None,
-    pytest: Annotated[
-        list[str] | None, typer.Option(metavar="TEST", help="A pytest test, file or folder to run.")
-    ] = None,
-    pytest_revision: Annotated[
-        str | None, typer.Option(metavar="REV", help="Take that test from this revision.")
-    ] = None,
-    signature: Annotated[
-        list[str] | None,
-        typer.Option(metavar="REGEX", help="What the bug prints. May be repeated."),
-    ] = None,
-    timeout: Annotated[
-        str | None, typer.Option(metavar="SECONDS", help="The time limit for one run of the repro.")
-    ] = None,
-    steady: Annotated[
-        bool, typer.Option("--steady", help="The repro is not flaky: run each revision once.")
-    ] = False,
-    blame_build: Annotated[
-        bool,
-        typer.Option("--blame-build", help="The bug is that the build fails."),
-    ] = False,
-    compare_output: Annotated[
-        bool,
-        typer.Option("--compare-output", help="The output differs from the good end's."),
-    ] = False,
-    measure: Annotated[
-        str | None,
-        typer.Option(metavar="wall|cpu|memory", help="A run's time or memory has changed."),
-    ] = None,
-    measure_output: Annotated[
-        str | None,
-        typer.Option(metavar="REGEX", help="The number that the first group captures has changed."),
-    ] = None,
-    manual: Annotated[bool, typer.Option("--manual", help="You judge each revision.")] = False,
-    hunks: Annotated[
-        bool, typer.Option("--hunks", help="Narrow the culprit down to the hunks that matter.")
-    ] = False,
-    revert: Annotated[
-        bool | None,
-        typer.Option(
-            "--revert/--no-revert",
-            help="Test whether reverting the culprit fixes the bad end. By default if cheap.",
-        ),
-    ] = None,
-    env: shared.Env = None,
-    clones: shared.Clones = None,
-    build: shared.BuildCommand = None,
-    build_network: shared.BuildNetwork = False,
-    prebuilt: shared.Prebuilt = None,
+    network: shared.Network = False,
+    write: shared.Write = None,
+    no_sandbox: shared.NoSandbox = False,
     cmake: shared.Cmake = False,
-    defines: shared.Defines = None,
-    target: shared.Targets = None,
-    jobs: shared.Jobs = None,
-    slim: Annotated[
-        bool | None,
-        typer.Option(
-            "--slim/--no-slim",
-            help="Compile only what the repro needs. By default when that should save time.",
-        ),
-    ] = None,
     slim_proof: shared.SlimProof = False,
     confidence: shared.Confidence = 0.99,
     budget: shared.Budget = None,
-    max_runs: Annotated[int, typer.Option(min=1, help="Stop after this many runs.")] = 5000,
+    max_runs: Annotated[int, option("--max-runs N", SEARCH, "Stop after N runs.", min=1)] = 5000,
     retry_untestable: Annotated[
-        bool, typer.Option("--retry-untestable", help="Retry revisions that could not be tested.")
+        bool, option("--retry-untestable", SEARCH, "Retry revisions that could not be tested.")
     ] = False,
     start_over: Annotated[
-        bool, typer.Option("--start-over", help="Permanently ignore earlier runs of this repro.")
+        bool, option("--start-over", SEARCH, "Permanently ignore earlier runs of this repro.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show the plan and its cost, and run nothing.")
+        bool, option("--dry-run", SEARCH, "Show the plan and its cost, and run nothing.")
     ] = False,
-    ccache_remote: shared.CcacheRemote = None,
-    scheduler: cluster.Scheduler = None,
+    scheduler: cluster.Address = None,
     tls_ca_file: cluster.TlsCaFile = None,
     tls_cert: cluster.TlsCert = None,
     tls_key: cluster.TlsKey = None,
     wait_for_workers: cluster.WaitForWorkers = None,
+    ccache_remote: shared.CcacheRemote = None,
     cache: shared.CacheFolder = None,
     out: shared.Out = None,
     as_json: shared.Json = False,
-    no_sandbox: shared.NoSandbox = False,
 ) -> None:
     """Find the first bad or first fixed commit, and write it up.
 
@@ -171,76 +79,116 @@ def run(
       bisector run --good v1.0 --bad HEAD --cmake --signature 'heap' -- '$BISECTOR_BUILD/app'
       bisector run --bad v1.0 --good main --pytest tests/test_a.py::test_b --pytest-revision main
     """
-    from bisector.cli.choosing import Overrides, chosen_recipe, cmake_options
-    from bisector.cli.running import exit_status_of, print_plan, run_and_print
-
-    overrides = Overrides(
-        source={
-            "repo": repo,
-            "good": good or None,
-            "bad": bad or ("HEAD" if dependencies and not (issue or recipe) else None),
-            "skip": skip or None,
-            "cherry_pick": cherry_pick or None,
-            "patches": patch or None,
-            "clones": clones or None,
-            "prebuilt": prebuilt,
-        },
-        repro={
-            "command": command or None,
-            "signatures": signature or None,
-            "timeout": timeout,
-            "pytest": pytest or None,
-            "junit": junit,
-            "install": install or None,
-            "tty": tty or None,
-            "pytest_revision": pytest_revision,
-            "files": file or None,
-            "pass_env": env or None,
-            "measure": measure,
-            "measure_output": measure_output,
-            "blame_build": blame_build or None,
-            "compare_output": compare_output or None,
-            "manual": manual or None,
-        },
-        build={
-            "options": cmake_options(defines),
-            "targets": target or None,
-            "jobs": jobs,
-            "slim": slim,
-            "command": build,
-            "network": build_network or None,
-        },
-        releases={"package": pypi},
-        paths=path or [],
-        search={
-            "steady": steady or None,
-            "hunks": hunks or None,
-            "revert": revert,
-            "parallel": parallel,
-            "dependencies": dependencies or None,
-        },
-        cmake=cmake,
-    )
-    options = shared.search_options(
+    if command:
+        keys.setdefault("repro", {})["command"] = command
+    options = Options.with_variables(
         confidence=confidence,
         releases_only=releases_only,
         unconfined=no_sandbox,
         network=network,
         writable=tuple(write or ()),
-        budget=budget,
+        budget=shared.parsed("--budget", parse_duration, budget),
         max_runs=max_runs,
         slim_proof=slim_proof,
         retry_untestable=retry_untestable,
         start_over=start_over,
         ccache_remote=ccache_remote,
     )
-    chosen = chosen_recipe(issue, recipe, recipes, overrides)
-    opened, out_folder = shared.folders(cache, out)
+    chosen = chosen_recipe(recipe_path(issue, recipe, recipes), keys, cmake=cmake)
+    _refuse_useless(keys, chosen, options)
+    opened = Cache(cache)
+    out_folder = opened.out_folder(out)
     if dry_run:
-        print_plan(chosen, opened, options, as_json)
+        plan = plan_of(chosen, opened, options)
+        if as_json:
+            print_json(asdict(plan))
+        else:
+            print(table(plan.rows(), limit=1000))
         return
     executor = cluster.executor_factory(scheduler, tls_ca_file, tls_cert, tls_key, wait_for_workers)
     # The write-up shows this command. Repeating it should resume the run, not start over again.
     arguments = [word for word in sys.argv[1:] if word != "--start-over" or not start_over]
     result = run_and_print(chosen, opened, out_folder, options, as_json, arguments, executor)
     raise typer.Exit(exit_status_of(result))
+
+
+def _refuse_useless(keys: Keys, recipe: Recipe, options: Options) -> None:
+    """Refuse an option that the rest of the search would ignore. A recipe may hold such a key."""
+    given = {key for table in ("source", "repro", "search") for key in keys.get(table, ())}
+    repro, search, has_cmake = (
+        recipe.repro,
+        recipe.search,
+        recipe.build and not recipe.build.selected,
+    )
+    useless = {
+        "--blame-build runs no repro": repro.blame_build and given & {"command", "pytest"},
+        "--blame-build uses no --prebuilt archive": repro.blame_build and "prebuilt" in given,
+        "With --manual you judge, and no --signature does": repro.manual and "signatures" in given,
+        "--slim-proof is for builds with CMake": options.slim_proof and not has_cmake,
+        "--releases-only names no commit, which --hunks and --revert need": options.releases_only
+        and ("hunks" in given or ("revert" in given and search.revert)),
+    }
+    for reason, applies in useless.items():
+        if applies:
+            raise UsageError(f"{reason}.", "Leave out the option that is of no use.")
+
+
+def run_and_print(
+    recipe: Recipe,
+    cache: Cache,
+    out: Path,
+    options: Options,
+    as_json: bool,
+    arguments: Sequence[str],
+    executor: ExecutorFactory = in_process,
+) -> Result:
+    """Run an investigation and print its result, even after an error or an interrupt."""
+    has_shown_releases = False
+
+    def show_releases(result: Result) -> None:
+        nonlocal has_shown_releases
+        if not (recipe.source.bad or any(row.verdict == "bad" for row in result.releases)):
+            return  # No search follows, so the answer comes at once.
+        has_shown_releases = True
+        so_far = result.model_copy(update={"releases_only": True, "state": "answered"})
+        text = f"\n{format_releases(result)}\n\n{headline(so_far)}\n"
+        print(text, file=sys.stderr if as_json else sys.stdout, flush=True)
+
+    investigation = failure = None
+    try:
+        with terminal_progress() as terminal, Activity(cache, terminal, is_sweep=False) as progress:
+            progress.set_issue(recipe.issue)
+            investigation = Investigation(
+                recipe,
+                cache,
+                out,
+                options,
+                progress,
+                command=["bisector", *arguments],
+                executor=executor,
+                on_releases=show_releases,
+            )
+            return investigation.run()
+    except BisectorError as error:
+        failure = str(error)
+        raise
+    finally:
+        if investigation and investigation.result and investigation.written_to:
+            result, folder = investigation.result, investigation.written_to
+            if as_json:
+                print_json(result.as_data())
+                print(one_line(headline(result), 2000), file=sys.stderr)
+                print(one_line(f"See {folder}", 4096), file=sys.stderr)
+            else:
+                with_releases = not has_shown_releases
+                print(format_answer(result, folder, with_releases=with_releases, error=failure))
+
+
+def exit_status_of(result: Result) -> int:
+    """Return 0 if the investigation has an answer, and 1 if it is inconclusive."""
+    if result.state == "answered":
+        return 0
+    # If the budget ran out during the search for hunks, the commit has still been found.
+    reached_hunks = any(finding.reduction for finding in result.findings)
+    names_commits = all(finding.status != "range" for finding in result.findings)
+    return 0 if reached_hunks and names_commits else 1

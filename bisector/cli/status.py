@@ -2,14 +2,18 @@
 
 import os
 import time
-from typing import TYPE_CHECKING
 
 from bisector.cli import options as shared
-
-if TYPE_CHECKING:
-    from bisector.report.index import IndexRow
-    from bisector.sweep.activity import ActivityRecord
-    from bisector.sweep.status import Status
+from bisector.cli.output import print_json
+from bisector.cli.terminal import describe_search
+from bisector.progress import Narrowed
+from bisector.recipe.suite import suite_folder
+from bisector.report.index import IndexRow
+from bisector.report.terminal import table
+from bisector.store.cache import Cache
+from bisector.sweep.activity import ActivityRecord
+from bisector.sweep.status import Status, status_of
+from bisector.text import count, format_duration, one_line
 
 
 def status(
@@ -21,26 +25,20 @@ def status(
 
     With --recipes, recipes that no sweep has seen yet are listed too.
     """
-    from bisector.recipe.suite import suite_folder
-    from bisector.store.cache import Cache
-    from bisector.sweep.status import status_of
-    from bisector.text import one_line
-
     opened = Cache(cache)
     is_named = recipes or os.environ.get("BISECTOR_RECIPES")
     found = status_of(opened, suite_folder(recipes) if is_named else None)
     if as_json:
-        print(_as_json(found))
+        print_json(_as_json(found))
     elif found.done or found.running or found.left or found.sweeps:
         print(_as_text(found))
     else:
         print(f"Nothing has run with the cache {one_line(str(opened.root), 4096)} yet.")
 
 
-def _as_json(found: "Status") -> str:
-    import json
+def _as_json(found: Status) -> dict[str, object]:
 
-    data = {
+    return {
         "format": 1,
         "sweeps": found.sweeps,
         "unposted": found.unposted,
@@ -51,12 +49,9 @@ def _as_json(found: "Status") -> str:
         ],
         "left": [row.model_dump() for row in found.left],
     }
-    return json.dumps(data, indent=2)
 
 
-def _as_text(found: "Status") -> str:
-    from bisector.cli.answers import table
-    from bisector.text import count
+def _as_text(found: Status) -> str:
 
     rows = [
         *((row.issue, "done", _describe(row)) for row in found.done),
@@ -71,16 +66,13 @@ def _as_text(found: "Status") -> str:
     return f"{table(rows, limit=200)}\n\n{total}".lstrip()
 
 
-def _describe(row: "IndexRow") -> str:
+def _describe(row: IndexRow) -> str:
     if row.state == "not-started":
         return "Not started."
     return row.headline if row.state == "answered" else f"{row.state.title()}: {row.headline}"
 
 
-def _describe_progress(note: "ActivityRecord") -> str:
-    from bisector.cli.terminal import describe_search
-    from bisector.progress import Narrowed
-    from bisector.text import format_duration
+def _describe_progress(note: ActivityRecord) -> str:
 
     parts = [f"{note.doing} ({note.done} of {note.total})" if note.total else note.doing]
     if note.commits_left is not None:

@@ -1,15 +1,24 @@
 """`bisector sweep`: the scheduled job."""
 
+from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from bisector.cli import cluster
 from bisector.cli import options as shared
-
-if TYPE_CHECKING:
-    from bisector.sweep.sweep import SweepOutcome
+from bisector.cli.options import option
+from bisector.cli.output import print_json
+from bisector.cli.progress import terminal_progress
+from bisector.context import Options
+from bisector.git.remotes import located
+from bisector.recipe.suite import whole_suite
+from bisector.store.cache import Cache
+from bisector.sweep import sweep as service
+from bisector.sweep.news import Webhook
+from bisector.sweep.sweep import SweepOutcome
+from bisector.text import count, one_line, parse_duration
 
 
 def sweep(
@@ -17,22 +26,26 @@ def sweep(
     budget: shared.Budget = "6h",
     issue_budget: Annotated[
         str | None,
-        typer.Option(metavar="TIME", help="The most time that one issue may take."),
+        option("--issue-budget TIME", shared.SEARCH, "The most time that one issue may take."),
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="ID", help="Work on this recipe alone. May be repeated."),
+        option("--only ID", shared.RECIPE, "Work on this recipe alone. May be repeated."),
     ] = None,
     releases_only: shared.ReleasesOnly = False,
-    repo: shared.Repo = None,
+    repo: Annotated[
+        str | None, option("--repo PATH_OR_URL", shared.ENDS, "Search this repository instead.")
+    ] = None,
     webhook: Annotated[
         str | None,
-        typer.Option(metavar="URL", envvar="BISECTOR_WEBHOOK", help="Post each change to it."),
+        option(
+            "--webhook URL", shared.OUTPUT, "Post each change to it.", envvar="BISECTOR_WEBHOOK"
+        ),
     ] = None,
     confidence: shared.Confidence = 0.99,
     slim_proof: shared.SlimProof = False,
     ccache_remote: shared.CcacheRemote = None,
-    scheduler: cluster.Scheduler = None,
+    scheduler: cluster.Address = None,
     tls_ca_file: cluster.TlsCaFile = None,
     tls_cert: cluster.TlsCert = None,
     tls_key: cluster.TlsKey = None,
@@ -49,14 +62,6 @@ def sweep(
       bisector sweep --releases-only
       bisector sweep --recipes recipes --budget 2h --out site
     """
-    from bisector.cli.progress import terminal_progress
-    from bisector.git.remotes import located
-    from bisector.probe.local import in_process
-    from bisector.recipe.suite import whole_suite
-    from bisector.sweep import sweep as service
-    from bisector.sweep.news import Webhook
-    from bisector.text import parse_duration
-
     scope = service.Scope(
         suite=whole_suite(recipes).resolve(),
         only=only or (),
@@ -64,7 +69,7 @@ def sweep(
         budget=shared.parsed("--budget", parse_duration, budget) or service.DEFAULT_BUDGET,
         issue_budget=shared.parsed("--issue-budget", parse_duration, issue_budget),
     )
-    options = shared.search_options(
+    options = Options.with_variables(
         confidence=confidence,
         releases_only=releases_only,
         unconfined=no_sandbox,
@@ -73,7 +78,8 @@ def sweep(
     )
     executor = cluster.executor_factory(scheduler, tls_ca_file, tls_cert, tls_key, wait_for_workers)
     hook = Webhook(webhook) if webhook else None
-    opened, out_folder = shared.folders(cache, out)
+    opened = Cache(cache)
+    out_folder = opened.out_folder(out)
     with terminal_progress() as progress:
         outcome = service.sweep(
             scope,
@@ -82,16 +88,18 @@ def sweep(
             options,
             progress,
             webhook=hook,
-            executor=executor or in_process,
+            executor=executor,
         )
-    print(_as_json(outcome, out_folder) if as_json else _as_text(outcome, out_folder))
+    if as_json:
+        print_json(_as_json(outcome, out_folder))
+    else:
+        print(_as_text(outcome, out_folder))
     raise typer.Exit(outcome.exit_status)
 
 
-def _as_json(outcome: "SweepOutcome", out: Path) -> str:
-    import json
+def _as_json(outcome: SweepOutcome, out: Path) -> dict[str, object]:
 
-    data = {
+    return {
         "format": 1,
         "changes": [change.as_json() for change in outcome.changes],
         "worked_on": outcome.worked_on,
@@ -99,13 +107,9 @@ def _as_json(outcome: "SweepOutcome", out: Path) -> str:
         "index": str(out / "index.html"),
         "issues": [row.model_dump() for row in outcome.rows],
     }
-    return json.dumps(data, indent=2)
 
 
-def _as_text(outcome: "SweepOutcome", out: Path) -> str:
-    from collections import Counter
-
-    from bisector.text import count, one_line
+def _as_text(outcome: SweepOutcome, out: Path) -> str:
 
     lines = ["Nothing changed since the last sweep."]
     if outcome.changes:

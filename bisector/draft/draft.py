@@ -19,8 +19,8 @@ from bisector.draft.shared import find_shared_settings
 from bisector.errors import DiskFullError, UsageError
 from bisector.recipe.decoding import decode, exists, read_text, within_limit
 from bisector.recipe.layers import RECIPE_FILE
-from bisector.recipe.schema import folder_name
 from bisector.recipe.suite import LOCAL_SUITE, folded, issue_name
+from bisector.recipe.values import folder_name
 from bisector.store.files import remove_tree
 from bisector.text import one_line
 

@@ -3,9 +3,34 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
+from bisector.errors import UsageError
 from bisector.model import Observation, Run
-from bisector.recipe.schema import Repro
+from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher
+
+
+def refuse_releases(recipe: Recipe, option: str) -> None:
+    if recipe.releases:
+        raise UsageError(
+            f"{option} searches commits, and cannot judge releases.",
+            "Leave out --pypi or the [releases] table, and give --good and --bad.",
+        )
+
+
+def refuse_pytest(recipe: Recipe, option: str) -> None:
+    if recipe.repro.pytest:
+        raise UsageError(f"{option} needs a command, not --pytest.", "Give: -- pytest NODE_ID")
+
+
+def require_comparison(recipe: Recipe, option: str) -> None:
+    """Refuse a recipe that has no run to compare, or no good end to compare it with."""
+    if not (recipe.repro.command or recipe.repro.pytest):
+        raise UsageError(f"{option} needs something to run.", "Give a command after --.")
+    if recipe.source.bad and not recipe.source.good:
+        raise UsageError(
+            f"{option} compares with the good end, and none is given.",
+            "Give `--good`, or `good` under [source].",
+        )
 
 
 class Predicate(ABC):
@@ -22,6 +47,10 @@ class Predicate(ABC):
     @abstractmethod
     def serves(cls, repro: Repro) -> bool:
         """Whether this predicate is the one that the repro asks for."""
+
+    @classmethod  # noqa: B027
+    def check(cls, recipe: Recipe) -> None:
+        """Raise UsageError if the rest of the recipe does not go with this predicate."""
 
     @abstractmethod
     def run(self, launcher: ReproLauncher) -> Run:

@@ -3,10 +3,11 @@
 import re
 from dataclasses import replace
 
+from bisector.errors import UsageError
 from bisector.model import Observation, Outcome, Run
-from bisector.predicates.base import Predicate
+from bisector.predicates.base import Predicate, refuse_releases
 from bisector.predicates.signatures import Signatures
-from bisector.recipe.schema import Repro
+from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher
 from bisector.text import one_line
 
@@ -17,6 +18,15 @@ class BuildPredicate(Predicate):
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return repro.blame_build
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        refuse_releases(recipe, "--blame-build")
+        if not recipe.build:
+            raise UsageError(
+                "--blame-build was given, but nothing is built.",
+                "Add --cmake, --build COMMAND or a [build] table.",
+            )
 
     def run(self, launcher: ReproLauncher) -> Run:
         """Pass. Only published releases get here, and they have evidently been built."""

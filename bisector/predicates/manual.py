@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 
 from bisector.masking import mask
 from bisector.model import Outcome, Run
-from bisector.predicates.base import Predicate
+from bisector.predicates.base import Predicate, refuse_pytest, refuse_releases
 from bisector.predicates.command import refuse_missing_program
 from bisector.progress import Progress
-from bisector.recipe.schema import Repro
+from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher
 from bisector.sandbox.command import Completed
 from bisector.sandbox.supervised import Supervised
@@ -66,6 +66,11 @@ class ManualPredicate(Predicate):
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return repro.manual
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        refuse_pytest(recipe, "--manual")
+        refuse_releases(recipe, "--manual")
 
     @property
     def settles_in_one_run(self) -> bool:

@@ -8,13 +8,13 @@ import re
 from copy import copy
 from dataclasses import replace
 
-from bisector.errors import MachineError
+from bisector.errors import MachineError, UsageError
 from bisector.masking import mask
 from bisector.model import Outcome, Run
-from bisector.predicates.base import Predicate
+from bisector.predicates.base import Predicate, refuse_releases, require_comparison
 from bisector.predicates.command import CommandPredicate
 from bisector.predicates.pytest import PytestPredicate
-from bisector.recipe.schema import Repro
+from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher
 from bisector.sandbox.command import Command, Completed, Sandbox, Watcher
 from bisector.sandbox.metered import Usage, run_metered
@@ -30,6 +30,18 @@ class MeasurePredicate(Predicate):
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return repro.is_measured
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        option = "--measure" if recipe.repro.measure else "--measure-output"
+        refuse_releases(recipe, option)
+        require_comparison(recipe, option)
+        if recipe.repro.signatures:
+            raise UsageError("A measured run must pass, so it has no use for a signature.")
+        if recipe.search.hunks or recipe.search.revert:
+            raise UsageError(
+                "--hunks and --revert need a bug that one run shows, not a measurement."
+            )
 
     def run(self, launcher: ReproLauncher) -> Run:
         launcher = copy(launcher)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from bisector.model import Observation, Outcome, Run
-from bisector.predicates.base import Predicate
+from bisector.predicates.base import Predicate, refuse_pytest, refuse_releases, require_comparison
 from bisector.predicates.command import judge_command
 from bisector.predicates.comparison import Comparison
 from bisector.predicates.noise import Pattern, Transcript
 from bisector.predicates.signatures import Signatures
 from bisector.predicates.transcript import record
-from bisector.recipe.schema import Repro
+from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher
 
 OutputOf = Callable[[Observation], str]
@@ -89,6 +89,12 @@ class OutputPredicate(Predicate):
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return repro.compare_output
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        refuse_pytest(recipe, "--compare-output")
+        refuse_releases(recipe, "--compare-output")
+        require_comparison(recipe, "--compare-output")
 
     def run(self, launcher: ReproLauncher) -> Run:
         command = launcher.command(self.repro.command)

@@ -5,11 +5,13 @@ import shutil
 import sys
 from pathlib import Path
 
+from bisector.builders import builder_kind
 from bisector.context import Context, Options
 from bisector.errors import MachineError, UsageError, did_you_mean
 from bisector.git import remotes
 from bisector.git.command import GitError, git
 from bisector.git.names import is_date
+from bisector.predicates import predicate_for
 from bisector.predicates.pytest import suite_files
 from bisector.recipe.contents import build_settings, repro_digest, repro_paths
 from bisector.recipe.decoding import nearest_path
@@ -60,7 +62,8 @@ def check_settings(recipe: Recipe, options: Options) -> None:
             "Leave out --releases-only, or add a [releases] table.",
         )
     check_program(recipe)
-    _check_judging(recipe)
+    predicate_for(recipe).check(recipe)
+    builder_kind(recipe).check(recipe)
     _check_patches(recipe)
 
 
@@ -99,26 +102,6 @@ def _own_program(recipe: Recipe) -> str:
     word, packages = (recipe.repro.command or ["/"])[0], recipe.environment
     found = None if "/" in word or packages.conda or packages.pip else find_program(word)
     return file_digest(found) if found and str(found.parent) not in ("/bin", "/usr/bin") else ""
-
-
-def _check_judging(recipe: Recipe) -> None:
-    """Refuse what `--manual` and `--compare-output` cannot work with."""
-    repro = recipe.repro
-    if not (repro.manual or repro.compare_output):
-        return
-    option = "--manual" if repro.manual else "--compare-output"
-    if repro.pytest:
-        raise UsageError(f"{option} needs a command, not --pytest.", "Give: -- pytest NODE_ID")
-    if recipe.releases:
-        raise UsageError(
-            f"{option} searches commits, and cannot judge releases.",
-            "Leave out --pypi or the [releases] table, and give --good and --bad.",
-        )
-    if repro.compare_output and recipe.source.bad and not recipe.source.good:
-        raise UsageError(
-            "--compare-output compares with the good end's output, and no good end is given.",
-            "Give --good a revision whose output is right.",
-        )
 
 
 def _check_patches(recipe: Recipe) -> None:

@@ -116,7 +116,7 @@ def _dump(value: Any) -> Any:
     if not isinstance(value, Table):
         return to_jsonable_python(value)
     always = _FIRST_KEYS.get(type(value).__name__, "").split()
-    return {
+    return (value.model_extra or {}) | {
         name: _dump(getattr(value, name))
         for name, field in type(value).model_fields.items()
         if name in always or getattr(value, name) != field.default

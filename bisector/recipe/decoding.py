@@ -1,8 +1,8 @@
 """Reads text in any common encoding, and quickly refuses files that are too large or binary."""
 
-import json
 import logging
 import os
+import re
 import stat
 from pathlib import Path
 
@@ -46,16 +46,11 @@ def decode(content: bytes, subject: str) -> str:
     """Return the text, with Unix line ends and no byte-order mark."""
     from bs4.dammit import UnicodeDammit  # Slow to import, and not every command reads text.
 
-    # In a fixed order: statistical detectors refuse or misread logs with colours or progress bars.
-    encodings = [json.detect_encoding(content), "cp1252", "latin-1"]
-    text = UnicodeDammit(content, user_encodings=encodings).unicode_markup or ""
-    # Padding, DOS's end-of-file mark and the odd NUL in a pasted log do not make a file binary.
-    text = text.rstrip("\0\x1a")
-    if text.count("\0") > 2 + len(text) // 1000 or content.startswith((b"%PDF-", b"{\\rtf")):
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup
+    text = (text or "").rstrip("\0\x1a")  # Padding, and the end-of-file mark of DOS.
+    if "\0" in text or text.startswith(("%PDF-", "{\\rtf")):
         raise UsageError(f"{subject} is not plain text.", "Save it as plain text, in UTF-8.")
-    return (
-        text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    )
+    return re.sub("\r\r?\n|\r", "\n", text.replace("\ufeff", ""))
 
 
 def nearest_path(missing: Path) -> str:

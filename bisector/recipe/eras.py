@@ -1,8 +1,9 @@
 """Applies the eras (settings for a stretch of history) of a revision to its recipe."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from bisector.environment.conda import package_name
+from bisector.recipe.layers import overridden
 from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 
@@ -26,9 +27,3 @@ def in_eras(recipe: Recipe, eras: Collection[int]) -> Recipe:
         )
         environment = era.environment or environment
     return changed(recipe, build=changed(build, eras=[]), environment=environment)
-
-
-def overridden(options: Mapping[str, str], newer: Mapping[str, str]) -> dict[str, str]:
-    """Merge CMake options, the newer winning. NAME and NAME:BOOL count as one option."""
-    names = {name.partition(":")[0] for name in newer}
-    return {k: v for k, v in options.items() if k.partition(":")[0] not in names} | dict(newer)

@@ -14,9 +14,9 @@ from bisector.recipe.paths import changed, resolve_paths
 from bisector.recipe.schema import Recipe
 
 
-def load_recipe(path: Path) -> Recipe:
-    """Load a recipe's folder or file."""
-    layers = Layers.read(path)
+def load_recipe(path: Path, options: Mapping[str, Any] | None = None) -> Recipe:
+    """Load a recipe's folder or file. `options` are keys by table, and override its own."""
+    layers = Layers.read(path, options)
     file = layers.files[0].path
     data = layers.merged()
     name = file.parent.name if file.name == RECIPE_FILE else file.stem
@@ -26,20 +26,25 @@ def load_recipe(path: Path) -> Recipe:
     predicate = layers.holder(("repro", "pytest" if recipe.repro.pytest else "command"))
     homes = [file, predicate.path] if predicate else [file]
     folders = [home.parent for home in homes if _has_own_folder(home, recipe.source.repo)]
-    files = list(dict.fromkeys([*recipe.repro.files, *folders]))
+    # The order counts in the repro's digest: the recipe's files, its folders, then the options'.
+    files = recipe.repro.files
+    listed = data["repro"].get("files", [])
+    own = 1 if isinstance(listed, str) else len(listed)
+    own -= len(layers.options.get("repro", {}).get("files", ()))
+    files = list(dict.fromkeys([*files[:own], *folders, *files[own:]]))
     return changed(recipe, repro=changed(recipe.repro, files=files))
 
 
-def recipe_from(data: Mapping[str, Any]) -> Recipe:
-    """Make a recipe from command-line options. Relative paths start at the current folder."""
-    return _validate(data, Layers([]))
+def recipe_from(options: Mapping[str, Any]) -> Recipe:
+    """Make a recipe from options alone. Relative paths start at the current folder."""
+    return _validate(options, Layers([], options))
 
 
 def _validate(data: Mapping[str, Any], layers: Layers) -> Recipe:
     try:
         recipe = Recipe.model_validate(data)
     except ValidationError as error:
-        raise explain(error, layers.place) from None
+        raise explain(error, layers) from None
     return resolve_paths(recipe, layers)
 
 

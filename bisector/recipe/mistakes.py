@@ -1,13 +1,13 @@
 """Turns validation errors into messages that give the place, the cause and the fix."""
 
-from collections.abc import Callable, Iterator
-from typing import get_args
+import re
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from bisector.errors import UsageError, did_you_mean
-from bisector.recipe.schema import Recipe
+from bisector.recipe.layers import Layers, dotted
+from bisector.recipe.schema import TABLES, keys_of
 from bisector.recipe.toml_file import Key
 from bisector.text import one_line
 
@@ -29,13 +29,7 @@ _EXPECTED = {
 }
 
 
-def dotted(key: Key) -> str:
-    """Format a key as `build.eras.name`, without list indices."""
-    return ".".join(one_line(part, 60) for part in key if isinstance(part, str))
-
-
-def explain(error: ValidationError, place: Callable[[Key], str]) -> UsageError:
-    """Convert a validation error. `place` gives the file and line that start a key's message."""
+def explain(error: ValidationError, layers: Layers) -> UsageError:
     details = error.errors(include_url=False)
     # A misspelt key is also a missing one; report only the spelling.
     if any(detail["type"] == "extra_forbidden" for detail in details):
@@ -48,8 +42,13 @@ def explain(error: ValidationError, place: Callable[[Key], str]) -> UsageError:
         if cure:  # Only the last mistake's advice is the error's own.
             lines.append(cure)
         cause, cure = _describe(key, detail)
-        lines.append(f"{place(key)}{cause}")
+        lines.append(layers.place(key) + _as_given(cause, layers))
     return UsageError("\n".join(lines), cure)
+
+
+def _as_given(message: str, layers: Layers) -> str:
+    """Name each key of a message by its option, if that is how the user gave it."""
+    return re.sub(r"`(\w+)\.(\w+)`", lambda key: layers.name(key.groups()), message)
 
 
 def _key(detail: ErrorDetails) -> Key:
@@ -61,15 +60,15 @@ def _describe(key: Key, detail: ErrorDetails) -> tuple[str, str]:
     if kind == "extra_forbidden":
         return _unknown_key(key)
     if kind == "missing":
-        if name in _TABLES:
-            return f"the [{name}] table is missing.", f"Add it. {_TABLES[name].__doc__}"
-        about = _TABLES[dotted(key[:-1])].model_fields[str(key[-1])].description or ""
+        if name in TABLES:
+            return f"the [{name}] table is missing.", f"Add it. {TABLES[name].__doc__}"
+        about = TABLES[dotted(key[:-1])].model_fields[str(key[-1])].description or ""
         return f"`{key[-1]}` is missing from [{dotted(key[:-1])}].", f"Add it. {about}".strip()
     if kind == "value_error":
         reason = one_line(detail["msg"].removeprefix("Value error, "), 600)
-        return (f"`{name}`: {reason}." if name else f"{reason}."), ""
+        return (f"`{name}`: {reason}." if name and f"`{name}." not in reason else f"{reason}."), ""
     expected = 'true, false or "auto"' if name == "build.slim" else _EXPECTED.get(kind)
-    if kind == "list_type" and name in _TABLES and isinstance(detail["input"], dict):
+    if kind == "list_type" and name in TABLES and isinstance(detail["input"], dict):
         return f"`{name}` is a list of tables.", f"Start each with [[{name}]], in two brackets."
     given = one_line(repr(detail["input"]), 80)
     return f"`{name}` cannot be {given}.", f"Give {expected}." if expected else f"{detail['msg']}."
@@ -78,21 +77,9 @@ def _describe(key: Key, detail: ErrorDetails) -> tuple[str, str]:
 def _unknown_key(key: Key) -> tuple[str, str]:
     table, wrong = dotted(key[:-1]), dotted(key[-1:])
     cause = f"`{wrong}` is not a key of {f'[{table}]' if table else 'a recipe'}."
-    known = _TABLES[table].model_fields
-    homes = [name for name, model in _TABLES.items() if wrong in model.model_fields]
+    known = keys_of(TABLES[table])
+    homes = [name for name, model in TABLES.items() if wrong in keys_of(model)]
     if homes and not {f"{wrong}s", wrong.removesuffix("s")} & known.keys():
         places = (f"under [{home}]" if home else "at the top, above every table" for home in homes)
         return cause, f"It belongs {' or '.join(places)}."
     return cause, did_you_mean(wrong, known) or f"The keys are: {', '.join(known)}."
-
-
-def _tables(annotation: object, key: Key) -> Iterator[tuple[str, type[BaseModel]]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield dotted(key), annotation
-        for name, field in annotation.model_fields.items():
-            yield from _tables(field.annotation, (*key, name))
-    for argument in get_args(annotation):
-        yield from _tables(argument, key)
-
-
-_TABLES = dict(_tables(Recipe, ()))

@@ -13,7 +13,6 @@ from bisector.errors import UsageError
 from bisector.process import run_child
 from bisector.recipe.decoding import exists, nearest_path
 from bisector.recipe.layers import Layers, expand_home
-from bisector.recipe.mistakes import dotted
 from bisector.recipe.schema import Build, Recipe, Repro, Source
 from bisector.recipe.toml_file import Key
 from bisector.recipe.variables import add_secrets
@@ -152,7 +151,7 @@ class _Resolver:
         for index, word in enumerate(words):
             before = words[index - 1] if index else None
             is_name = _names_a_program(word, before) or _names_a_target(words, index)
-            if is_name or (index and self._is_left_to_checkout(word, repo)):
+            if is_name or (index and name == "command" and self._is_left_to_checkout(word, repo)):
                 resolved.append(word)
             else:
                 resolved.append(self._word(word, name, repo))
@@ -165,7 +164,8 @@ class _Resolver:
         """
         text = split_word(word)[1]
         path = Path(text)
-        if self.layers.files or not path.parts or path.is_absolute() or ".." in path.parts:
+        is_from_file = self.layers.holder(("repro", "command"))
+        if is_from_file or not path.parts or path.is_absolute() or ".." in path.parts:
             return False
         is_in_clone = Path.cwd().resolve() == Path(repo).resolve()
         if not exists(path) or not os.access(path, os.R_OK):
@@ -196,13 +196,13 @@ class _Resolver:
         option, path, test = split_word(word)
         if not path.strip("./") or path.startswith(("/", "-", "$")):
             return word
-        folder = self.layers.folder(("repro", name))
+        file, folder = self.layers.holder(("repro", name)), self.layers.folder(("repro", name))
         if not exists(folder / expand_home(path)):
-            if self.layers.files and name != "pytest":
+            if file and name != "pytest":
                 self._refuse_misspelling(folder / expand_home(path), word, name)
             return word
         # Typed in the repository, a tracked file means each revision's, as in `git bisect run`.
-        if not self.layers.files and folder.resolve() == Path(repo).resolve() and _is_tracked(path):
+        if not file and folder.resolve() == Path(repo).resolve() and _is_tracked(path):
             return word
         return f"{option}{_absolute(folder, Path(path))}{test}"
 
@@ -222,7 +222,7 @@ class _Resolver:
             )
 
     def _usage_error(self, key: Key, cause: str, cure: str) -> UsageError:
-        return UsageError(f"{self.layers.place(key)}`{dotted(key)}`: {cause}.", cure)
+        return UsageError(f"{self.layers.place(key)}{self.layers.name(key)}: {cause}.", cure)
 
 
 def _names_a_program(word: str, before: str | None) -> bool:

@@ -1,175 +1,121 @@
 """The recipe's keys. Each description is what an editor shows, through the JSON Schema."""
 
-import re
-import shlex
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainSerializer,
     PrivateAttr,
-    SerializeAsAny,
-    WithJsonSchema,
+    create_model,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
-from bisector.text import parse_duration, parse_size
+from bisector.recipe.values import (
+    Capturing,
+    Duration,
+    FolderName,
+    InnerPath,
+    OneOrMore,
+    Overlay,
+    PassedVariables,
+    Paths,
+    Patterns,
+    Script,
+    Setting,
+    Size,
+    Template,
+    Tests,
+    Text,
+    Texts,
+    Variables,
+    Words,
+    checked_pattern,
+)
 
 FORMAT = 1
 
-JUDGING_KEYS = ("blame_build", "compare_output", "measure", "measure_output", "manual")
-"""The keys of [repro] that say what the bug is, when it is not a run that fails."""
+CMAKE_KEYS = ("options", "targets", "downloads", "subdirectory", "slim", "unneeded")
+"""The keys of [build] and of its eras that only a build with CMake reads."""
 
 
-def _text(value: object) -> object:
-    if isinstance(value, float):
-        raise ValueError(f"without quotes this is the number {value}; put it in quotes")
-    if isinstance(value, date):
-        raise ValueError(f"without quotes this is the TOML date {value}; put it in quotes")
-    if isinstance(value, str) and "\0" in value:
-        raise ValueError("it holds a NUL character; remove that")
-    return str(value) if type(value) is int else value
+@dataclass(frozen=True)
+class Flag:
+    """Marks a key that an option of the command line gives. Its description is the help."""
 
+    usage: str
+    """Such as "--steady", "--slim/--no-slim" or "--jobs -j N"."""
+    repeats: bool = False
+    adds: bool = False
+    """It may be repeated, and adds to the recipe's list instead of replacing it."""
+    selects: bool = False
+    """It selects a predicate or a builder, in place of any other in its table."""
 
-def folder_name(value: str) -> str:
-    """Check that an issue's name can name a folder, and return it without a leading #."""
-    name = value.strip().removeprefix("#")
-    if value and not (re.fullmatch(r"[^./-][^/]*", name) and name.isprintable()):
-        raise ValueError(
-            f"{value!r} cannot name a folder; give a name such as '1234' or 'APP-12', "
-            "with no slash in it and no dot or dash first"
-        )
-    if len(name.encode()) > 200:
-        raise ValueError("it is too long to name a folder; give at most 200 bytes")
-    return name
-
-
-def _variable_names(value: dict[str, str]) -> dict[str, str]:
-    for name in value:
-        if not re.fullmatch(r"[^\s=\0]+", name):
-            raise ValueError(f'{name!r} cannot name a variable; write NAME = "value"')
-    return value
-
-
-def _passed_names(value: list[str]) -> list[str]:
-    for entry in value:
-        name = entry.partition("=")[0]
-        if not re.fullmatch(r"[^\s=]+", name):
-            raise ValueError(f"{name!r} cannot name a variable; write NAME or NAME=VALUE")
-    return value
-
-
-def _inner_path(name: str) -> str:
-    if not Path(name).parts or Path(name).is_absolute() or ".." in Path(name).parts:
-        raise ValueError(f"{name!r} is not inside the checkout; give a path from its root")
-    return name
-
-
-def _inner_paths(value: dict[str, Path]) -> dict[str, Path]:
-    return {_inner_path(name): file for name, file in value.items()}
-
-
-def _setting(value: object) -> object:
-    if isinstance(value, bool):
-        return "1" if value else "0"
-    return _text(value)
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _words(value: object) -> object:
-    try:
-        return shlex.split(value) if isinstance(value, str) else value
-    except ValueError:
-        raise ValueError("a quote or an escape is left open; close it, or list the words") from None
-
-
-def _pattern(value: str) -> str:
-    if "\b" in value or "\f" in value:
-        raise ValueError(
-            "between double quotes \\b and \\f are control characters; "
-            "put the regular expression in single quotes"
-        )
-    try:
-        compiled = re.compile(value)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(
-            f"'{value}' is not a regular expression ({error}); "
-            f"to match it literally write '{re.escape(value)}'"
-        ) from None
-    if compiled.search("") and compiled.search("any output"):
-        raise ValueError(f"'{value}' matches every output; give text that only the bug prints")
-    return value
-
-
-def _one_or_more(value: str | list[str]) -> str | list[str] | None:
-    """Keep a lone revision as text, which is how it is stored."""
-    return value if isinstance(value, str) or len(value) > 1 else next(iter(value), None)
-
-
-def _capturing(value: str) -> str:
-    if not re.compile(_pattern(value)).groups:
-        raise ValueError(f"'{value}' has no group; put parentheses around the number: '([0-9.]+)'")
-    return value
-
-
-def _template(value: str) -> str:
-    if "{commit}" not in value:
-        raise ValueError("it names one archive for all revisions; put {commit} in it")
-    return value
-
-
-def _either(*types: str) -> WithJsonSchema:
-    items = {"items": {"type": ["string", "integer"]}} if "array" in types else {}
-    return WithJsonSchema({"type": list(types), **items})
-
-
-Text = Annotated[str, BeforeValidator(_text), _either("string", "integer")]
-Setting = Annotated[str, BeforeValidator(_setting), _either("string", "integer", "boolean")]
-Texts = Annotated[list[Text], BeforeValidator(_listed), _either("array", "string")]
-# What it holds may be text, so it is dumped as whatever it is, and not as a list.
-OneOrMore = Annotated[
-    Texts,
-    BeforeValidator(_text),
-    AfterValidator(_one_or_more),
-    SerializeAsAny(),
-    _either("array", "string", "integer"),
-]
-# A lone test is dumped as text, which is how digests and run IDs hold it.
-Tests = Annotated[Texts, PlainSerializer(_one_or_more)]
-Words = Annotated[list[Text], BeforeValidator(_words), _either("array", "string")]
-Patterns = Annotated[
-    list[Annotated[str, AfterValidator(_pattern)]],
-    BeforeValidator(_listed),
-    _either("array", "string"),
-]
-Variables = Annotated[dict[str, Setting], AfterValidator(_variable_names)]
-Duration = Annotated[float, BeforeValidator(parse_duration), _either("number", "string")]
-Paths = Annotated[list[Path], BeforeValidator(_listed), _either("array", "string")]
-Size = Annotated[int, BeforeValidator(parse_size), _either("integer", "string")]
+    @property
+    def name(self) -> str:
+        return self.usage.split()[0].partition("/")[0]
 
 
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
 
 
+class OpenTable(Table):
+    """A table to which predicates and builders can add keys of their own."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def selected(self) -> list[str]:
+        """The keys in use that select a predicate or a builder."""
+        return selecting_keys(type(self).__name__.lower(), dict(self))
+
+    @model_validator(mode="after")
+    def _check_own_keys(self) -> Self:
+        if self.model_extra:
+            parts = tuple(own for own in OwnKeys.declared if own.table is type(self))
+            own: Table = create_model("Keys", __base__=parts or Table)(**self.model_extra)
+            # A key at its default is not kept, so that it counts in no digest.
+            self.model_extra.clear()
+            self.model_extra.update(own.model_dump(mode="json", exclude_defaults=True))
+        if len(self.selected) > 1:
+            table = type(self).__name__.lower()
+            names = " and ".join(f"`{table}.{key}`" for key in self.selected)
+            raise ValueError(f"{names} exclude each other; give one of them")
+        return self
+
+
+class OwnKeys(Table):
+    """Keys that one predicate or builder declares in its own file, and that no other reads."""
+
+    table: ClassVar[type[OpenTable]]
+    """`Repro` or `Build`."""
+    declared: ClassVar[list[type["OwnKeys"]]] = []
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "table" in vars(cls):
+            OwnKeys.declared.append(cls)
+
+    @classmethod
+    def of(cls, table: OpenTable | None) -> Self:
+        given = (table and table.model_extra) or {}
+        return cls(**{name: given[name] for name in cls.model_fields if name in given})
+
+
 class Source(Table):
     """The repository, and the ends to search between."""
 
-    repo: Text
-    """A git URL or a local path."""
-    good: OneOrMore | None = None
-    """Revisions or dates without the bug. By default one is looked for, going back from `bad`."""
-    bad: Text | None = None
+    repo: Annotated[Text, Flag("--repo PATH_OR_URL")]
+    """A git URL or a local path. It is only ever read."""
+    good: Annotated[OneOrMore | None, Flag("--good REV|DATE", repeats=True)] = None
+    """Revisions or dates without the bug. By default one is looked for, before the bad one."""
+    bad: Annotated[Text | None, Flag("--bad REV|DATE")] = None
     """A revision or date with the bug. When it is the older end, the search is for the fix."""
     main: Text | None = None
     """The branch that backports come from. By default the repository's HEAD."""
@@ -181,15 +127,15 @@ class Source(Table):
     """Folders and submodules to leave out of every checkout."""
     redirects: dict[str, str] = {}
     """A submodule's path or recorded URL, and the URL to fetch it from instead."""
-    clones: Paths = []
+    clones: Annotated[Paths, Flag("--clones DIR", adds=True)] = []
     """Folders of local clones, in which every submodule is looked for before its URL is tried."""
-    prebuilt: Annotated[Text, AfterValidator(_template)] | None = None
+    prebuilt: Annotated[Template | None, Flag("--prebuilt TEMPLATE")] = None
     """A path or URL with {commit} in it: an archive to unpack in place of building."""
-    skip: Texts = []
+    skip: Annotated[Texts, Flag("--skip REV|A..B", adds=True)] = []
     """Revisions, or ranges such as "A..B", that are never tested."""
-    cherry_pick: Texts = []
+    cherry_pick: Annotated[Texts, Flag("--cherry-pick REV", adds=True)] = []
     """Commits to apply to each revision that lacks them and that they fit."""
-    patches: Paths = []
+    patches: Annotated[Paths, Flag("--patch FILE", adds=True)] = []
     """Patch files to apply to each revision that lacks them and that they fit."""
 
     @property
@@ -206,26 +152,26 @@ class ReproSnapshot:
     original: "Repro"
 
 
-class Repro(Table):
+class Repro(OpenTable):
     """The predicate: a command, or a pytest node ID."""
 
     command: Words = []
     """The program and its arguments. No shell reads them."""
-    pytest: Tests = []
+    pytest: Annotated[Tests, Flag("--pytest TEST", repeats=True)] = []
     """pytest tests, files or folders to run instead of a command, such as "tests/test_pool.py"."""
-    pytest_revision: Text | None = None
-    """Take the test's folder from this revision of the repository, whichever is being tested."""
-    junit: Annotated[Text, AfterValidator(_inner_path)] | None = None
+    pytest_revision: Annotated[Text | None, Flag("--pytest-revision REV")] = None
+    """Take the test's folder from this revision, whichever is being tested."""
+    junit: Annotated[InnerPath | None, Flag("--junit PATH")] = None
     """The JUnit XML that the command writes, from the checkout's root. It may be a pattern."""
-    install: bool = False
+    install: Annotated[bool, Flag("--install")] = False
     """Give each revision its own dependencies, and install the project itself."""
-    tty: bool = False
+    tty: Annotated[bool, Flag("--tty")] = False
     """Run the repro on a terminal."""
     prepare: Words = []
     """A command to run first, such as a compile. If it fails, the revision is untestable."""
-    signatures: Patterns = []
+    signatures: Annotated[Patterns, Flag("--signature REGEX", repeats=True)] = []
     """Regular expressions for what the bug prints, on either stream."""
-    timeout: Duration = 600
+    timeout: Annotated[Duration, Flag("--timeout SECONDS")] = 600
     """The time limit for one run."""
     memory: Size | None = None
     """The memory limit for all processes of one run. By default most of the machine's."""
@@ -233,23 +179,25 @@ class Repro(Table):
     """How many processes one run may have at a time."""
     env: Variables = {}
     """Environment variables. Values may use $BISECTOR_SOURCE, $BISECTOR_BUILD, $BISECTOR_ENV."""
-    pass_env: Annotated[Texts, AfterValidator(_passed_names)] = []
+    pass_env: Annotated[PassedVariables, Flag("--env NAME[=VALUE]", adds=True)] = []
     """Variables for the build and the repro: NAME for the caller's value, or NAME=VALUE."""
     caller_setup: bool = False
     """Use the caller's PATH, toolchains, virtual environment and git-ignored files."""
-    files: Paths = []
+    files: Annotated[Paths, Flag("--file PATH", adds=True)] = []
     """Further files and folders that the repro reads."""
-    overlay: Annotated[dict[str, Path], AfterValidator(_inner_paths)] = {}
+    overlay: Overlay = {}
     """Paths in the checkout, and the file to put at each for the repro."""
-    blame_build: bool = False
+    blame_build: Annotated[bool, Flag("--blame-build", selects=True)] = False
     """The bug is that the build fails. No command is needed."""
-    compare_output: bool = False
+    compare_output: Annotated[bool, Flag("--compare-output", selects=True)] = False
     """The bug is that the output differs from the good end's."""
-    measure: Literal["wall", "cpu", "memory"] | None = None
+    measure: Annotated[
+        Literal["wall", "cpu", "memory"] | None, Flag("--measure wall|cpu|memory", selects=True)
+    ] = None
     """The bug is a change in the time or the memory that a run takes."""
-    measure_output: Annotated[str, AfterValidator(_capturing)] | None = None
+    measure_output: Annotated[Capturing | None, Flag("--measure-output REGEX", selects=True)] = None
     """The bug is a change in the number that this regular expression's first group captures."""
-    manual: bool = False
+    manual: Annotated[bool, Flag("--manual", selects=True)] = False
     """A person judges each revision. The command, if there is one, is run first."""
 
     _snapshot: ReproSnapshot | None = PrivateAttr(default=None)
@@ -270,14 +218,12 @@ class Repro(Table):
 
     @model_validator(mode="after")
     def _one_predicate(self) -> Self:
-        judges = [f"`{key}`" for key in JUDGING_KEYS if getattr(self, key)]
-        if len(judges) > 1:
-            raise ValueError(f"{' and '.join(judges)} each say what the bug is; give one of them")
-        is_optional = self.blame_build or self.manual
-        if (self.command and self.pytest) or not (self.command or self.pytest or is_optional):
-            raise ValueError("give either `command` or `pytest`")
+        if (self.command and self.pytest) or not (self.command or self.pytest or self.selected):
+            raise ValueError("give either `repro.command` or `repro.pytest`")
+        if self.junit and not self.command:
+            raise ValueError("`repro.junit` is the report of a command, and none is given")
         if self.pytest_revision and not self.pytest:
-            raise ValueError("`pytest_revision` needs `pytest`")
+            raise ValueError("`repro.pytest_revision` needs `repro.pytest`")
         return self
 
 
@@ -307,8 +253,8 @@ def _release(value: object) -> object:
 class Releases(Table):
     """Published releases, which are tried before anything is built."""
 
-    package: str
-    """The name on the package index."""
+    package: Annotated[str, Flag("--pypi NAME")]
+    """The package's name on its index. Its releases are tried first."""
     versions: list[
         Annotated[Release, BeforeValidator(_release, json_schema_input_type=Release | str)]
     ] = []
@@ -344,7 +290,7 @@ class Proof(Table):
         if bool(self.symbol) != bool(self.file):
             raise ValueError("`symbol` and `file` go together")
         if self.symbol:
-            _pattern(self.symbol)
+            checked_pattern(self.symbol)
         return self
 
 
@@ -366,8 +312,8 @@ class BuildSettings(Table):
 
     conda: Texts = []
     """conda-forge compilers, CMake and libraries. An era's replace those of the same name."""
-    options: dict[str, Setting] = {}
-    """CMake's -D options. Values may use $BISECTOR_TOOLS, where `conda` is installed."""
+    options: Annotated[dict[str, Setting], Flag("-D NAME=VALUE", repeats=True)] = {}
+    """CMake's options. Values may use $BISECTOR_TOOLS, where a recipe's `conda` is installed."""
     env: Variables = {}
     """Variables for configuring and compiling."""
     patches: Paths = []
@@ -376,7 +322,7 @@ class BuildSettings(Table):
     """Text replacements, made after the patches in the revisions that have the text."""
     downloads: bool | None = None
     """Let the configure step use the network, and keep what it fetches."""
-    targets: Texts = []
+    targets: Annotated[Texts, Flag("--target T", repeats=True)] = []
     """What to build. By default everything."""
 
 
@@ -392,13 +338,13 @@ class Era(BuildSettings):
     """Replaces the recipe's `[environment]`."""
 
 
-class Build(BuildSettings):
+class Build(BuildSettings, OpenTable):
     """Build each revision, with CMake or a command. Without this table nothing is built."""
 
-    command: Annotated[str, Field(min_length=1), BeforeValidator(_text)] | None = None
-    """A shell command that builds in the checkout. By default CMake, Ninja and ccache build."""
-    network: bool = False
-    """Let `command` use the network. The repro never can."""
+    command: Annotated[Script | None, Flag("--build COMMAND", selects=True)] = None
+    """A shell command that builds each revision in its checkout, in place of CMake."""
+    network: Annotated[bool, Flag("--build-network")] = False
+    """Let the build command, and not the repro, use the network."""
     subdirectory: str = "."
     """Where the top CMakeLists.txt is."""
     require: list[Proof] = []
@@ -409,14 +355,30 @@ class Build(BuildSettings):
     """Patterns such as "*.a" for built files that the repro does not need. They are not kept."""
     timeout: Duration = 6 * 3600
     """The time limit for one build."""
-    jobs: int | None = Field(default=None, gt=0)
+    jobs: Annotated[int | None, Flag("--jobs -j N")] = Field(default=None, gt=0)
     """How many compiles run at once. By default as many as the cores and memory allow."""
     memory_per_job: Size = 1 << 30
     """The memory that the largest translation unit needs to compile."""
-    slim: bool | Literal["auto"] = "auto"
-    """Compile only what the repro needs: always, never, or when that should save time."""
+    slim: Annotated[bool | Literal["auto"], Flag("--slim/--no-slim")] = "auto"
+    """Compile only what the repro needs. By default when that should save time."""
     unneeded: Path | None = None
     """A file that lists the sources which slim builds start without. It is only a hint."""
+
+    @model_validator(mode="after")
+    def _no_unread_keys(self) -> Self:
+        if self.network and not self.command:
+            raise ValueError(
+                "`build.network` is for `build.command`, and none is given; "
+                "for CMake, set `downloads` in a recipe"
+            )
+        tables: list[Table] = [self, *self.eras] if self.selected else []
+        given = (table.model_dump(exclude_defaults=True) for table in tables)
+        if unread := [key for keys in given for key in CMAKE_KEYS if keys.get(key)]:
+            raise ValueError(
+                f"`build.{unread[0]}` is for CMake, and `build.{self.selected[0]}` builds in its "
+                "place; choose one way to build"
+            )
+        return self
 
 
 class Hints(Table):
@@ -424,7 +386,7 @@ class Hints(Table):
 
     files: Texts = []
     functions: Texts = []
-    paths: Texts = []
+    paths: Annotated[Texts, Flag("--path PATH", adds=True)] = []
     """Files, folders or patterns from the checkout's root. Commits that touch them are likelier."""
     versions: Texts = []
     """Releases to try first, when those on the index are searched."""
@@ -433,16 +395,16 @@ class Hints(Table):
 class SearchSettings(Table):
     """How to search, and how far to go."""
 
-    steady: bool = False
+    steady: Annotated[bool, Flag("--steady")] = False
     """The repro is known not to be flaky, so one run settles a revision."""
-    hunks: bool = False
+    hunks: Annotated[bool, Flag("--hunks")] = False
     """Narrow the culprit down to the smallest set of hunks that makes the difference."""
-    revert: bool | None = None
+    revert: Annotated[bool | None, Flag("--revert/--no-revert")] = None
     """Test whether reverting the culprit fixes the bad end. By default when that is cheap."""
-    parallel: int | None = Field(default=None, gt=0)
+    parallel: Annotated[int | None, Flag("--parallel N")] = Field(default=None, gt=0)
     """How many revisions to test at once on this machine. By default as many as pay."""
-    dependencies: bool = False
-    """Hold the code at `bad`, and search what its dependencies released since `good`."""
+    dependencies: Annotated[bool, Flag("--dependencies")] = False
+    """Hold the code at the bad end, and search what its dependencies released since the good."""
 
 
 class Recipe(Table):
@@ -452,7 +414,7 @@ class Recipe(Table):
     """The version of these keys."""
     extends: str | None = None
     """A file of shared settings. Its tables merge with these; other values are replaced."""
-    issue: Annotated[Text, AfterValidator(folder_name)] = ""
+    issue: FolderName = ""
     """Names the results. By default the recipe's folder."""
     title: Text = ""
     url: str | None = None
@@ -477,35 +439,57 @@ class Recipe(Table):
     @model_validator(mode="after")
     def _has_ends(self) -> Self:
         if self.source.good and not self.source.bad:
-            raise ValueError("[source] has `good`, so it needs `bad` too")
+            raise ValueError("`source.good` is given, so it needs `source.bad` too")
         if not self.source.bad and not self.releases:
             raise ValueError("give `bad` under [source], or a [releases] table")
-        self.check_combination()
         return self
 
-    def check_combination(self) -> None:
-        """Raise ValueError if the way of judging runs does not go with the other tables."""
-        compares = self.repro.compare_output or self.repro.is_measured
-        if compares and self.source.bad and not self.source.good:
-            raise ValueError(
-                "a change in output or in a measured number is found by comparing with a good "
-                "end, so give `--good`, or `good` under [source]"
-            )
-        if self.repro.is_measured and self.releases:
-            raise ValueError("releases are not measured; give `good` and `bad` without [releases]")
-        if self.repro.is_measured and self.repro.signatures:
-            raise ValueError("a measured run must pass, so it has no use for `signatures`")
-        if self.repro.is_measured and (self.search.hunks or self.search.revert):
-            raise ValueError(
-                "`hunks` and `revert` need a bug that one run shows, not a measurement"
-            )
-        if self.repro.blame_build and not self.build:
-            raise ValueError("`blame_build` needs a [build] table")
+
+def keys_of(table: type[Table]) -> dict[str, FieldInfo]:
+    """List a table's keys, with those that predicates and builders have declared for it."""
+    keys = dict(table.model_fields)
+    for own in OwnKeys.declared:
+        keys |= own.model_fields if own.table is table else {}
+    return keys
+
+
+def flags_of(table: type[Table]) -> dict[str, Flag]:
+    marks = ((name, mark) for name, key in keys_of(table).items() for mark in key.metadata)
+    return {name: mark for name, mark in marks if isinstance(mark, Flag)}
+
+
+def _tables_in(annotation: object, path: str) -> Iterator[tuple[str, type[Table]]]:
+    if isinstance(annotation, type) and issubclass(annotation, Table):
+        yield path, annotation
+        for name, field in annotation.model_fields.items():
+            yield from _tables_in(field.annotation, f"{path}.{name}".lstrip("."))
+    for argument in get_args(annotation):
+        yield from _tables_in(argument, path)
+
+
+TABLES = dict(_tables_in(Recipe, ""))
+"""Each table by its dotted name, such as "build.eras"."""
+
+
+def flags() -> dict[tuple[str, str], Flag]:
+    """List the keys that options can give, by their table's name and their own."""
+    tables = (name for name in Recipe.model_fields if name in TABLES)
+    return {(name, key): flag for name in tables for key, flag in flags_of(TABLES[name]).items()}
+
+
+def selecting_keys(table: str, given: Mapping[str, object]) -> list[str]:
+    """List those of the given keys that select a predicate or a builder."""
+    return [key for key, flag in flags_of(TABLES[table]).items() if flag.selects and given.get(key)]
 
 
 def json_schema() -> dict[str, Any]:
     schema = Recipe.model_json_schema()
+    tables = schema["$defs"]
     # A recipe may take any of these from the file that it extends.
-    for table in (schema, schema["$defs"]["Source"], schema["$defs"]["Releases"]):
+    for table in (schema, tables["Source"], tables["Releases"]):
         del table["required"]
+    for own in OwnKeys.declared:
+        tables[own.table.__name__]["properties"] |= own.model_json_schema()["properties"]
+    for table in tables.values():
+        table["additionalProperties"] = False
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

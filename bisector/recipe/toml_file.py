@@ -1,6 +1,5 @@
 """One TOML file: its values, the line that holds each, and its syntax errors in plain words."""
 
-import bisect
 import re
 import tomllib
 import unicodedata
@@ -17,10 +16,7 @@ RECIPE_LIMIT = 256 << 10
 Key = tuple[str | int, ...]
 """The path to a value, such as ("build", "eras", 0, "name")."""
 
-_TOKENS = re.compile(
-    r'"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|\'[^\']*\'|#[^\n]*|[][{}\n]',
-    re.DOTALL,
-)
+_MARK = "\ufdd0"  # A noncharacter, which no text holds.
 # tomllib's time and memory grow with the square of the number of a key's parts.
 _MOST_KEY_PARTS = 64
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^'\n]*+')[ \t]*+"""
@@ -53,40 +49,29 @@ class TomlFile:
                 "Check that it is the right file.",
             ) from None
 
-    def depth(self, key: Key) -> int:
-        """Count how many leading parts of the key this file has."""
-        return _follow(self.data, key)[0]
-
     def place(self, key: Key) -> str:
         """Return the file and line of a value, or of the nearest enclosing table that exists."""
-        depth, value = _follow(self.data, key)
+        import tomlkit  # Slow to import, and needed only for a mistake.
+
+        # No parser keeps positions, but this one keeps the layout: mark the value and find it.
+        document = tomlkit.parse(self.text)
+        depth, value = follow(document, key)
         if not depth:
             return str(self.path)
-        # tomllib keeps no positions, so find the first statement after which the value exists.
-        ends = self._statement_ends()
-        index = bisect.bisect_left(
-            ends, depth, key=lambda end: _follow(tomllib.loads(self.text[:end]), key)[0]
-        )
-        start = ends[index - 1] if index else 0
-        last = key[depth - 1]
-        needle = next((text for text in (last, value) if isinstance(text, str)), "")
-        start = max(start, self.text.find(needle, start, ends[index]))
-        line = self.text.count("\n", 0, start) + 1
-        return f"{self.path}, line {line}"
-
-    def _statement_ends(self) -> list[int]:
-        ends, nesting = [], 0
-        for token in _TOKENS.finditer(self.text):
-            if token[0] in ("[", "{"):
-                nesting += 1
-            elif token[0] in ("]", "}"):
-                nesting -= 1
-            elif token[0] == "\n" and not nesting:
-                ends.append(token.end())
-        return [*ends, len(self.text)]
+        holder, last = follow(document, key[: depth - 1])[1], key[depth - 1]
+        while isinstance(value, tomlkit.items.AoT):
+            value = value[0]
+        if isinstance(value, tomlkit.items.Table):
+            value.trivia.indent += _MARK
+        elif not isinstance(value, dict) or isinstance(value, tomlkit.items.InlineTable):
+            holder[last] = _MARK
+        before, found, _ = document.as_string().partition(_MARK)
+        line = before.count("\n") + 1
+        return f"{self.path}, line {line}" if found else str(self.path)
 
 
-def _follow(value: Any, key: Key) -> tuple[int, Any]:
+def follow(value: Any, key: Key) -> tuple[int, Any]:
+    """Follow a key as far as it exists. Returns the number of parts followed, and the value."""
     for depth, part in enumerate(key):
         in_list = isinstance(value, list) and isinstance(part, int) and part < len(value)
         if not in_list and not (isinstance(value, dict) and part in value):

@@ -4,7 +4,7 @@ Fields are only ever added, with defaults. Text in it is other people's, and not
 """
 
 import json
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -238,11 +238,13 @@ class Result(BaseModel):
             setattr(self, name, mask_data(getattr(self, name)))
         return self
 
-    def to_json(self) -> str:
+    def as_data(self) -> dict[str, Any]:
         # Validating turns a 0 that was assigned into 0.0, so a stored result gives the same text.
-        data = self.model_validate(self.model_dump()).model_dump()
+        return self.model_validate(self.model_dump()).model_dump()
+
+    def to_json(self) -> str:
         # ASCII only: no byte of it can steer a terminal.
-        return json.dumps(data, indent=2) + "\n"
+        return json.dumps(self.as_data(), indent=2) + "\n"
 
 
 def read_result(text: str | bytes, origin: str) -> Result:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from bisector.cli.choosing import Overrides, chosen_recipe
+from bisector.cli.choosing import chosen_recipe
 from bisector.context import Context, Options
 from bisector.errors import UsageError
 from bisector.probe.single import SingleRevision
@@ -200,9 +200,9 @@ def test_a_repro_that_names_a_stale_product_gets_the_revisions(tmp_path, monkeyp
     Path("dist").mkdir()
     Path("dist/start").write_text("stale")
     Path("repro.sh").write_text("#!/bin/sh\n./app\n")
-    given = Overrides({"bad": "main"}, {"command": [repro]}, {"command": "make"})
+    given = {"source": {"bad": "main"}, "repro": {"command": [repro]}, "build": {"command": "make"}}
 
-    chosen = chosen_recipe(None, None, None, given).repro
+    chosen = chosen_recipe(None, given).repro
 
     assert chosen.command == [f"$BISECTOR_SOURCE/{Path(repro)}"]
     assert chosen.overlay.keys() <= {"repro.sh"}

@@ -1,5 +1,7 @@
 """Wrong usage exits 2 before any work, and names the cause and the cure."""
 
+import json
+
 import pytest
 
 from tests.support.history import History
@@ -46,13 +48,27 @@ def app(tmp_path):
         (["--repo", "app", *ENDS, "--releases-only", "--", "true"], ["no releases"]),
         (["--repo", "app", *ENDS, "--cache", "repro.sh", "--", "true"], ["not a folder"]),
         (["--repo", "app", *ENDS, "--out", "repro.sh", "--", "true"], ["--out"]),
+        (["--repo", "app", "--repo", ".", *ENDS, "--", "true"], ["--repo is given 2 times"]),
+        (["--repo", "app", *ENDS, "--revert", "--no-revert", "--", "true"], ["--no-revert"]),
+        (["--repo", "app", *ENDS, "--stedy", "--", "true"], ["--stedy", "--steady"]),
+        (["--repo", "app", *ENDS, "--jobs", "0", "--cmake", "--", "true"], ["--jobs cannot be"]),
+        (["--repo", "app", *ENDS, "--slim-proof", "--", "true"], ["--slim-proof"]),
+        (["--repo", "app", *ENDS, "--recipes", ".", "--", "true"], ["--issue"]),
+        (["--repo", "app", *ENDS, "--manual", "--signature", "x"], ["--signature"]),
+        (["--repo", "app", *ENDS, "--manual", "--blame-build"], ["--blame-build and --manual"]),
+        (["--repo", "app", *ENDS, "--build", "true", "--blame-build", "--", "true"], ["no repro"]),
+        (["--repo", "app", *ENDS, "--build", "true", "--blame-build", "--pypi", "a"], ["releases"]),
+        (["--repo", "app", *ENDS, "--build", "make", "-D", "A=1", "--", "true"], ["-D is for"]),
+        (["--repo", "app", *ENDS, "--cmake", "--build-network", "--", "true"], ["is for --build"]),
         (["--issue", "10994", "--repo", "app", "--good", "v2", "--bad", "main"], ["v2"]),
     ],
     ids=lambda words: " ".join(words[-4:]),
 )
 def test_wrong_usage(tmp_path, app, words, told):
     done = bisector(tmp_path, "run", "--json", *words, status=2)
-    assert done.stdout == ""
+    error = json.loads(done.stdout)["error"]
+    assert error["status"] == 2
+    assert error["cause"] in done.stderr
     assert [text for text in told if text not in done.stderr] == []
     assert not list(tmp_path.glob("out/*"))
     assert not list(tmp_path.glob("cache/environments")) + list(tmp_path.glob("cache/workspaces"))

@@ -3,6 +3,7 @@
 import pytest
 
 from bisector.errors import UsageError
+from bisector.predicates import predicate_for
 from bisector.recipe.loading import recipe_from
 from bisector.report.summary import headline
 from bisector.store.cache import Cache
@@ -163,8 +164,9 @@ def test_a_command_that_gives_no_number_is_refused(tmp_path, history, command, c
 )
 def test_what_cannot_be_measured_is_refused(tables):
     source, repro = {"repo": ".", "good": "a", "bad": "b"}, {"command": ["true"], "measure": "cpu"}
+    recipe = recipe_from({"issue": "test", "source": source, "repro": repro} | tables)
     with pytest.raises(UsageError, match="measure"):
-        recipe_from({"issue": "test", "source": source, "repro": repro} | tables)
+        predicate_for(recipe).check(recipe)
 
 
 def test_interleaved_runs_build_each_revision_once(tmp_path):

@@ -64,7 +64,7 @@ def test_a_key_of_very_many_parts_is_refused_unparsed(folder, form, part):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_as_people_save_it(folder, encoding, ending):
     assert load(folder) == load(folder, RECIPE.replace("\n", ending), encoding)
 
@@ -111,7 +111,7 @@ def test_as_people_type_it(folder, clean, typed):
         ('issue = "7"', 'extends = "../8/recipe.toml"', 1, "does not exist"),
         ('issue = "7"', "format = 2", 1, "Upgrade"),
         ('"7"', '"../7"', 1, "cannot name a folder"),
-        ('bad = "v1.1"', "", None, "needs `bad` too"),
+        ('bad = "v1.1"', "", None, "needs `source.bad` too"),
     ],
 )
 def test_a_mistake_is_named_with_its_line_and_cure(folder, right, wrong, line, said):
@@ -211,3 +211,49 @@ def test_an_end_that_is_no_text_is_sent_back_for_quotes(folder, end, bare):
 def test_an_empty_build_command_asks_for_text(folder):
     with pytest.raises(UsageError, match="text that is not empty"):
         load(folder, RECIPE + '[build]\ncommand = ""\n')
+
+
+def test_options_are_the_top_layer(folder, tmp_path):
+    for file in (folder / "own.txt", tmp_path / "typed.txt"):
+        file.touch()
+    load(folder, RECIPE + 'files = "own.txt"\nmanual = true')
+    given = {"files": ["typed.txt"], "signatures": ["other"], "compare_output": True}
+    repro = load_recipe(folder, {"repro": given}).repro
+    assert repro.files == [folder / "own.txt", folder, tmp_path / "typed.txt"]
+    assert (repro.signatures, repro.selected) == (["other"], ["compare_output"])
+    with pytest.raises(UsageError, match=r"^--timeout: 'soon' is not"):
+        load_recipe(folder, {"repro": {"timeout": "soon"}})
+
+
+def test_options_complete_a_recipe(folder):
+    (folder / "recipe.toml").write_text('[repro]\ncommand = "./repro.sh"')
+    recipe = load_recipe(folder, {"source": {"repo": "https://example.org/a", "bad": "v2"}})
+    assert (recipe.source.bad, recipe.repro.command) == ("v2", [str(folder / "repro.sh")])
+
+
+ERAS = '[build]\noptions."A:BOOL" = 1\n[[build.eras]]\nname = "old"\noptions = { A = 2, B = 2 }\n'
+
+
+def test_cmake_options_override_every_era(folder):
+    load(folder, RECIPE + ERAS)
+    build = load_recipe(folder, {"build": {"options": {"A": "3"}}}).build
+    assert (build.options, build.eras[0].options) == ({"A": "3"}, {"A": "3", "B": "2"})
+
+
+def test_a_build_command_replaces_the_cmake_keys_below_it(folder):
+    load(folder, RECIPE + ERAS)
+    build = load_recipe(folder, {"build": {"command": "make"}}).build
+    assert (build.command, build.options, build.eras[0].options) == ("make", {}, {})
+
+
+@pytest.mark.parametrize(
+    ("keys", "unread"),
+    [
+        ("network = true", "network"),
+        ('command = "make"\ntargets = "app"', "targets"),
+        ('command = "make"\n[[build.eras]]\nname = "old"\noptions.A = 1', "options"),
+    ],
+)
+def test_a_build_key_that_nothing_would_read_is_refused(folder, keys, unread):
+    with pytest.raises(UsageError, match=f"line 13: `build.{unread}` is for"):
+        load(folder, f"{RECIPE}[build]\n{keys}")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from bisector.cli.choosing import Overrides, chosen_recipe
+from bisector.cli.choosing import chosen_recipe
 from bisector.cluster import bundle
 from bisector.context import Context, Options
 from bisector.predicates.signatures import Signatures
@@ -42,8 +42,8 @@ def write(path, text="", mode=0o755):
 def recipe_of(command=None, build=None, **repro):
     words = ["sh", "-c", command] if isinstance(command, str) else command
     source = {"good": "main", "bad": "main"}
-    overrides = Overrides(source, {"command": words, **repro}, build or {}, build is not None)
-    return chosen_recipe(None, None, None, overrides)
+    keys = {"source": source, "repro": ({"command": words} if words else {}) | repro}
+    return chosen_recipe(None, keys | ({"build": build} if build else {}), cmake=build is not None)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from bisector.builders.cmake.slim.settling import Correction
 from bisector.git.ranges import CommitRange
 from bisector.model import Observation, Outcome, failures_of
 from bisector.progress import Progress
-from bisector.recipe.schema import JUDGING_KEYS, Recipe
+from bisector.recipe.schema import Recipe
 from bisector.store.database import Database
 from bisector.store.files import digest
 from bisector.text import count
@@ -39,7 +39,7 @@ class SlimPolicy:
         self._slim_proof = slim_proof
         self._progress = progress
         # A build that fails, an output, a time or a person's verdict may depend on any file.
-        is_judged_otherwise = any(getattr(recipe.repro, key) for key in JUDGING_KEYS)
+        is_judged_otherwise = bool(recipe.repro.selected)
         self._mode = recipe.build.slim if recipe.build and not is_judged_otherwise else False
         self._has_signatures = bool(recipe.repro.signatures)
         self._costs = costs

@@ -7,10 +7,11 @@ which real git lists, with submodule pins and patches in place. The script can r
 import re
 import subprocess
 from contextlib import nullcontext
+from dataclasses import fields
 from functools import cache
 
 from bisector.git.trees import Trees
-from bisector.model import Observation
+from bisector.model import Observation, Run
 from bisector.predicates.outcome import judge
 from bisector.predicates.signatures import Signatures
 from bisector.probe.executor import Probed
@@ -39,17 +40,7 @@ class InMemoryExecutor:
 
     def wait(self):
         probe = self._waiting.pop(0)
-        run = self._run(probe.target)
-        observation = Observation(
-            revision=probe.target.key,
-            grade=probe.grade,
-            outcome=run.outcome,
-            detail=run.detail,
-            status=run.status,
-            seconds=run.seconds,
-            id=probe.id,
-        )
-        return Probed(observation, run.output)
+        return probed(probe, self._run(probe.target))
 
     def _run(self, target):
         files = self._tree_of(target).files
@@ -62,10 +53,25 @@ class InMemoryExecutor:
             text=True,
             check=False,
         )
-        signatures = Signatures(self._signatures)
-        signatures(done.stdout)
-        signatures.finish()
-        return judge(Completed(done.returncode, done.stdout, SECONDS_PER_RUN, 0), signatures)
+        return judged(Completed(done.returncode, done.stdout, SECONDS_PER_RUN, 0), self._signatures)
+
+
+def judged(completed, patterns):
+    """The run that the product makes of a command's ending."""
+    signatures = Signatures(patterns)
+    signatures(completed.output)
+    signatures.finish()
+    return judge(completed, signatures)
+
+
+def probed(probe, run, **facts):
+    """An executor's answer. `facts` are further fields of its observation."""
+    shared = {field.name for field in fields(Run)} & {field.name for field in fields(Observation)}
+    facts = {name: getattr(run, name) for name in shared} | facts
+    observation = Observation(
+        probe.target.key, probe.grade, watched=probe.watched, id=probe.id, **facts
+    )
+    return Probed(observation, run.output)
 
 
 def in_memory(context, recipe):

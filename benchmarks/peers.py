@@ -14,14 +14,18 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks.peer_tools import CONFIDENCE, MOST_RUNS, Peers, Said
+from tests.support.in_memory import in_memory
 from tests.support.scenarios import Case, Stage, Truth, in_sandbox, solve
 from tests.support.scenarios_table import SCENARIOS
 
 PEERS = {"git bisect run": "plain", "git, careful wrapper": "careful", "git_bayesect": "bayesect"}
 LONGEST_STRETCH = 10
+SEEDS = 2
+MOST = {"builds": 1382, "runs": 4335}  # for all scenarios with that many seeds
 GRADES = ("right", "unsure", "wrong")
 
 Row = tuple[str, int, int]  # the grade, builds and runs
@@ -35,13 +39,13 @@ def grade(said: Said, truth: Truth, also_right: list[str]) -> str:
     return "right" if said.names_one or truth.status == "range" else "unsure"
 
 
-def _bisector(home: Path, history: Stage, case: Case, seed: int) -> Row:
+def _bisector(home: Path, history: Stage, case: Case, seed: int, is_alone: bool) -> Row:
     result = solve(
         home,
         history,
         case,
         seed=seed,
-        executor=in_sandbox,
+        executor=in_memory if is_alone else in_sandbox,
         confidence=CONFIDENCE,
         max_runs=MOST_RUNS,
     )
@@ -58,14 +62,17 @@ def _bisector(home: Path, history: Stage, case: Case, seed: int) -> Row:
     return verdict, result.stats.revisions, result.stats.runs
 
 
-def trial(name: str, seed: int) -> dict[str, Row]:
+def trial(name: str, seed: int, is_alone: bool) -> dict[str, Row]:
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         history = Stage(home / name, seed, LONGEST_STRETCH)
         case = SCENARIOS[name](history)
         # Each scenario has draws of its own, and they are the same for every tool.
         seed = seed * len(SCENARIOS) + list(SCENARIOS).index(name)
-        rows = {"bisector": _bisector(home, history, case, seed)}
+        rows = {"bisector": _bisector(home, history, case, seed, is_alone)}
+        if is_alone:
+            print(name, json.dumps(rows), file=sys.stderr)
+            return rows
         peers, truth = Peers(home, history, case, seed), case.truth
         # A commit that added the same bug before it was reverted is not innocent.
         earlier = [commit for kind, commit in truth.other_changes if kind == truth.kind]
@@ -98,27 +105,36 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--seeds", type=int, default=2, help="trials of each scenario")
+    parser.add_argument("--seeds", type=int, default=SEEDS, help="trials of each scenario")
     parser.add_argument("--only", nargs="+", choices=SCENARIOS, metavar="SCENARIO")
+    parser.add_argument(
+        "--alone",
+        action="store_true",
+        help="only bisector, with no checkout or sandbox: much quicker",
+    )
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
     if options.seeds < 1 or options.jobs < 1:
         parser.error("--seeds and --jobs must be at least 1")
     try:
-        for module in ("git_bayesect", "scipy.special"):
+        for module in () if options.alone else ("git_bayesect", "scipy.special"):
             importlib.import_module(module)
     except ImportError:
         parser.error("git_bayesect is missing: pip install -e '.[benchmarks]'")
     work = [(name, seed) for seed in range(options.seeds) for name in options.only or SCENARIOS]
     names, seeds = zip(*work, strict=True)
     with ProcessPoolExecutor(options.jobs) as pool:
-        trials = list(zip(names, pool.map(trial, names, seeds), strict=True))
-    ours = Counter(row["bisector"][0] for _, row in trials)
+        trials = list(
+            zip(names, pool.map(partial(trial, is_alone=options.alone), names, seeds), strict=True)
+        )
+    tools = {tool: summary(trials, tool) for tool in trials[0][1]}
+    ours = tools["bisector"]
     targets = {
         "right at least 98%": ours["right"] >= 0.98 * len(trials),
-        "wrong at most 1%": ours["wrong"] <= 0.01 * len(trials),
+        "never wrong": not ours["wrong"],
     }
-    tools = {tool: summary(trials, tool) for tool in ("bisector", *PEERS)}
+    if options.seeds == SEEDS and not options.only:
+        targets |= {f"at most {most} {what}": ours[what] <= most for what, most in MOST.items()}
     print(json.dumps({"trials": len(trials), **tools, "targets": targets}, indent=1))
     return 0 if all(targets.values()) else 1
 

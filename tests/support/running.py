@@ -64,7 +64,17 @@ class Recorder(Progress):
 
 
 def investigate(
-    home, history, good, bad, command, *, options=None, progress=None, executor=in_process, **tables
+    home,
+    history,
+    good,
+    bad,
+    command,
+    *,
+    options=None,
+    progress=None,
+    executor=in_process,
+    writes_up=True,
+    **tables,
 ):
     """`command` is a script for sh, or a list of words. `tables` are a recipe's."""
     words = ["sh", "-c", command] if isinstance(command, str) else command
@@ -76,7 +86,7 @@ def investigate(
     return Investigation(
         recipe_from(data),
         Cache(home / "cache"),
-        home / "out",
+        home / "out" if writes_up else None,
         Options(**options or {}),
         progress or Progress(),
         executor=executor,

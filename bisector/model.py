@@ -178,6 +178,36 @@ class Failure:
         )
 
 
+class Verdict(StrEnum):
+    """What a report says of one test."""
+
+    PASSED = "passed"
+    FAILED = "failed"
+    FLAKY = "flaky"
+    """It failed, and passed when its runner tried it again."""
+    ERROR = "error"
+    """Its fixture failed."""
+    UNLOADABLE = "unloadable"
+    """It is a file or package whose tests could not be loaded."""
+    UNTESTABLE = "untestable"
+    """It was skipped, or lacks something that the machine should have."""
+
+
+class TestResult(NamedTuple):
+    """One test in one run. It is stored as a list, as a run may have very many."""
+
+    name: str
+    verdict: Verdict
+    message: str = ""
+
+    @property
+    def has_failed(self) -> bool:
+        return self.verdict not in (Verdict.PASSED, Verdict.UNTESTABLE)
+
+    def with_text(self, rewrite: Callable[[str], str]) -> "TestResult":
+        return TestResult(rewrite(self.name), self.verdict, self.message and rewrite(self.message))
+
+
 @dataclass(frozen=True)
 class Run:
     """What one run of the repro showed, or why it did not come to a run."""
@@ -197,6 +227,8 @@ class Run:
     """The number that was measured, when the bug is a change in one."""
     obstacles: tuple[Obstacle, ...] = ()
     failure: Failure | None = None
+    tests: tuple[TestResult, ...] = ()
+    """What its report says of each test, in order."""
 
     def with_text(self, rewrite: Callable[[str], str]) -> "Run":
         """Rewrite all that it quotes, to shorten paths or to mask secrets."""
@@ -205,6 +237,7 @@ class Run:
             detail=rewrite(self.detail),
             output=rewrite(self.output),
             failure=self.failure and self.failure.with_text(rewrite),
+            tests=tuple(result.with_text(rewrite) for result in self.tests),
         )
 
 
@@ -250,6 +283,10 @@ class Observation:
     obstacles: tuple[Obstacle, ...] = ()
     failure: Failure | None = None
     """Read it through `diagnosis.failures.failure_of`, as not every stored run has one."""
+    tests: tuple[TestResult, ...] = ()
+    """What its report says of each test, in order."""
+    selection: tuple[str, ...] = ()
+    """The tests that it was asked to run, in order. Empty for all."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """A probe that is run twice has one ID, and counts once."""
     made_at: float = field(default_factory=time.time)

@@ -17,8 +17,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.builders.base import Build, Builder, BuildRequest
-from bisector.builders.logs import first_error
 from bisector.context import Context
+from bisector.diagnosis.build_log import first_error
 from bisector.environment import pip
 from bisector.environment.access import index_access
 from bisector.environment.installer import NoSolution, precompile

@@ -11,11 +11,11 @@ from typing import Annotated
 
 import typer
 
-from bisector.builders.logs import around_first_error
 from bisector.cli import options as shared
 from bisector.cli.choosing import Keys, chosen_recipe, recipe_path, with_flags
 from bisector.cli.terminal import PlainProgress
 from bisector.context import Context, Options
+from bisector.diagnosis.build_log import around_first_error
 from bisector.engine.unneeded import list_unneeded
 from bisector.errors import UsageError
 from bisector.model import Outcome

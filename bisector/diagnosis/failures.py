@@ -2,18 +2,17 @@
 
 import re
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
 
+from bisector.diagnosis.build_log import build_errors, first_error
 from bisector.diagnosis.symptoms import (
     HEAP_MESSAGES,
-    build_errors,
-    last_words,
     reports_an_error,
     telling_message,
 )
-from bisector.model import Failure, Observation
+from bisector.model import Failure, Observation, TestResult
 from bisector.sandbox.command import Completed
 from bisector.text import one_line
 
@@ -50,9 +49,17 @@ def read_failure(done: Completed) -> Failure:
 def read_build_failure(log: str, status: int) -> Failure:
     """Read how a build failed. Its first error is the telling one."""
     errors = tuple(dict.fromkeys(build_errors(log)))[:_MOST_ERRORS]
-    message = errors[0] if errors else one_line(last_words(log), _LONGEST_MESSAGE)
+    message = first_error(log)
     is_error = bool(errors) or reports_an_error(message)
     return Failure(status, message=message, is_error=is_error, build_errors=errors)
+
+
+def failure_of_tests(results: Iterable[TestResult]) -> Failure | None:
+    """Return the failure of the tests that failed, if any did."""
+    if not (failed := [result for result in results if result.has_failed]):
+        return None
+    names, message = tuple(result.name for result in failed), failed[0].message
+    return Failure(1, tests=names, message=message, is_error=reports_an_error(message))
 
 
 def failure_of(seen: Observation) -> Failure:

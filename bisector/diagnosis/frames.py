@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
-from bisector.diagnosis.symbols import function_name
+import pycxxfilt
+
 from bisector.text import printable
 
 _ADDRESS = r"0x[0-9a-fA-F]+"
@@ -34,6 +37,15 @@ _LOCATION = re.compile(
     rf"|(?P<library>/[^\s()+]*(?:\+\+[^\s()+]*)?)(?:\+{_ADDRESS})?)\)?$"
 )
 _CONTINUED = re.compile(r"(?:at|from) \S+$")
+
+# Each back-reference can double the demangled text, so a short symbol could fill the memory.
+_MOST_BACK_REFERENCES = 20
+_LONGEST_SYMBOL = 400
+_DECORATIONS = re.compile(
+    r"\(anonymous namespace\)::|\[abi:\w+\]|^(?:non-)?virtual thunk to |__interceptor_"
+)
+_OPERATOR = re.compile(r"\boperator\b\s?(?:\(\)|[-+*/%^&|~!=<>,\[\]]+|[\w ]+)")
+_NAME = re.compile(r"[A-Za-z_~][\w~]*")
 
 
 @dataclass(frozen=True)
@@ -95,3 +107,39 @@ def _located(frame: Frame, text: str) -> tuple[Frame, str]:
         return frame, text
     file, library = place["file"] or frame.file, place["library"] or frame.library
     return replace(frame, file=file, library=library), text[: place.start()]
+
+
+@lru_cache(maxsize=4096)
+def function_name(symbol: str) -> str:
+    """`void ns::Pool<float>::Run(int) const` is `ns::Pool::Run`. Empty when there is no name."""
+    if mangled := re.match(r"_?(_Z\w+)", symbol):
+        symbol = _demangle(mangled[1])
+    # The name ends at an operator, whose sign may run into its template arguments.
+    symbol = _OPERATOR.sub("operator(", _DECORATIONS.sub("", symbol))
+    kept, nesting = [], 0
+    for piece in re.split(r"([<>(])", symbol):
+        if piece == "(" and not nesting:
+            break
+        nesting += (piece == "<") - (piece == ">")
+        if not nesting and piece != ">":
+            kept.append(piece)
+    words = "".join(kept).partition(" [")[0].split()
+    parts = []
+    # A lambda or an operator is known by what holds it. GCC's copies end in `.isra.0` and the like.
+    for part in words[-1].lstrip("*&").partition(".")[0].split("::") if words else ():
+        if not _NAME.fullmatch(part) or part == "operator" or part.startswith("__lambda"):
+            break
+        parts.append(part)
+    return "::".join(parts)
+
+
+def _demangle(symbol: str) -> str:
+    """Demangle the longest start that is a name, as a symbol may be cut short or too long."""
+    references = [found.start() for found in re.finditer(r"[ST][0-9A-Z]{0,2}_", symbol)]
+    longest = min([len(symbol), _LONGEST_SYMBOL, *references[_MOST_BACK_REFERENCES:]])
+    for length in range(longest, 2, -1):
+        for ending in ("", "E"):
+            with suppress(ValueError):
+                if name := pycxxfilt.demangle(symbol[:length] + ending):
+                    return name
+    return ""

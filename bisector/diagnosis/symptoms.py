@@ -1,12 +1,11 @@
 """The lines of a log that say what went wrong, the most telling first."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
 from bisector.diagnosis.frames import is_frame, log_lines
-from bisector.text import one_line, printable
+from bisector.text import printable
 
 
 class Kind(IntEnum):
@@ -64,11 +63,13 @@ _EPILOGUE = re.compile(
     r"\s*$|\s+(at|from) \S|\s+\.\.\. \d+ |\s*[\]})\[{^~|]+,?$|\s{2,}\S|\t|[-=_!*]{3,}"
     r"|[Ss]tack (traceback|backtrace|trace):$"
     # Node and npm.
-    r"|Node\.js v\d|Require stack:|- /|Did you mean to import|npm (ERR!|error)|error Command failed"
+    r"|Node\.js v\d|Require stack:|- /|Did you mean to import|npm (ERR!|error|warn|WARN)"
+    r"|error Command failed"
     # Build tools and compilers.
     r"|g?make(\[\d+\])?: (\*\*\* |Leaving)|ninja: build stopped|compilation terminated"
     r"|collect2: error|\d+ errors?( generated\.)?$|note: run with `RUST_BACKTRACE|help: "
     # Perl, unittest and pytest.
+    r"|- generated xml file: "
     r"|BEGIN failed--|Compilation failed in require|Ran \d+ tests? in|FAILED \(\w+=\d"
     r"|(FAILED|ERROR) \S+\.py\b|\d+ (failed|passed|errors?)\b.* in \d|\S+\.py:\d+: \w+$"
 )
@@ -81,17 +82,6 @@ _COMPLAINT = re.compile(
     r"(?i)\b(assert\w*|abort\w*|bad|broken?|cannot|can't|couldn't|crash\w*|denied|differs?|illegal"
     r"|incorrect|invalid|mismatch\w*|missing|no such|not|refused|timed out|too \w+|unable"
     r"|undefined|(un)?expected|unknown|unsupported|wrong)\b"
-)
-_BUILD_ERROR = re.compile(
-    r"^CMake Error.*(\n  .*)?"
-    r"|^.*(\berror\b:|undefined (reference|symbol)|multiple definition|cannot find -l"
-    r"|\berror ?(\[E\d+\]|TS\d+):|\bERROR:|\*\*\* (No rule|No targets|missing sep)).*",
-    re.MULTILINE,
-)
-# These say that a step failed, and leave it to other lines to say why.
-_BUILD_SUMMARY = re.compile(
-    r"error: (subprocess-exited-with-error|ld returned|linker command failed|could not compile"
-    r"|aborting due to|command '\S+' failed with)|ERROR: Command errored out"
 )
 
 
@@ -204,10 +194,3 @@ def telling_message(output: str) -> tuple[str, bool]:
 
 def reports_an_error(line: str) -> bool:
     return bool(symptoms(line) or _COMPLAINT.search(line))
-
-
-def build_errors(log: str) -> Iterator[str]:
-    """Yield the errors in a build's log, in order, each as one line."""
-    for found in _BUILD_ERROR.finditer(log):
-        if not _BUILD_SUMMARY.search(found[0]):
-            yield one_line(re.sub(r"\S*/source/", "", found[0]), 300)

@@ -2,7 +2,7 @@
 
 from bisector.predicates.base import Predicate
 from bisector.predicates.build import BuildPredicate
-from bisector.predicates.command import CommandPredicate
+from bisector.predicates.command import CommandPredicate, JUnitPredicate
 from bisector.predicates.manual import ManualPredicate
 from bisector.predicates.measure import MeasurePredicate
 from bisector.predicates.output import OutputPredicate
@@ -15,6 +15,7 @@ _PREDICATES: tuple[type[Predicate], ...] = (
     OutputPredicate,
     MeasurePredicate,
     PytestPredicate,
+    JUnitPredicate,
     CommandPredicate,
 )
 

@@ -1,19 +1,32 @@
 """A command as the predicate: its exit status and the signatures decide."""
 
+import shlex
 import signal
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+from bisector.diagnosis.causes import cause_of_run
+from bisector.diagnosis.failures import failure_of_tests
+from bisector.diagnosis.junit import ReportError
 from bisector.errors import UsageError
+from bisector.masking import mask
 from bisector.model import Outcome, Run
 from bisector.predicates.base import Predicate
-from bisector.predicates.outcome import as_run, as_setup_failure, judge, run_watching
-from bisector.predicates.setup_failures import find_setup_failure, scene_of
+from bisector.predicates.outcome import as_run, as_setup_failure, judge, run_watching, setup_of
+from bisector.predicates.reports import Reports, SuitePredicate, judge_tests, with_test_list
 from bisector.predicates.signatures import Signatures
 from bisector.recipe.schema import Repro
-from bisector.repro.launcher import ReproLauncher
+from bisector.repro.launcher import ReproLauncher, expand
 from bisector.sandbox.command import Command, Completed
+from bisector.store.files import emptied
 
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
+_NO_REPORT_CURE = (
+    "Have the command write JUnit XML to the path that --junit gives, which starts at the "
+    "checkout's root. If the report is too large, leave the tests' output out of it."
+)
 
 
 class CommandPredicate(Predicate):
@@ -23,8 +36,55 @@ class CommandPredicate(Predicate):
 
     def run(self, launcher: ReproLauncher) -> Run:
         command = launcher.command(self.repro.command)
+        folder = emptied(launcher.subject.scratch / "tests")
+        reports = Reports("report.xml", [folder])
+        if not self.repro.signatures:
+            command = _asking_pytest_for_a_report(command, folder)
         done, signatures = run_watching(launcher, command, self.repro.signatures)
-        return judge_command(done, signatures, command, launcher)
+        run = judge_command(done, signatures, command, launcher)
+        if run.outcome is Outcome.BUG and run.status < 128 and not done.exceeded:
+            with suppress(ReportError):
+                if failure := failure_of_tests(reports.read()):
+                    return replace(run, failure=replace(failure, status=run.status).with_text(mask))
+        return run
+
+
+class JUnitPredicate(SuitePredicate):
+    """The command's reports decide, and not its exit status."""
+
+    @classmethod
+    def serves(cls, repro: Repro) -> bool:
+        return bool(repro.junit)
+
+    def run(self, launcher: ReproLauncher, tests: Sequence[str] = ()) -> Run:
+        assert self.repro.junit
+        subject = launcher.subject
+        command = launcher.command(self.repro.command)
+        command = with_test_list(command, emptied(subject.scratch / "tests"), tests)
+        reports = Reports(expand(self.repro.junit, command.env), [subject.source, subject.build])
+        done, signatures = run_watching(launcher, command, ())
+        run = judge_command(done, signatures, command, launcher)
+        try:
+            return judge_tests(run, reports.read(), setup_of(launcher, command))
+        except ReportError as error:
+            problem = f"the report {self.repro.junit} {error}"
+        if run.outcome is Outcome.UNTESTABLE:
+            return run
+        detail = problem if done.succeeded else f"{problem} ({run.detail})"
+        # A crash that leaves no report is the revision's doing, and needs no cure.
+        is_crash = done.status > 128 or done.exceeded
+        cure = "" if is_crash else _NO_REPORT_CURE
+        return replace(run, outcome=Outcome.UNTESTABLE, detail=detail, setup_hint=cure)
+
+
+def _asking_pytest_for_a_report(command: Command, folder: Path) -> Command:
+    """Have any pytest that the command starts say which tests failed."""
+    options = command.env.get("PYTEST_ADDOPTS", "")
+    if "no:junitxml" in " ".join([options, *command.argv]):
+        return command
+    ours = shlex.quote(f"--junitxml={folder / 'report.xml'}")
+    env = {**command.env, "PYTEST_ADDOPTS": f"{ours} {options}".strip()}
+    return replace(command, env=env, writable=[*command.writable, folder])
 
 
 def judge_command(
@@ -38,7 +98,7 @@ def judge_command(
         return run
     if done.exceeded or done.status - 128 in _CRASHES:
         return run
-    failure = find_setup_failure(done.output, done.status, scene_of(launcher, command))
+    failure = cause_of_run(done.output, done.status, setup_of(launcher, command))
     return as_setup_failure(run, failure) if failure else run
 
 

@@ -4,11 +4,12 @@ import re
 import signal
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from bisector.diagnosis.causes import Cause, RunSetup
 from bisector.diagnosis.failures import ending, read_failure
 from bisector.diagnosis.hints import crash_summary
 from bisector.model import Failure, Outcome, Run
-from bisector.predicates.setup_failures import SetupFailure
 from bisector.predicates.signatures import Signatures
 from bisector.repro.launcher import ReproLauncher
 from bisector.sandbox.command import Command, Completed
@@ -36,6 +37,22 @@ def run_watching(
     return done, signatures
 
 
+def setup_of(launcher: ReproLauncher, command: Command) -> RunSetup:
+    """Collect what is needed to diagnose a run of this command."""
+    subject = launcher.subject
+    scripts = {path: Path(launcher.as_given(str(path))) for path in launcher.named}
+    scripts |= {subject.source / name: file for name, file in launcher.given.overlay.items()}
+    return RunSetup(
+        command,
+        subject.build,
+        repositories=[folder.parent for folder in subject.readable if folder.name == "objects"],
+        scripts=scripts,
+        clone=launcher.clone,
+        has_caller_setup=bool(launcher.caller),
+        is_confined=launcher.sandbox.name != "none",
+    )
+
+
 def judge(completed: Completed, signatures: Signatures) -> Run:
     """Decide a run's outcome. `signatures.finish` must have been called."""
     if signatures.matched is not None:
@@ -43,7 +60,7 @@ def judge(completed: Completed, signatures: Signatures) -> Run:
         failure = Failure(completed.status, signature=signatures.pattern, message=message)
         return as_run(completed, Outcome.BUG, summarize_line(message), failure)
     if signatures.gave_up:
-        cause = SetupFailure(
+        cause = Cause(
             "a signature takes too long to match against this output",
             "Simplify --signature: start it with plain text, and nest no * or + in another.",
         )
@@ -80,13 +97,14 @@ def as_run(
         completed.status,
         completed.seconds,
         completed.cpu_seconds,
+        obstacles=completed.obstacles,
         failure=failure,
     )
 
 
-def as_setup_failure(run: Run, failure: SetupFailure) -> Run:
-    detail = one_line(failure.cause, 300)
-    return replace(run, outcome=Outcome.UNTESTABLE, detail=detail, setup_hint=failure.cure)
+def as_setup_failure(run: Run, cause: Cause) -> Run:
+    detail = one_line(cause.what, 300)
+    return replace(run, outcome=Outcome.UNTESTABLE, detail=detail, setup_hint=cause.cure)
 
 
 def summarize_line(line: str) -> str:

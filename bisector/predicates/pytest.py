@@ -1,40 +1,43 @@
-"""A pytest node ID as the predicate."""
+"""pytest tests as the predicate: one test, or a suite of them."""
 
 import os
 import posixpath
 import re
+import shutil
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from xml.etree import ElementTree
 
+from bisector.diagnosis.causes import Cause, RunSetup, cause_of_run
+from bisector.diagnosis.failures import quote, read_failure
+from bisector.diagnosis.junit import MOST_BYTES, ReportError
 from bisector.diagnosis.symptoms import last_words
 from bisector.environment.programs import is_shared
-from bisector.model import Failure, Outcome, Run
-from bisector.predicates.base import Predicate
+from bisector.masking import mask
+from bisector.model import Outcome, Run, TestResult, Verdict
 from bisector.predicates.outcome import (
     as_run,
     as_setup_failure,
     judge,
     run_watching,
+    setup_of,
     summarize_line,
 )
-from bisector.predicates.setup_failures import (
-    RunContext,
-    SetupFailure,
-    find_setup_failure,
-    scene_of,
-)
+from bisector.predicates.reports import Reports, SuitePredicate, judge_tests, with_test_list
 from bisector.predicates.signatures import Signatures
 from bisector.recipe.schema import Repro
 from bisector.repro.launcher import ReproLauncher
 from bisector.repro.python import active_environment, python_with_pytest, site_packages
-from bisector.sandbox.command import Completed
+from bisector.sandbox.command import Command, Completed
 from bisector.store.files import emptied
 
 _PYTEST_GAVE_UP = {2: "was interrupted", 3: "failed itself", 4: "found no such test", 5: "ran none"}
 _INTERRUPTED = 2
+_REPORT = "report.xml"
+_PLUGIN = "_bisector_selection"
+_MOST_CRASHES = 10
 _TEST_FOLDERS = {"test", "tests", "testing", "unittest", "unittests"}
 _ROOT_MARKS = (".git", "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini", "recipe.toml")
 _SETTINGS = {
@@ -51,35 +54,84 @@ _NOT_RUN_ADVICE = (
 )
 
 
-class PytestPredicate(Predicate):
+class PytestPredicate(SuitePredicate):
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return bool(repro.pytest)
 
-    def run(self, launcher: ReproLauncher) -> Run:
-        subject = launcher.subject
-        assert self.repro.pytest
-        assert launcher.given.pytest
-        report = emptied(subject.scratch / "pytest") / "report.xml"
+    @property
+    def is_suite(self) -> bool:
+        nodes = self.repro.pytest
+        is_one_test = len(nodes) == 1 and "::" in nodes[0]
+        return not (is_one_test or self.repro.signatures or self.repro.is_measured)
+
+    def run(self, launcher: ReproLauncher, tests: Sequence[str] = ()) -> Run:
+        folder = emptied(launcher.subject.scratch / "pytest")
+        if self.is_suite:
+            return self._run_suite(launcher, folder, tests)
+        command = self._command(launcher, folder, self.repro.pytest)
+        reports = Reports(_REPORT, [folder])
+        done, signatures = run_watching(launcher, command, self.repro.signatures)
+        return _judge_one(done, signatures, reports, setup_of(launcher, command))
+
+    def _run_suite(self, launcher: ReproLauncher, folder: Path, tests: Sequence[str]) -> Run:
+        """A test that ends the process has failed. The others are run again without it."""
+        crashed: list[TestResult] = []
+        seconds = cpu_seconds = 0.0
+        while True:
+            command = self._suite_command(launcher, emptied(folder), tests, crashed)
+            reports = Reports(_REPORT, [folder])
+            done, signatures = run_watching(launcher, command, ())
+            seconds, cpu_seconds = seconds + done.seconds, cpu_seconds + done.cpu_seconds
+            run = replace(judge(done, signatures), seconds=seconds, cpu_seconds=cpu_seconds)
+            try:
+                results, problem = _with_node_ids(reports.read(), folder), ""
+                break
+            except ReportError as error:
+                results, problem = [], f"pytest's report {error}"
+            if len(crashed) == _MOST_CRASHES or not (crash := _find_crash(done, folder)):
+                break
+            crashed.append(crash)
+        setup = setup_of(launcher, command)
+        if results or crashed:
+            return judge_tests(run, [*results, *crashed], setup)
+        if done.exceeded or done.status > 128 or "limit" in problem:
+            return replace(run, outcome=Outcome.UNTESTABLE, detail=f"{problem} ({run.detail})")
+        return as_setup_failure(run, _explain_not_run([], done, setup))
+
+    def _suite_command(
+        self, launcher: ReproLauncher, folder: Path, tests: Sequence[str], crashed: list[TestResult]
+    ) -> Command:
+        shutil.copy(Path(__file__).with_name("pytest_selection.py"), folder / f"{_PLUGIN}.py")
+        (folder / "crashed").write_text("".join(f"{each.name}\n" for each in crashed), "utf-8")
+        files = [launcher.subject.source / node.partition("::")[0] for node in self.repro.pytest]
+        # pytest runs nothing if one file is absent, as at a revision before it was added.
+        nodes = [node for node, file in zip(self.repro.pytest, files, strict=True) if file.exists()]
+        options = ["-p", _PLUGIN, "--continue-on-collection-errors", "--maxfail=0"]
+        command = self._command(launcher, folder, nodes or self.repro.pytest, options)
+        path = os.pathsep.join([command.env["PYTHONPATH"], str(folder)])
+        command = replace(command, env={**command.env, "PYTHONPATH": path})
+        return with_test_list(command, folder, tests)
+
+    def _command(
+        self, launcher: ReproLauncher, folder: Path, nodes: list[str], options: Sequence[str] = ()
+    ) -> Command:
         test = Path(launcher.given.pytest[0].partition("::")[0])
-        root = suite_root(test) if test.is_absolute() else subject.source
+        root = suite_root(test) if test.is_absolute() else launcher.subject.source
         if self.repro.pytest != launcher.given.pytest:
             root = launcher.in_snapshot(root)
         python = launcher.environment.python
         if launcher.caller and not python:
             python = python_with_pytest(launcher.clone)
-        words = pytest_command(python or Path(sys.executable), self.repro.pytest[0], root, report)
-        words += self.repro.pytest[1:]
-        command = launcher.command(words)
+        words = pytest_command(python or Path(sys.executable), nodes[0], root, folder / _REPORT)
+        command = launcher.command([*words, *nodes[1:], *options])
         env = dict(command.env)
         if launcher.caller and not python and (active := active_environment()):
             # The active environment has no pytest. Ours can use its packages if the Pythons match.
             version = f"python{sys.version_info.major}.{sys.version_info.minor}"
             sites = [str(site) for site in site_packages(active) if site.parent.name == version]
             env["PYTHONPATH"] = os.pathsep.join([env["PYTHONPATH"], *sites])
-        command = replace(command, env=env, writable=[*command.writable, report.parent])
-        done, signatures = run_watching(launcher, command, self.repro.signatures)
-        return judge_pytest(done, signatures, report, scene_of(launcher, command))
+        return replace(command, env=env, writable=[*command.writable, folder])
 
 
 def pytest_command(python: Path, node: str, root: Path, report: Path) -> list[str]:
@@ -108,49 +160,67 @@ def _has_settings(test: Path, root: Path) -> bool:
     )
 
 
-def judge_pytest(
-    completed: Completed, signatures: Signatures, report: Path, context: RunContext
-) -> Run:
-    """Judge a pytest run. Only a signature, a failed test or a crash counts as the bug."""
-    run = judge(completed, signatures)
+def _logged(folder: Path, kind: str) -> list[str]:
+    """Return the node IDs that the plug-in has logged."""
+    file = folder / kind
+    if file.is_symlink() or not file.is_file():
+        return []
+    with file.open(encoding="utf-8", errors="replace") as lines:
+        return list(filter(None, lines.read(MOST_BYTES).split("\n")))
+
+
+def _with_node_ids(results: list[TestResult], folder: Path) -> list[TestResult]:
+    """A report writes dots for the slashes and colons of a node ID, so it cannot be read back."""
+    nodes = [*_logged(folder, "unloadable"), *_logged(folder, "started")]
+    exact = {_dotted(node): node for node in nodes}
+    return [each._replace(name=exact.get(_dotted(each.name), each.name)) for each in results]
+
+
+def _dotted(node: str) -> str:
+    return re.sub(r"(\.py)?(::|$)|/", ".", node).rstrip(".")
+
+
+def _find_crash(done: Completed, folder: Path) -> TestResult | None:
+    """Return the test in which the process ended, unless the suite as a whole is too slow."""
+    if not (started := _logged(folder, "started")):
+        return None
+    running_for = time.time() - (folder / "started").stat().st_mtime
+    if done.exceeded == "time" and running_for < done.seconds / 2:
+        return None
+    return TestResult(started[-1], Verdict.FAILED, quote([read_failure(done)]))
+
+
+def _judge_one(done: Completed, signatures: Signatures, reports: Reports, setup: RunSetup) -> Run:
+    """Judge the run of one test. Only a signature, a failed test or a crash counts as the bug."""
+    run = judge(done, signatures)
     if signatures.matched is not None or signatures.gave_up:
         return run
     try:
-        cases = [case for case in ElementTree.parse(report).iter("testcase") if case.get("name")]
-    except (OSError, ElementTree.ParseError):
+        results = reports.read()
+    except ReportError:
         # A test may end the interpreter, and then there is no report.
-        never_started = completed.status == 1 and _FAILED_TO_START.search(completed.output)
-        if not never_started and completed.status not in _PYTEST_GAVE_UP:
+        never_started = done.status == 1 and _FAILED_TO_START.search(done.output)
+        if not never_started and done.status not in _PYTEST_GAVE_UP:
             return run
-        cases = []
-    marks = [mark for case in cases for mark in case]
-    if failed := [mark for mark in marks if mark.tag == "failure"]:
-        messages = [mark.get("message", "").partition("\n")[0] for mark in failed]
-        causes = [find_setup_failure(message, 1, context) for message in messages]
-        if None not in causes and causes[0]:
-            return as_setup_failure(run, causes[0])
-        outcome = Outcome.OTHER if signatures.patterns else Outcome.BUG
-        message = messages[causes.index(None)]
-        failure = Failure(completed.status, message=message[:300], is_error=True)
-        return as_run(completed, outcome, f"the test failed: {summarize_line(message)}", failure)
-    errors = [m for m in marks if m.tag == "error" and "on teardown" not in m.get("message", "")]
-    passed = [case for case in cases if case.find("skipped") is None]
-    if passed and not errors and completed.status != _INTERRUPTED:
-        return as_run(completed, Outcome.PASS, "")
-    reasons = errors or [mark for mark in marks if mark.tag == "skipped"]
-    return as_setup_failure(run, _explain_not_run(reasons, completed, context))
+        results = []
+    if failed := [each for each in results if each.verdict is Verdict.FAILED]:
+        run = replace(judge_tests(run, failed, setup), tests=())
+        is_other = run.outcome is Outcome.BUG and signatures.patterns
+        return replace(run, outcome=Outcome.OTHER) if is_other else run
+    errors = [each for each in results if each.has_failed and "on teardown" not in each.message]
+    skipped = [each for each in results if each.verdict is Verdict.UNTESTABLE]
+    if len(results) > len(skipped) and not errors and done.status != _INTERRUPTED:
+        return as_run(done, Outcome.PASS, "")
+    return as_setup_failure(run, _explain_not_run(errors or skipped, done, setup))
 
 
-def _explain_not_run(
-    reasons: list[ElementTree.Element], completed: Completed, context: RunContext
-) -> SetupFailure:
-    if reasons and reasons[0].tag == "skipped":
-        return SetupFailure(f"pytest skipped: {reasons[0].get('message', '')}", _NOT_RUN_ADVICE)
-    log = (reasons[0].text or "") if reasons else completed.output
-    errors = re.findall(r"(?m)^(?:E   |ERROR: |INTERNALERROR> )(\S.*)", log)
-    said = errors[-1] if errors else last_words(log)
-    what = "error" if reasons else _PYTEST_GAVE_UP.get(completed.status, "did not start")
-    return find_setup_failure(said, 1, context) or SetupFailure(
+def _explain_not_run(reasons: list[TestResult], done: Completed, setup: RunSetup) -> Cause:
+    if reasons and not reasons[0].has_failed:
+        return Cause(f"pytest {mask(reasons[0].message)}", _NOT_RUN_ADVICE)
+    errors = re.findall(r"(?m)^(?:E   |ERROR: |INTERNALERROR> )(\S.*)", done.output)
+    said = errors[-1] if errors else last_words(done.output)
+    what = "error" if reasons else _PYTEST_GAVE_UP.get(done.status, "did not start")
+    return cause_of_run(said, 1, setup) or Cause(
         f"pytest {what}: {summarize_line(said)}", _NOT_RUN_ADVICE
     )
 

@@ -21,6 +21,8 @@ class Probe:
     may_build: bool = True
     watched: bool = False
     """Whether the sandbox is to record what it refuses."""
+    tests: tuple[str, ...] = ()
+    """The tests of a suite that are wanted, in order. Empty for all."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

@@ -8,15 +8,16 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from bisector.context import Context
+from bisector.diagnosis.causes import cause_of_run
 from bisector.environment.provider import Environment
 from bisector.errors import DiskFullError, UsageError
 from bisector.git.checkout import Checkout, Lend
 from bisector.git.trees import Trees
 from bisector.model import Outcome, Run, Target
 from bisector.predicates import predicate_for
-from bisector.predicates.outcome import as_run, failure_of
+from bisector.predicates.outcome import as_run, failure_of, setup_of
 from bisector.predicates.pytest import pinned_files
-from bisector.predicates.setup_failures import find_setup_failure, scene_of
+from bisector.predicates.reports import SuitePredicate
 from bisector.recipe.schema import Recipe
 from bisector.repro.caller import FindCaller, caller_setup
 from bisector.repro.launcher import ReproLauncher, Subject
@@ -51,12 +52,14 @@ class ReproRunner:
             copy_entry(file.resolve(), self._overlays[-1] / name)
         self._prepared: Run | None = None if recipe.repro.prepare else Run(Outcome.PASS)
 
-    def run(self) -> Run:
+    def run(self, tests: Sequence[str] = ()) -> Run:
         prepared = self.prepare()
         if prepared.outcome is not Outcome.PASS:
             return prepared
         with self._lend():
             self._lay_overlays()
+            if isinstance(self._predicate, SuitePredicate):
+                return self._finish(self._predicate.run(self._launcher, tests))
             return self._finish(self._predicate.run(self._launcher))
 
     def interact(self, words: Sequence[str]) -> int:
@@ -88,7 +91,7 @@ class ReproRunner:
             return replace(as_run(done, Outcome.PASS, ""), ran=False)
         how = failure_of(launcher.with_short_paths(done))
         run = as_run(done, Outcome.UNTESTABLE, f"`prepare` failed with {how}")
-        failure = find_setup_failure(done.output, done.status, scene_of(launcher, command))
+        failure = cause_of_run(done.output, done.status, setup_of(launcher, command))
         return replace(run, ran=False, setup_hint=failure.cure if failure else "")
 
     def _finish(self, run: Run) -> Run:

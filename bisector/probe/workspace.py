@@ -6,10 +6,10 @@ from functools import cached_property
 from pathlib import Path
 
 from bisector.builders.base import Build, Builder, BuildRequest
-from bisector.builders.logs import with_error_first
 from bisector.builders.setup_failures import name_setup_failure
 from bisector.builders.wheel import WheelBuilder
 from bisector.context import Context
+from bisector.diagnosis.build_log import with_error_first
 from bisector.diagnosis.failures import read_build_failure
 from bisector.git.checkout import CheckedOut, Checkout, EmptyCheckout
 from bisector.git.mirrors import repository_key
@@ -55,7 +55,7 @@ class Workspace:
         shown, self._shown, self._runs = self._shown, None, []
         started = time.monotonic()
         if build := self.build(request):
-            run = self.judge(build) or self.runner(request, build).run()
+            run = self.judge(build) or self.runner(request, build).run(probe.tests)
             probed = self._report(probe, request, build, run, time.monotonic() - started)
         else:
             nothing = Observation(probe.target.key, probe.grade, Outcome.UNTESTABLE, id=probe.id)
@@ -71,7 +71,7 @@ class Workspace:
             self._shown = (target, *self._switch_to(target, recipe))
 
         def run_for_builder(build: Build) -> Run:
-            self._runs.append(self.runner(request, build).run())
+            self._runs.append(self.runner(request, build).run(probe.tests))
             return self._runs[-1]
 
         request = BuildRequest(
@@ -186,6 +186,8 @@ class Workspace:
             watched=probe.watched,
             obstacles=run.obstacles,
             failure=run.failure,
+            tests=run.tests,
+            selection=probe.tests,
             id=probe.id,
         )
         # A run's output is bounded already, and a predicate may compare all of it.

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from bisector.errors import DiskFullError, MachineError, UsageError
 from bisector.masking import mask, mask_data
-from bisector.model import Failure, Grade, Observation, Obstacle, Outcome
+from bisector.model import Failure, Grade, Observation, Obstacle, Outcome, TestResult, Verdict
 from bisector.store.cache import Cache
 
 # Entry n takes a database from format n to n+1. Released entries never change.
@@ -183,4 +183,9 @@ def _observation(facts: dict[str, Any]) -> Observation:
     if failure := facts.get("failure"):
         lists = {name: tuple(failure[name]) for name in ("tests", "build_errors")}
         known["failure"] = Failure(**failure | lists)
+    tests = facts.get("tests", ())
+    known["tests"] = tuple(
+        TestResult(name, Verdict(verdict), text) for name, verdict, text in tests
+    )
+    known["selection"] = tuple(facts.get("selection", ()))
     return Observation(**known)

@@ -3,9 +3,8 @@ import subprocess
 
 import pytest
 
-from bisector.diagnosis.frames import Frame, stack_frames
+from bisector.diagnosis.frames import Frame, function_name, stack_frames
 from bisector.diagnosis.hints import crash_hints, crash_summary
-from bisector.diagnosis.symbols import function_name
 
 RUN = "app::Pool::Run"
 PROGRAM = """

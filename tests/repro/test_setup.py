@@ -211,7 +211,7 @@ def test_long_lines_do_not_hold_up_a_signature(pattern):
 
 
 def test_a_signature_that_never_ends_is_given_up():
-    signatures = Signatures(["(a+)+$"])
+    signatures = Signatures(["(a|aa)+$"])
     assert not signatures("a" * 80 + "b\n")
     signatures.finish(patience=0.1)
     assert signatures.gave_up

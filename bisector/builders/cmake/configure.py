@@ -3,7 +3,7 @@
 from bisector.builders.cmake.downloads import Downloads
 from bisector.builders.compiling.job import BuildFailed
 from bisector.builders.compiling.tools import Tools
-from bisector.builders.logs import (
+from bisector.diagnosis.build_log import (
     first_error,
     lost_the_network,
     was_refused_a_download,

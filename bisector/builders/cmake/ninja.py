@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bisector.builders.cmake.graph import Graph
 from bisector.builders.compiling.job import BuildFailed
 from bisector.builders.compiling.tools import Tools
-from bisector.builders.logs import first_error, was_starved
+from bisector.diagnosis.build_log import first_error, was_starved
 from bisector.errors import MachineError
 from bisector.progress import Progress
 from bisector.sandbox.capacity import fitting_jobs

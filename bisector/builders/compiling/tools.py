@@ -11,7 +11,7 @@ from string import Template
 from bisector.builders.compiling.ccache import Ccache, Counts, Launcher
 from bisector.builders.compiling.job import BuildFailed, BuildJob
 from bisector.builders.compiling.network import CERTIFICATES, proxy_variables
-from bisector.builders.logs import names_an_error
+from bisector.diagnosis.build_log import names_an_error
 from bisector.errors import DiskFullError
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Limits, Sandbox, Watcher
 from bisector.store.disk import is_nearly_full, is_tight, mentions_full_disk

@@ -1,10 +1,11 @@
-"""Record the samples of release 1.0.0. This documents how they were made: never make them again.
+"""Record the samples of a release. This documents how they were made: never make them again.
 
-    mkdir RELEASE && git archive a12db81 | tar -x -C RELEASE
+    mkdir RELEASE && git archive COMMIT | tar -x -C RELEASE
     cp -r tests/compatibility RELEASE/tests
-    cd RELEASE && python -m tests.compatibility.record
+    cd RELEASE && python -m tests.compatibility.record COMMIT
 
-It runs on that release's code, so it alone here may import private modules.
+COMMIT is a12db81 or 7e513bb. It runs on that release's code, so it alone here may import private
+modules.
 """
 
 import json
@@ -14,12 +15,13 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from tests.compatibility import interface, sample
 from tests.support.running import ROOT, user_environment
 
-_SWEEP_AND_LOG_DIGESTS = """
+_RUN_AND_LOG_DIGESTS = """
 import json
 from bisector.store import files
 
@@ -35,13 +37,16 @@ main()
 """
 
 
-def record_sweep(home):
-    sample.make_project(home)
-    command = [sys.executable, "-c", _SWEEP_AND_LOG_DIGESTS, "sweep", "--recipes", home / "recipes"]
-    subprocess.run(command, cwd=home, env=user_environment(home), check=True)
+def record_sweep(home, folder=sample.SWEPT):
+    sample.lay_out(home, folder)
+    run = partial(subprocess.run, cwd=home, env=user_environment(home), check=True, text=True)
+    command = [sys.executable, "-c", _RUN_AND_LOG_DIGESTS]
+    if folder == sample.QUESTIONS:
+        run([*command, "run", *sample.BY_HAND], input="bad\ngood\ngood\n")
+    run([*command, "sweep", "--recipes", home / "recipes"])
     with closing(sqlite3.connect(home / "cache/bisector.sqlite")) as connection:
         files = {"database.sql": "\n".join([*connection.iterdump(), "PRAGMA user_version = 1;\n"])}
-    for file in home.glob("out/**/*.json"):
+    for file in set(home.glob("out/**/*.json")) - set(home.glob("out/app-*/*")):
         files[str(file.relative_to(home))] = file.read_text()
 
     # A digest depends on the machine if its text holds a fact, or another digest that does.
@@ -53,15 +58,19 @@ def record_sweep(home):
             placeholders[key] = f"<key {key[:6]}>"
             # A repository's name in the cache has only the start of its digest.
             placeholders[key[:10]] = f"<start of key {key[:6]}>"
+            # So has the ID of a run without a recipe.
+            placeholders[f"app-{key[:8]}"] = f"<ID with key {key[:6]}>"
             keys[placeholders[key]] = portable
     files = {name: sample.replace_all(text, placeholders) for name, text in files.items()}
     used = "".join(files.values())
     for name in reversed(list(keys)):
         used += keys[name] if name[1:] in used else ""
-    write_json("swept/keys.json", {name: text for name, text in keys.items() if name[1:] in used})
+    write_json(
+        folder / "keys.json", {name: text for name, text in keys.items() if name[1:] in used}
+    )
     for name, text in files.items():
-        (sample.SWEPT / name).parent.mkdir(parents=True, exist_ok=True)
-        (sample.SWEPT / name).write_text(text)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 def record_interface(home):
@@ -96,7 +105,10 @@ def write_json(name, value):
 
 if __name__ == "__main__":
     os.environ.update(sample.compiler_variables())
-    record_full_result()
-    for record in (record_sweep, record_interface):
+    recorders = {
+        "a12db81": [lambda _: record_full_result(), record_sweep, record_interface],
+        "7e513bb": [partial(record_sweep, folder=sample.QUESTIONS)],
+    }
+    for record in recorders[sys.argv[1]]:
         with tempfile.TemporaryDirectory() as folder:
             record(Path(folder))

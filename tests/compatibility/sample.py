@@ -1,9 +1,9 @@
-"""The project behind the sample `samples/swept`, and how to restore that sample on any machine.
+"""The projects behind the samples `swept` and `questions`, and how to restore them on any machine.
 
 Stored keys are digests of, among other things, the repository's path and the versions of the
-compiler and of Python. So beside the database the sample has `keys.json`: the exact text that
-release 1.0.0 hashed for each such key, with placeholders for those facts. `restore` fills them in
-and hashes again, which gives the keys that 1.0.0 would have stored here. Nothing in this file may
+compiler and of Python. So beside the database each sample has `keys.json`: the exact text that
+its release hashed for each such key, with placeholders for those facts. `restore` fills them in
+and hashes again, which gives the keys that it would have stored here. Nothing in this file may
 call bisector, or a changed key would change on both sides and go unnoticed.
 """
 
@@ -27,6 +27,9 @@ from tests.support.wheels import write_wheel
 
 SAMPLES = Path(__file__).with_name("samples")
 SWEPT = SAMPLES / "swept"
+QUESTIONS = SAMPLES / "questions"
+BY_HAND = ["--repo", "app", "--good", "v1", "--bad", "v2", "--manual", "--", "sh", "check.sh"]
+"""The arguments of the one search in `questions` that has no recipe."""
 
 _MOST_CONFIRMING_RUNS = 5
 _CMAKE_LISTS = """cmake_minimum_required(VERSION 3.16)
@@ -38,7 +41,7 @@ _MAIN = '#include <stdio.h>\nint main(void) {{ puts("{}"); return 0; }}\n'
 
 
 def make_project(home):
-    """Write the repository, wheels and recipes. Their hashes are the same each time."""
+    """Write the repository and wheels. Their hashes are the same each time."""
     app = History(home / "app")
     start = {"CMakeLists.txt": _CMAKE_LISTS + "no_such_command()\n", "docs/index.md": "Unused\n"}
     app.tag("v1.0", app.commit("Start", start | {"main.c": _MAIN.format("fine")}))
@@ -54,9 +57,25 @@ def make_project(home):
     for version in ("1.0", "1.1", "2.0", "2.1", "2.2"):
         output = "fine" if version.startswith("1.") else "heap corrupted"
         write_wheel(home / "wheels", "app", version, {"app.py": f"print({output!r})\n"})
-    # Copied without modes, which are part of a digest and may be lost in an archive.
-    shutil.copytree(SWEPT / "recipes", home / "recipes", copy_function=shutil.copyfile)
     return SimpleNamespace(culprit=culprit, parent=parent)
+
+
+def make_questions_project(home):
+    app = History(home / "app")
+    check = 'grep -q 1042 sum || { echo "error: wrong $(cat sum)"; exit 1; }\n'
+    app.tag("v1", app.commit("Start", {"check.sh": check, "sum": "sum 1042\n", "name": "app\n"}))
+    parent = app.commits(3)[-1]
+    culprit = app.commit("Break it", {"sum": "sum 1043\n", "name": "App\n"})
+    app.tag("v2", app.commits(4)[-1])
+    app.done()
+    return SimpleNamespace(culprit=culprit, parent=parent)
+
+
+def lay_out(home, folder):
+    """Write what a sample's searches start from."""
+    # Copied without modes, which are part of a digest and may be lost in an archive.
+    shutil.copytree(folder / "recipes", home / "recipes", copy_function=shutil.copyfile)
+    return {SWEPT: make_project, QUESTIONS: make_questions_project}[folder](home)
 
 
 def compiler_variables():
@@ -78,16 +97,17 @@ def machine_facts(home):
     }
 
 
-def restore(home):
-    """Write the project, and the cache and write-ups as 1.0.0 would have left them in `home`."""
-    project = make_project(home)
+def restore(home, folder=SWEPT):
+    """Write the project, and the cache and write-ups as their release left them, in `home`."""
+    project = lay_out(home, folder)
     values = machine_facts(home)
-    for placeholder, text in json.loads((SWEPT / "keys.json").read_text()).items():
+    for placeholder, text in json.loads((folder / "keys.json").read_text()).items():
         values[placeholder] = hashlib.sha256(replace_all(text, values).encode()).hexdigest()[:20]
         values[placeholder.replace("<", "<start of ")] = values[placeholder][:10]
-    load_database(home, replace_all((SWEPT / "database.sql").read_text(), values))
-    for file in SWEPT.glob("out/**/*.json"):
-        target = home / file.relative_to(SWEPT)
+        values[placeholder.replace("<", "<ID with ")] = f"app-{values[placeholder][:8]}"
+    load_database(home, replace_all((folder / "database.sql").read_text(), values))
+    for file in folder.glob("out/**/*.json"):
+        target = home / file.relative_to(folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_text(replace_all(file.read_text(), values))
     return project

@@ -11,6 +11,7 @@ import numpy as np
 from bisector.context import Context
 from bisector.environment.provider import Environment
 from bisector.git.checkout import CheckedOut, Checkout, Lend
+from bisector.git.patching import changes_key
 from bisector.git.ranges import CommitRange
 from bisector.model import Grade, Observation, Outcome, Run, Target
 from bisector.recipe.schema import Recipe
@@ -197,7 +198,8 @@ class Builder(ABC):
     def key(self, recipe: Recipe, target: Target) -> str:
         """Digest all settings that runs depend on. The recipe has the target's eras folded in."""
         packages = environment_of(recipe, self.context.environments, python=False)
-        return keys.commit_settings_key(self.settings(recipe), packages.key, recipe.source.exclude)
+        excluded, changes = recipe.source.exclude, changes_key(recipe.source)
+        return keys.commit_settings_key(self.settings(recipe), packages.key, excluded, changes)
 
     def settings(self, recipe: Recipe) -> list[object] | None:
         """List what shapes this builder's builds, for `key`."""

@@ -11,7 +11,8 @@ from typing import Annotated, Any
 from bisector.cli import options as shared
 from bisector.cli.own_clone import point_repro_at_checkout, relative_to_clone
 from bisector.errors import UsageError
-from bisector.git.remotes import located
+from bisector.git.clones import BisectMarks, Clone
+from bisector.git.remotes import local_path, located
 from bisector.recipe.layers import Layers
 from bisector.recipe.loading import load_recipe, recipe_from
 from bisector.recipe.paths import changed, split_word
@@ -112,6 +113,31 @@ def chosen_recipe(path: Path | None, keys: Keys, *, cmake: bool = False) -> Reci
     ]
     recipe = changed(recipe, hints=changed(recipe.hints, paths=paths))
     return point_repro_at_checkout(recipe) if repro.keys() & {"command", "pytest"} else recipe
+
+
+def take_up_git_bisect(keys: Keys) -> BisectMarks | None:
+    """Where no end is given, take the marks of a `git bisect` that is under way in the clone."""
+    source = keys.setdefault("source", {})
+    if (
+        source.keys() & {"good", "bad"}
+        or "releases" in keys
+        or "dependencies" in keys.get("search", ())
+    ):
+        return None
+    path = local_path(located(source.get("repo", ".")))
+    if not (path and path.is_dir() and (marks := Clone.at(path).bisect_marks())):
+        return None
+    if not marks.new:
+        raise UsageError(
+            f"`git bisect` is under way, but no commit is marked {marks.terms[1]} yet.",
+            f"Run `git bisect {marks.terms[1]} REV`, or give --bad.",
+        )
+    source |= {"bad": marks.new} | ({"good": marks.old} if marks.old else {})
+    if skipped := [*marks.skipped, *source.get("skip", ())]:
+        source["skip"] = skipped
+    if marks.paths:
+        keys.setdefault("hints", {}).setdefault("paths", marks.paths)
+    return marks
 
 
 def _require_building(path: Path | None, given: Flag) -> None:

@@ -10,7 +10,7 @@ import typer
 
 from bisector.cli import cluster
 from bisector.cli import options as shared
-from bisector.cli.choosing import Keys, chosen_recipe, recipe_path, with_flags
+from bisector.cli.choosing import Keys, chosen_recipe, recipe_path, take_up_git_bisect, with_flags
 from bisector.cli.options import SEARCH, option
 from bisector.cli.output import print_json
 from bisector.cli.progress import terminal_progress
@@ -94,7 +94,12 @@ def run(
         start_over=start_over,
         ccache_remote=ccache_remote,
     )
-    chosen = chosen_recipe(recipe_path(issue, recipe, recipes), keys, cmake=cmake)
+    path = recipe_path(issue, recipe, recipes)
+    if marks := None if path else take_up_git_bisect(keys):
+        ends = [f"{marks.terms[0]} {commit[:10]}" for commit in marks.old]
+        ends += [f"{marks.terms[1]} {marks.new:.10}", f"{len(marks.skipped)} skipped"]
+        print(f"Going on from `git bisect`: {one_line(', '.join(ends), 1000)}.", file=sys.stderr)
+    chosen = chosen_recipe(path, keys, cmake=cmake)
     _refuse_useless(keys, chosen, options)
     opened = Cache(cache)
     out_folder = opened.out_folder(out)

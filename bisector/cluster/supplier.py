@@ -58,8 +58,10 @@ class Supplier:
     def make_order(self, probe: Probe) -> Order:
         """Build the order for a probe. Raises MissingSubmoduleError if it has no checkout."""
         commits = self._commits_of(probe.target)
-        if pinned := self._recipe.repro.pytest_revision:
-            commits = commits | self._commits_of(Target(pinned))
+        picks = self._repository.describe(self._recipe.source.cherry_pick)
+        others = [commit for pick in picks for commit in (pick.commit, pick.parents[0])]
+        for other in filter(None, [self._recipe.repro.pytest_revision, *others]):
+            commits = commits | self._commits_of(Target(other))
         return Order(
             run=self._run,
             recipe=self._recipe,

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
-from bisector.git.repository import Repository
+from bisector.git.repository import Repository, index_info
 
 Entry = tuple[str, str] | None
 """A file's mode and object; None where there is no such file."""
@@ -64,10 +64,6 @@ def _merge_following_renames(
 
 def commit_files(repository: Repository, onto: str, entries: dict[str, Entry], subject: str) -> str:
     """Make a child of `onto` in which these paths have these contents."""
-    absent = ("0", "0" * len(onto))
-    # Removals go first, since a file may take a folder's place.
-    ordered = sorted(entries.items(), key=lambda item: item[1] is not None)
-    listing = "".join(f"{' '.join(entry or absent)}\t{path}\0" for path, entry in ordered)
     with tempfile.TemporaryDirectory() as folder:
         env = WITHOUT_USER_CONFIG | _IDENTITY | {"GIT_INDEX_FILE": f"{folder}/index"}
 
@@ -75,7 +71,7 @@ def commit_files(repository: Repository, onto: str, entries: dict[str, Entry], s
             return git("--git-dir", repository.folder, *args, stdin=stdin, env=env).strip()
 
         run("read-tree", onto)
-        run("update-index", "-z", "--index-info", stdin=listing)
+        run("update-index", "-z", "--index-info", stdin=index_info(entries, len(onto)))
         return run("commit-tree", run("write-tree", "--missing-ok"), "-p", onto, stdin=subject)
 
 

@@ -16,6 +16,7 @@ from bisector.git.repository import (
     Repository,
     borrow_objects,
     create_git_folder,
+    index_info,
     parse_listing,
 )
 from bisector.git.trees import Tree, differing_paths
@@ -105,6 +106,7 @@ class Checkout:
                 mirrors = {mirror.folder / "objects" for mirror, _ in tree.repositories.values()}
                 borrow_objects(self._git_folder, mirrors)
             files, applied = self._apply_edits(tree.files, patches, replacements)
+            applied = (*tree.patched.applied, *applied)
             name_tree = cache(partial(self._write_tree, files))
             if before:
                 changed = differing_paths(before.files, files, tree.step)
@@ -181,7 +183,7 @@ class Checkout:
         """Make a spare index that holds just these files."""
         index = self._git_folder / "next-index"
         index.unlink(missing_ok=True)
-        entries = _index_info(files, self._hash_length)
+        entries = index_info(files, self._hash_length)
         self._git("update-index", "-z", "--index-info", stdin=entries, index=index)
         return index
 
@@ -233,7 +235,7 @@ class Checkout:
         if written := {path: files[path] for path in paths if path in files}:
             self._git("checkout-index", "--all", "--force", index=self._make_index(written))
         with self._journal.open("ab") as journal:
-            journal.write(os.fsencode(_index_info(changes, self._hash_length)))
+            journal.write(os.fsencode(index_info(changes, self._hash_length)))
 
     def _add_extras(self, tree: Tree) -> None:
         """Add what a clone has besides its tracked files."""
@@ -300,13 +302,6 @@ def _layout(tree: Tree) -> tuple[object, ...]:
     return tree.empty_folders, tree.histories
 
 
-def _index_info(entries: Changes, hash_length: int) -> str:
-    """Write the input of `git update-index`. Removals go first: a file may replace a folder."""
-    removed = (f"0 {'0' * hash_length}\t{path}\0" for path in entries if not entries[path])
-    added = (f"{entry[0]} {entry[1]}\t{path}\0" for path, entry in entries.items() if entry)
-    return "".join([*removed, *added])
-
-
 def _show_history(folder: Path, mirror: Repository, history: Path, commit: str) -> None:
     """Enough of a repository for `git describe` and `git log` to work."""
     create_git_folder(folder, mirror.object_format, [history / "objects"], bare=False)
@@ -318,6 +313,6 @@ def _show_history(folder: Path, mirror: Repository, history: Path, commit: str) 
 
 def _move_head(folder: Path, commit: str, changed: Changes) -> None:
     (folder / "HEAD").write_text(f"{commit}\n")
-    entries = _index_info(changed, len(commit))
+    entries = index_info(changed, len(commit))
     update = ("update-index", "-z", "--index-info")
     git("-C", folder.parent, "--git-dir", folder, *update, stdin=entries, env=WITHOUT_USER_CONFIG)

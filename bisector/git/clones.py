@@ -5,6 +5,7 @@ They are only ever read.
 
 import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,18 @@ from bisector.git.remotes import local_path, unreadable
 from bisector.git.repository import LIST_REFS, THEIR_HEAD
 
 _ABOUT_CONNECTIONS = re.compile(r"(url|http|credential|ssh)\.|core\.sshcommand$")
+
+
+@dataclass(frozen=True)
+class BisectMarks:
+    """What a `git bisect` that is under way has been told."""
+
+    terms: tuple[str, str]
+    """For the old state and the new one."""
+    old: list[str]
+    new: str | None
+    skipped: list[str]
+    paths: list[str]
 
 
 @dataclass(frozen=True)
@@ -123,6 +136,29 @@ class Clone:
         with suppress(GitError):
             refs += f"{self.git('rev-parse', '--verify', 'HEAD^{commit}').strip()} {THEIR_HEAD}\n"
         return refs
+
+    def bisect_marks(self) -> BisectMarks | None:
+        """None unless a `git bisect` is under way in this work tree."""
+        if not (self.git_folder / "BISECT_START").exists():
+            return None
+
+        def read(name: str) -> str:
+            file = self.git_folder / name
+            return os.fsdecode(file.read_bytes()) if file.exists() else ""
+
+        def marked(term: str) -> list[str]:
+            pattern = rf"(?m)^(\w+) refs/bisect/{term}$"
+            return re.findall(pattern, self.git(*LIST_REFS[:2], "refs/bisect"))
+
+        new, old = read("BISECT_TERMS").split() or ("bad", "good")
+        olds = marked(rf"{re.escape(old)}-[0-9a-f]+")
+        return BisectMarks(
+            terms=(old, new),
+            old=self.git("merge-base", "--independent", *olds).split() if olds else [],
+            new=next(iter(marked(re.escape(new))), None),
+            skipped=marked("skip-[0-9a-f]+"),
+            paths=[path for path in shlex.split(read("BISECT_NAMES")) if path != "--"],
+        )
 
     def object_folders(self) -> list[Path]:
         """Its own, and those that it borrows from."""

@@ -1,17 +1,105 @@
-"""Apply a recipe's patches and text replacements to a git index."""
+"""Change a revision before it is tested: cherry-picks, patch files and text replacements.
+
+The user's cherry-picks and patches are part of the tree. One that a revision lacks and that does
+not fit is reported as left out, so that the commit at which it stops fitting is not blamed.
+"""
 
 import os
-from collections.abc import Callable, Sequence
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from bisector.git.command import GitError
-from bisector.git.repository import Files
-from bisector.recipe.schema import BuildSettings, Replacement
+from bisector.errors import UsageError
+from bisector.git.changes import ConflictError, apply_change
+from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
+from bisector.git.repository import Changes, Files, Repository, index_info
+from bisector.recipe.schema import BuildSettings, Replacement, Source
+from bisector.store.files import file_digest
 from bisector.text import one_line
 
 Git = Callable[..., str]
 """Runs git on the index that is being edited."""
+
+_WITHOUT_PREFIXES = re.compile(r"(?m)^diff --git (.+) \1\r?$")
+
+
+@dataclass
+class Patched:
+    """The names of the user's changes that a revision lacked."""
+
+    applied: list[str] = field(default_factory=list)
+    unfit: list[str] = field(default_factory=list)
+
+
+def changes_key(source: Source) -> list[str]:
+    """What tells the user's cherry-picks and patches from others."""
+    return [*source.cherry_pick, *map(file_digest, source.patches)]
+
+
+def cherry_pick(
+    repository: Repository, picks: Iterable[str], onto: str, history: str, patched: Patched
+) -> str:
+    """Return `onto` with the picks that the commit `history` lacks and that fit."""
+    for pick in picks:
+        if repository.is_ancestor(pick, history):
+            continue
+        name, parent = f"cherry-pick {pick[:10]}", repository.facts(pick).parents[0]
+        try:
+            picked = apply_change(repository, parent, pick, onto, name)
+        except ConflictError:
+            patched.unfit.append(name)
+            continue
+        if repository.changed_files(onto, picked):
+            patched.applied.append(name)
+            onto = picked
+    return onto
+
+
+def patch_files(mirrors: Sequence[Repository], files: Files, patch: Path, patched: Patched) -> None:
+    """Apply a patch to the files, unless they have it. New blobs go into the first mirror."""
+    borrowed = ":".join(f'"{mirror.folder}/objects"' for mirror in mirrors[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_ALTERNATE_OBJECT_DIRECTORIES": borrowed}
+
+        def on_index(*args: str, stdin: str = "") -> str:
+            where = ("-C", "/", "--git-dir", mirrors[0].folder)
+            return git(*where, *args, stdin=stdin, env=WITHOUT_USER_CONFIG | env)
+
+        # Only the files that it names, so that the cost does not grow with the tree.
+        before: Changes = {path: files[path] for path in patched_paths(patch) if path in files}
+        on_index("update-index", "-z", "--index-info", stdin=index_info(before))
+        if not _apply_patch(on_index, patch):
+            if _apply_patch(on_index, patch, "--reverse", "--check"):
+                return
+            if not _apply_patch(on_index, patch, "--3way"):
+                patched.unfit.append(patch.name)
+                return
+        rows = [row.split("\t", 1) for row in on_index("ls-files", "-sz").split("\0")[:-1]]
+    after = {path: (entry.split()[0], entry.split()[1]) for entry, path in rows}
+    if after != before:
+        patched.applied.append(patch.name)
+        for path in before:
+            del files[path]
+        files |= after
+
+
+def patched_paths(patch: Path) -> set[str]:
+    """List the paths that a patch reads or writes. One that does not parse is refused."""
+    text, options = _read_patch(patch)
+    listing = ("-C", "/", "apply", "--numstat", "-z", *options)
+    try:
+        rows = "".join(
+            git(*listing, *way, stdin=text, env=WITHOUT_USER_CONFIG) for way in ([], ["-R"])
+        )
+    except GitError as error:
+        cause = f"{patch} is not a patch: {one_line(error.stderr)}"
+        raise UsageError(
+            cause, "Make it with `git diff --output` at the checkout's root."
+        ) from None
+    return {row.split("\t", 2)[2] for row in rows.split("\0")[:-1]}
 
 
 def edit_names(settings: BuildSettings) -> list[str]:
@@ -32,11 +120,21 @@ def _name(replacement: Replacement) -> str:
     return replacement.name or f"replacing {one_line(replacement.old, 50)}"
 
 
-def _apply_patch(git: Git, patch: Path) -> bool:
+def _read_patch(patch: Path) -> tuple[str, list[str]]:
+    """Return a patch's text, and the options that `git apply` needs for it."""
+    text = os.fsdecode(patch.read_bytes()).removeprefix("\ufeff")
+    if re.search(r"(?m)^\+\+\+ .*\r$", text):  # Not the files' line ends, but the patch's own.
+        text = text.replace("\r\n", "\n")
+    text = text if text.endswith("\n") else f"{text}\n"
+    return text, ["-p0"] if _WITHOUT_PREFIXES.search(text) else []
+
+
+def _apply_patch(git: Git, patch: Path, *how: str) -> bool:
+    text, options = _read_patch(patch)
     try:
-        git("apply", "--cached", "--whitespace=nowarn", patch)
+        git("apply", "--cached", "--whitespace=nowarn", *options, *how, stdin=text)
     except GitError:
-        return False  # What it fixes is not there in this revision.
+        return False
     return True
 
 

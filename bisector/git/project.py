@@ -8,11 +8,12 @@ from typing import NamedTuple
 from bisector.errors import UsageError
 from bisector.git.mirrors import Mirrors
 from bisector.git.names import commit_at, is_date
+from bisector.git.patching import patched_paths
 from bisector.git.remotes import local_path
 from bisector.git.repository import Repository
 from bisector.git.trees import Trees
 from bisector.progress import Progress
-from bisector.recipe.schema import Recipe
+from bisector.recipe.schema import Recipe, Source
 
 
 class NamedCommit(NamedTuple):
@@ -64,6 +65,14 @@ class Project:
                 "Give a later date. If the clone is shallow, run `git fetch --unshallow` in it.",
             )
         return NamedCommit(name, commit)
+
+    @cached_property
+    def skipped(self) -> frozenset[str]:
+        """The commits that are never to be tested."""
+        repo = self._source.repo
+        return frozenset(
+            c for name in self._source.skip for c in _expand(self._mirrors, repo, name)
+        )
 
     @cached_property
     def tags(self) -> dict[str, str]:
@@ -125,3 +134,35 @@ class Project:
         if not (commit := self.repository.lookup(name)):
             self._progress.warn(f"An era names {name}, which this repository lacks.")
         return commit
+
+
+def pin_changes(mirrors: Mirrors, source: Source) -> Source:
+    """Check what is to be skipped or applied, and name each cherry-pick by its hash."""
+    for patch in source.patches:
+        patched_paths(patch)
+    for name in source.skip:
+        _expand(mirrors, source.repo, name)
+    picks = [pick for name in source.cherry_pick for pick in _expand(mirrors, source.repo, name)]
+    for pick in picks:
+        if not mirrors.updated(source.repo).facts(pick).parents:
+            raise UsageError(
+                f"{pick[:10]} has no parent here, so there is no change to cherry-pick.",
+                "If the clone is shallow, run `git fetch --unshallow` in it. Or give --patch.",
+            )
+    return source.model_copy(update={"cherry_pick": picks})
+
+
+def _expand(mirrors: Mirrors, url: str, name: str) -> list[str]:
+    """The commits that a revision or a range such as A..B stands for, parents first."""
+    if ".." not in name:
+        return [mirrors.resolve(url, name)]
+    old, new = (
+        mirrors.resolve(url, end or "HEAD") for end in re.split(r"\.\.\.?", name, maxsplit=1)
+    )
+    repository = mirrors.updated(url)
+    commits = repository.differing(old, new) if "..." in name else repository.between(old, new)
+    if not commits:
+        raise UsageError(
+            f"The range {name} holds no commit.", "Write the older end first: OLD..NEW."
+        )
+    return commits

@@ -375,6 +375,13 @@ def read_shallow(git_folder: Path) -> str:
     return file.read_text() if file.exists() else ""
 
 
+def index_info(entries: Changes, hash_length: int = 0) -> str:
+    """Write the input of `git update-index`. Removals go first: a file may replace a folder."""
+    removed = (f"0 {'0' * hash_length}\t{path}\0" for path in entries if not entries[path])
+    added = (f"{entry[0]} {entry[1]}\t{path}\0" for path, entry in entries.items() if entry)
+    return "".join([*removed, *added])
+
+
 def _lines(rows: Iterable[str]) -> str:
     return "\n".join([*rows, ""])
 

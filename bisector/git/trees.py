@@ -10,6 +10,7 @@ from pathlib import Path
 from bisector.git.command import GitError
 from bisector.git.lfs import LfsFiles
 from bisector.git.mirrors import Mirrors
+from bisector.git.patching import Patched, cherry_pick, patch_files
 from bisector.git.repository import GITLINK, Files, Repository
 from bisector.git.submodules import Declared, MissingSubmoduleError, Origin, Submodules
 from bisector.model import Target
@@ -52,6 +53,7 @@ class Tree:
     """Those of the empty folders that .gitmodules knows."""
     absent_files: list[str] = field(default_factory=list)
     lfs_pointers: list[str] = field(default_factory=list)
+    patched: Patched = field(default_factory=Patched)
     step: Step | None = field(default=None, compare=False, repr=False)
     """From the tree that was asked for before this one."""
 
@@ -76,6 +78,11 @@ class Tree:
                 f"({_some(self.skipped_submodules)}): if they matter, check them out in your "
                 "clone, or name their repositories under [source.redirects]."
             )
+        sentences += [
+            f"The change '{name}' did not fit, and was left out: if it matters, also give a "
+            "--patch that fits there."
+            for name in self.patched.unfit
+        ]
         return tuple(sentences)
 
 
@@ -97,9 +104,18 @@ class Trees:
         tree = Tree()
         origin = Origin(top, self._mirrors.clone_at(self._source.repo))
         last, self._last = self._last, None
-        self._add(tree, "", origin, target.patched or target.commit, dict(target.pins))
+        commit, picks = target.patched or target.commit, self._source.cherry_pick
+        picked = cherry_pick(top, picks, commit, target.commit, tree.patched)
+        self._add(tree, "", origin, picked, dict(target.pins))
+        # As after `git cherry-pick --no-commit`, HEAD is still the revision.
+        tree.repositories[""] = (top, commit)
+        for at, (mirror, head) in tree.repositories.items():
+            tree.histories[at] = self._mirrors.visible(mirror, head)
+        mirrors = [mirror for mirror, _ in tree.repositories.values()]
+        for patch in self._source.patches:
+            patch_files(mirrors, tree.files, patch, tree.patched)
         listings = [self._listings[at, mirror] for at, (mirror, _) in tree.repositories.items()]
-        if not any(listing.uses_lfs for listing in listings):
+        if not (self._source.patches or any(listing.uses_lfs for listing in listings)):
             self._last = (tree.files, listings)
             if last and last[1] == listings:
                 moved = {path for listing in listings for path in listing.moved}
@@ -118,7 +134,6 @@ class Trees:
             tree.files |= listing.files
         else:
             tree.files = listing.files.copy()  # Several times quicker, as nothing is hashed.
-        tree.histories[at] = self._mirrors.visible(repository, commit)
         tree.absent_files += listing.absent
         listing.uses_lfs = self._lfs.is_named_in(repository, set(listing.attributes.values()))
         if listing.uses_lfs:

@@ -16,9 +16,11 @@ def repro_key(repro: str, unconfined: bool, own_program: str, virtual_env: Path 
     return digest(key, virtual_env) if virtual_env else key
 
 
-def commit_settings_key(build: Sequence[object] | None, packages: str, excluded: list[str]) -> str:
+def commit_settings_key(
+    build: Sequence[object] | None, packages: str, excluded: list[str], changes: Sequence[str] = ()
+) -> str:
     """Changes with all but the commit and the repro that a run on a commit depends on."""
-    return digest(build, packages, excluded)
+    return digest(build, packages, excluded, *changes)
 
 
 def release_settings_key(packages: str, wheel: str, variables: Mapping[str, str]) -> str:

@@ -46,6 +46,8 @@ class Entry(Record):
     heads: dict[str, str] = {}
     followed: list[str] = []
     """Releases that are newer than those in the recipe."""
+    archives: list[str] = []
+    """The commits whose prebuilt archives came after a search had ended on a range."""
     answer: str = ""
     """The `answer_digest` of the result when the source search finished."""
 

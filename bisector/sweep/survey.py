@@ -1,12 +1,15 @@
-"""Before any work, finds the issues whose recipe, branches or releases have changed."""
+"""Before any work, finds the issues whose recipe, branches, releases or archives have changed."""
 
+import random
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from bisector.builders.compiling.shell import named_paths, own_scripts
+from bisector.builders.prebuilt import Archives
 from bisector.context import Context, Options
 from bisector.environment import pip
 from bisector.environment.index import list_versions
@@ -14,13 +17,14 @@ from bisector.environment.provider import running_python
 from bisector.errors import BisectorError, UsageError
 from bisector.git import remotes
 from bisector.git.names import can_move
+from bisector.model import Target
 from bisector.progress import Progress
 from bisector.recipe.contents import recipe_digest
 from bisector.recipe.schema import Recipe, Release, Source
 from bisector.report.result import Result
 from bisector.report.saving import publish
 from bisector.repro.environment import environment_of
-from bisector.stopping import Stopped, stop_after
+from bisector.stopping import Stopped, check_stop, stop_after
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from bisector.store.files import digest, file_digest
@@ -87,6 +91,31 @@ class Survey:
             heads = self.heads.of(recipe, seconds, main=_is_still_broken(result)) or {}
             if moved := [name for name, head in heads.items() if entry.heads.get(name) != head]:
                 _reopen(entry, f"{moved[0]} moved")
+            elif recipe.source.prebuilt:
+                self._look_for_archives(entry, recipe.source.prebuilt, result, seconds)
+
+    def _look_for_archives(
+        self, entry: Entry, template: str, result: Result, seconds: float
+    ) -> None:
+        """Reopen a range if a commit of it that never ran has an archive by now."""
+        ranges = [each for each in result.findings if each.status == "range"]
+        ran = [each for each in result.evidence if each.bugs or each.passes or each.other_failures]
+        known = {*entry.archives, *(each.revision for each in ran)}
+        waiting = [commit for each in ranges for commit in each.candidates if commit not in known]
+        if not waiting:
+            return
+        random.shuffle(waiting)  # If the time runs out, the next sweep asks for others.
+        with (
+            suppress(Stopped, BisectorError),
+            stop_after(seconds),
+            Context(self._cache, self._options, Progress()) as context,
+        ):
+            archives = Archives(template, context)
+            for commit in waiting:
+                check_stop()
+                if archives.has(Target(commit)):
+                    entry.archives = [*entry.archives, commit]
+                    _reopen(entry, f"the archive of {commit[:10]} has come")
 
     def _look_for_releases(self, entry: Entry, recipe: Recipe, seconds: float) -> None:
         if not (recipe.releases and recipe.releases.follow):
@@ -152,6 +181,7 @@ class Heads:
         """Map the recipe's revision names to commits, or return None if the remote is silent."""
         source = recipe.source
         names = [*source.good_ends, source.bad, recipe.repro.pytest_revision]
+        names += [end for each in (*source.cherry_pick, *source.skip) for end in each.split("..")]
         if main:
             in_clones = ["origin/HEAD", "main", "master"] if remotes.local_path(source.repo) else []
             names += [source.main] if source.main else [*in_clones, "HEAD"]

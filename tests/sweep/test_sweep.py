@@ -13,6 +13,7 @@ from bisector.probe.local import in_process
 from bisector.progress import Progress
 from bisector.store.database import Database
 from bisector.sweep.sweep import Scope, sweep
+from tests.support.history import git
 from tests.support.running import bisector
 from tests.support.sweeping import CONFIDENCE, Suite
 
@@ -270,3 +271,20 @@ def test_a_deleted_patch_comes_back_from_the_store(suite):
     (suite.out / "a/hunks.patch").unlink()
     assert suite.sweep().worked_on == []
     assert "broken" in (suite.out / "a/hunks.patch").read_text()
+
+
+def test_a_range_is_reopened_once_when_its_archives_have_come(suite):
+    def archive(revision):
+        commit = git(suite.history.folder, "rev-parse", revision)
+        git(suite.history.folder, "archive", "-o", f"{suite.home}/{commit}.tar", commit)
+
+    file = suite.add("a", '! grep -q broken "$BISECTOR_BUILD/app.py"')
+    template = f'prebuilt = "{suite.home}/{{commit}}.tar"\n[repro]'
+    file.write_text(file.read_text().replace("[repro]", template))
+    archive("1.0")
+    archive("2.0")
+    suite.sweep()
+    assert (suite.states(), suite.sweep().worked_on) == ({"a": "inconclusive"}, [])
+    archive(suite.culprit)
+    suite.sweep()
+    assert suite.index()["a"]["first_bad"]["commit"] == suite.culprit

@@ -7,12 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from bisector.errors import MachineError
-from bisector.sandbox.command import Command, Completed, Watcher
-from bisector.sandbox.plan import Plan
-from bisector.sandbox.sockets import find_sockets
-from bisector.sandbox.supervised import Supervised
-from bisector.sandbox.view import view_of
+from bisector.sandbox.command import Command, Completed
+from bisector.sandbox.plan import Plan, Report
+from bisector.sandbox.supervised import Supervised, rules_for
+from bisector.sandbox.view import View, view_of
 
 _OWN_PROCESSES = 2  # bwrap outside the namespace, and its init inside
 
@@ -23,24 +21,18 @@ class Bubblewrap(Supervised):
     def __init__(self, program: Path) -> None:
         self._program = program.absolute()
 
-    def run(self, command: Command, watch: Watcher | None = None) -> Completed:
-        try:
-            return super().run(command, watch)
-        except MachineError as error:
-            if "bwrap: Can't create file at" not in error.cause:
-                raise
-        # A socket went away just before it was to be covered. The command had not started.
-        return super().run(command, watch)
-
     @contextmanager
     def _confined(self, command: Command, plan: Plan) -> Iterator[Sequence[int]]:
+        scratch = Path(plan["scratch"])
+        view = view_of(command, scratch)
+        plan["rules"] = rules_for(command, plan, view, abi=None)
         # Not os.memfd_create, which conda-forge's Python lacks.
         with tempfile.TemporaryFile() as status, tempfile.TemporaryFile() as file:
             options = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
             options += ["--json-status-fd", str(status.fileno())]
             options += ["--share-net"] if command.network else []
             options += [] if plan["interactive"] or plan["terminal"] else ["--new-session"]
-            options += _mounts(command, Path(plan["scratch"]))
+            options += _mounts(command, view, scratch)
             # As options, so that LD_PRELOAD and its kin do not act on bwrap itself.
             for name, value in plan["env"].items():
                 options += ["--setenv", name, value]
@@ -53,7 +45,9 @@ class Bubblewrap(Supervised):
             plan["processes"] += _OWN_PROCESSES
             yield [status.fileno(), file.fileno()]
 
-    def _check_started(self, descriptors: Sequence[int], completed: Completed) -> None:
+    def _finish(
+        self, command: Command, descriptors: Sequence[int], report: Report, completed: Completed
+    ) -> None:
         """bwrap's own failure is status 1 too, but it writes an exit code only for a command."""
         # On a terminal, Ctrl-C and Ctrl-\ reach bwrap as well as the command.
         killed = completed.status - 128 in (signal.SIGKILL, signal.SIGINT, signal.SIGQUIT)
@@ -61,8 +55,7 @@ class Bubblewrap(Supervised):
             raise self.failure(completed.output[-500:] or f"bwrap exited with {completed.status}")
 
 
-def _mounts(command: Command, scratch: Path) -> list[str]:
-    view = view_of(command, scratch)
+def _mounts(command: Command, view: View, scratch: Path) -> list[str]:
     # /tmp is on disk, because a tmpfs would be memory that no limit sees.
     steps = [["--bind", str(scratch / "tmp"), "/tmp"], ["--proc", "/proc"], ["--dev", "/dev"]]
     steps += [["--tmpfs", "/dev/shm"], ["--dir", str(command.cwd.resolve())]]
@@ -76,7 +69,6 @@ def _mounts(command: Command, scratch: Path) -> list[str]:
     steps += [["--ro-bind", str(path), str(path)] for path in view.readable]
     steps += [["--bind", str(path), str(path)] for path in view.writable]
     steps.sort(key=lambda step: step[-1].rstrip("/").count("/"))  # Outer ones first.
-    steps += [["--ro-bind", os.devnull, str(path)] for path in find_sockets(view)]
     # Without this, root could write to /proc/sys even with no capability.
     steps += [["--remount-ro", path] for path in ("/proc", "/dev", "/")]
     return [word for step in steps for word in step]

@@ -4,9 +4,8 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
-
-import psutil
 
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -21,6 +20,8 @@ def usable_cores() -> int:
 
 
 def fitting_jobs(memory_per_job: int) -> int:
+    import psutil  # Slow to import, and most searches build nothing.
+
     memory = min(usable_memory(), int(psutil.virtual_memory().available))
     return max(min(usable_cores(), memory // max(memory_per_job, 1)), 1)
 
@@ -28,22 +29,31 @@ def fitting_jobs(memory_per_job: int) -> int:
 def usable_memory(root: Path = Path("/")) -> int:
     """Bytes: the machine's, or the tightest limit of a control group above this process."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for file in _limit_files(root):
-        with suppress(OSError, ValueError):  # Absent, or "max".
-            limits.append(int(file.read_text()))
+    for group in _memory_groups(root):
+        # Above `memory.high`, systemd's MemoryHigh, a command is slowed until it times out.
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # Absent, or "max".
+                limits.append(int((group / name).read_text()))
     return min(limits)
 
 
-def _limit_files(root: Path) -> Iterator[Path]:
+@cache
+def kill_count(root: Path = Path("/")) -> Path:
+    """The nearest file in which the kernel counts the processes that it kills for memory."""
+    names = ("memory.events", "memory.oom_control")
+    files = (group / name for group in _memory_groups(root) for name in names)
+    return next(filter(Path.exists, files), root / "proc/vmstat")
+
+
+def _memory_groups(root: Path) -> Iterator[Path]:
+    """The control groups above this process, innermost first."""
     try:
         memberships = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
         return
     for membership in memberships:
         _, controllers, name = membership.split(":", 2)
-        group = PurePosixPath(name.lstrip("/"))
-        for each in (group, *group.parents):
-            if not controllers:
-                yield root / "sys/fs/cgroup" / each / "memory.max"
-            elif "memory" in controllers.split(","):
-                yield root / "sys/fs/cgroup/memory" / each / "memory.limit_in_bytes"
+        if not controllers or "memory" in controllers.split(","):
+            top = root / "sys/fs/cgroup" / ("memory" if controllers else "")
+            group = PurePosixPath(name.lstrip("/"))
+            yield from (top / each for each in (group, *group.parents))

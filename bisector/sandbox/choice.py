@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bisector.errors import MachineError, UsageError, did_you_mean
+from bisector.errors import DiskFullError, MachineError, UsageError, did_you_mean
 from bisector.process import run_child
 from bisector.sandbox.bubblewrap import Bubblewrap
 from bisector.sandbox.command import Command, Limits
@@ -16,7 +16,8 @@ from bisector.sandbox.supervised import Supervised
 NAMES = (Bubblewrap.name, Landlock.name)
 """The stronger one first."""
 
-_TRIAL = Command(["echo", "confined"], Path("/"), limits=Limits(seconds=30))
+# Under Landlock, chmod takes a supervisor that can read the command's memory.
+_TRIAL = Command(["sh", "-c", "chmod 700 ~ && echo confined"], Path("/"), limits=Limits(seconds=30))
 _NEW_USER_AND_MOUNT_NAMESPACES = 0x10020000
 
 
@@ -31,6 +32,8 @@ def choose_sandbox(
     for name in [forced] if forced else NAMES:
         try:
             return _proven(name, fetch_bwrap)
+        except DiskFullError:
+            raise
         except MachineError as error:
             reasons.append(f"\n  {name}: {error.cause}")
     if forced:
@@ -75,7 +78,7 @@ def _proven(name: str, fetch_bwrap: Callable[[], Path] | None) -> Supervised:
     sandbox = Landlock() if name == Landlock.name else Bubblewrap(_find_bwrap(fetch_bwrap))
     completed = sandbox.run(_TRIAL)
     if not completed.succeeded or "confined" not in completed.output:
-        raise sandbox.failure(f"`echo` ended with status {completed.status}. {completed.output}")
+        raise sandbox.failure(f"a trial ended with status {completed.status}. {completed.output}")
     return sandbox
 
 

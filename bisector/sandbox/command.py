@@ -42,6 +42,8 @@ class Command:
     """A file to read as standard input, which is otherwise empty."""
     terminal: bool = False
     """Whether its streams are a terminal of its own, on which nobody types."""
+    is_build: bool = False
+    """A build has other options than a repro for allowing what it is refused."""
     watched: bool = False
     """Whether to record the paths, connections and calls that are refused."""
 
@@ -56,6 +58,9 @@ class Completed:
     cpu_seconds: float
     exceeded: Literal["time", "memory", "processes"] | None = None
     obstacles: tuple[Obstacle, ...] = ()
+    """The kills, and if it was watched, the refusals that came before its outcome was known."""
+    lines_after: Mapping[Obstacle, int] = field(default_factory=dict)
+    """For each refusal, how many lines of the output were begun after it."""
 
     @property
     def succeeded(self) -> bool:
@@ -75,7 +80,10 @@ class Sandbox(Protocol):
     def name(self) -> str: ...
 
     def run(self, command: Command, watch: Watcher | None = None) -> Completed:
-        """Leaves no process behind. Raises MachineError when the sandbox itself fails."""
+        """Leaves no process behind. Raises MachineError when the sandbox itself fails.
+
+        That is a DiskFullError when the command fails while a disk that it writes to is full.
+        """
 
     def interact(self, command: Command) -> int:
         """Run on the caller's terminal, with no limit on time or output."""

@@ -2,7 +2,6 @@
 
 import errno
 import os
-import platform
 import stat
 import struct
 from collections.abc import Iterator, Sequence
@@ -11,11 +10,11 @@ from pathlib import Path
 
 from bisector.errors import MachineError
 from bisector.sandbox import kernel
-from bisector.sandbox.command import Command
-from bisector.sandbox.plan import Plan, Rules
-from bisector.sandbox.seccomp import MACHINES, compile_filter
-from bisector.sandbox.supervised import Supervised
-from bisector.sandbox.view import view_of
+from bisector.sandbox.command import Command, Completed
+from bisector.sandbox.plan import Plan, Report
+from bisector.sandbox.seccomp import this_machine
+from bisector.sandbox.supervised import Supervised, rules_for
+from bisector.sandbox.view import View, view_of
 
 OLDEST_ABI = 2
 """Linux 5.19. Before it no file can move between folders, which builds rely on."""
@@ -48,9 +47,13 @@ class Landlock(Supervised):
 
     def __init__(self, newest_abi: int | None = None) -> None:
         """With `newest_abi`, it does without what later kernels added."""
-        self._machine = platform.machine()
-        if self._machine not in MACHINES or struct.calcsize("P") != 8:
-            raise MachineError(f"Its seccomp filter is for {' and '.join(MACHINES)} only.")
+        this_machine()
+        self._needs_hiding: dict[tuple[object, ...], bool] = {}
+        """For each command that has run, whether it looks for settings above its folder.
+
+        A tool stops at a file that is there and cannot be read. Making such files seem absent
+        slows every look-up, so after a command's first run it is done only where it has mattered.
+        """
         offered = _kernel_abi()
         self.abi = min(offered, newest_abi or offered)
         if self.abi < OLDEST_ABI:
@@ -64,14 +67,34 @@ class Landlock(Supervised):
         handled = struct.pack("QQQ", known, 0, scopes if self.abi >= kernel.LANDLOCK_SIGNALS else 0)
         ruleset = kernel.call("syscall", kernel.CREATE_RULESET, handled, len(handled), 0)
         try:
-            for path, rights in _grants(command, plan):
+            view = view_of(command, Path(plan["scratch"]))
+            devices, shared_memory = _devices(plan), _shared_memory(view)
+            for path, rights in _grants(view, devices, shared_memory):
                 _grant(ruleset, path, rights & known)
-            calls = compile_filter(self._machine, self.abi, network=command.network)
-            plan["rules"] = Rules(ruleset=ruleset, filter=calls)
+            parents = list(map(str, command.cwd.resolve().parents))
+            hides = bool(parents) and self._needs_hiding.get(_identity(command), True)
+            plan["rules"] = rules_for(command, plan, view, self.abi, hides_settings=hides) | {
+                "ruleset": ruleset,
+                "devices": devices,
+                "shared_memory": shared_memory,
+                "parents": parents,
+            }
             plan["env"] = _VARIABLES | plan["env"]
             yield [ruleset]
         finally:
             os.close(ruleset)
+
+    def _finish(
+        self, command: Command, descriptors: Sequence[int], report: Report, completed: Completed
+    ) -> None:
+        if report["met_settings"]:
+            self._needs_hiding[_identity(command)] = True
+        elif completed.succeeded:  # One that fails may not have got as far as looking.
+            self._needs_hiding.setdefault(_identity(command), False)
+
+
+def _identity(command: Command) -> tuple[object, ...]:
+    return (command.cwd, *command.argv)
 
 
 def _kernel_abi() -> int:
@@ -93,22 +116,29 @@ def _known_rights(abi: int) -> int:
     return rights | (_CONNECT if abi >= kernel.LANDLOCK_UNIX_SOCKETS else 0)
 
 
-def _grants(command: Command, plan: Plan) -> Iterator[tuple[Path, int]]:
-    view = view_of(command, Path(plan["scratch"]))
-    yield from ((path, _READABLE) for path in view.readable)
-    yield from ((path, _WRITABLE) for path in view.writable)
-    yield from ((Path("/dev", name), _DEVICE) for name in _DEVICES)
-    # Landlock itself guards the memory, variables and descriptors of processes outside.
-    yield Path("/proc"), _READ | _LIST
-    # Semaphores can live nowhere else. But rights add up, so this would open a cache kept there.
-    shared = _SHARED_MEMORY.resolve()
-    if not any(path.is_relative_to(shared) for path in (*view.readable, *view.writable)):
-        yield shared, _READ | _WRITE | _TRUNCATE | _MAKE_FILE | _REMOVE_FILE
-    if plan["terminal"]:
-        yield Path(plan["terminal"]), _DEVICE
+def _devices(plan: Plan) -> list[str]:
+    devices = [*(f"/dev/{name}" for name in _DEVICES), *filter(None, [plan["terminal"]])]
     for descriptor in range(3) if plan["interactive"] else ():
         with suppress(OSError):
-            yield Path(os.ttyname(descriptor)), _DEVICE
+            devices.append(os.ttyname(descriptor))
+    return devices
+
+
+def _shared_memory(view: View) -> str | None:
+    """Semaphores can live nowhere else. But rights add up, so it would open a cache there."""
+    shared = _SHARED_MEMORY.resolve()
+    is_in_use = any(path.is_relative_to(shared) for path in (*view.readable, *view.writable))
+    return None if is_in_use else str(shared)
+
+
+def _grants(view: View, devices: list[str], shared: str | None) -> Iterator[tuple[Path, int]]:
+    yield from ((path, _READABLE) for path in view.readable)
+    yield from ((path, _WRITABLE) for path in view.writable)
+    yield from ((Path(device), _DEVICE) for device in devices)
+    # Landlock itself guards the memory, variables and descriptors of processes outside.
+    yield Path("/proc"), _READ | _LIST
+    if shared:
+        yield Path(shared), _READ | _WRITE | _TRUNCATE | _MAKE_FILE | _REMOVE_FILE
 
 
 def _grant(ruleset: int, path: Path, rights: int) -> None:

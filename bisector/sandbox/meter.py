@@ -3,7 +3,6 @@
 Measured from outside, the figures would include the start of the supervisor and of bubblewrap.
 Like the supervisor this starts once a run, under `python -I -S`, so it imports little.
 """
-# ruff: noqa: PTH123
 
 from __future__ import annotations
 
@@ -16,6 +15,8 @@ from bisector.sandbox.tree import Tree
 
 WITHHELD = "BISECTOR_WITHHELD_"
 """Starts the name of a variable that is meant for the command, and would disturb the meter."""
+READINGS = "BISECTOR_READINGS"
+"""The variable that names the file for the figures."""
 
 _SAMPLE_SECONDS = 0.02
 # Linux counts towards a program's peak memory that of the process which it replaced. So the command
@@ -25,7 +26,7 @@ _FORK_AND_WAIT = """(
 ); :"""
 
 
-def main(readings: str, samples_memory: bool, argv: list[str]) -> None:
+def main(samples_memory: bool, argv: list[str]) -> None:
     """Write seconds, CPU seconds and bytes to a file, and exit as the command did."""
     kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
     command, gate = _fork_command(argv)
@@ -44,7 +45,7 @@ def main(readings: str, samples_memory: bool, argv: list[str]) -> None:
             peak = max(peak, _memory_together(tree))
     seconds = time.perf_counter() - started
     cpu_seconds += sum(each.cpu_seconds for each in tree.members())  # Such as a server.
-    with open(readings, "w") as file:
+    with open(os.environ[READINGS], "w") as file:
         file.write(f"{seconds} {cpu_seconds} {peak}")
     code = os.waitstatus_to_exitcode(status)
     os._exit(code if code >= 0 else 128 - code)
@@ -69,7 +70,7 @@ def _fork_command(argv: list[str]) -> tuple[int, int]:
     os.close(pid_writer)
     command = int(os.read(pid_reader, 32))
     # The fork is now an orphan, and so comes to this subreaper.
-    os.kill(shell, signal.SIGKILL)
+    os.kill(shell, signal.SIGTERM)
     os.waitpid(shell, 0)
     return command, gate
 
@@ -81,5 +82,5 @@ def _command_variables() -> dict[bytes, bytes]:
     return {
         name.removeprefix(WITHHELD.encode()): value
         for name, _, value in entries
-        if not name.startswith(b"LD_")
+        if not name.startswith((b"LD_", READINGS.encode()))
     }

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bisector.sandbox.command import Command, Completed, Sandbox, Watcher
-from bisector.sandbox.meter import WITHHELD
+from bisector.sandbox.meter import READINGS, WITHHELD
 
 _PACKAGE = Path(__file__).parents[1]
 # The package is made by hand, because the folder that holds it is not shown to the command.
 _START_METER = (
     "import sys; package = sys.modules['bisector'] = type(sys)('bisector'); "
     "package.__path__ = [sys.argv[1]]; from bisector.sandbox.meter import main; "
-    "main(sys.argv[2], sys.argv[3] == 'True', sys.argv[4:])"
+    "main(sys.argv[2] == 'True', sys.argv[3:])"
 )
 
 
@@ -47,12 +47,12 @@ def run_metered(
     if libraries := os.environ.get("LD_LIBRARY_PATH"):
         variables["LD_LIBRARY_PATH"] = libraries  # Some interpreters find their own library by it.
     with tempfile.NamedTemporaryFile("r", prefix="bisector-usage-") as readings:
-        arguments = [str(_PACKAGE), readings.name, str(samples_memory), *command.argv]
+        arguments = [str(_PACKAGE), str(samples_memory), *command.argv]
         own_files = [python, Path(sys.base_prefix, "lib"), Path(sys.base_prefix, sys.platlibdir)]
         metered = replace(
             command,
             argv=[str(python), "-ISBc", _START_METER, *arguments],
-            env=variables,
+            env=variables | {READINGS: readings.name},
             readable=[*command.readable, *own_files, _PACKAGE],
             writable=[*command.writable, Path(readings.name)],
             limits=replace(command.limits, processes=command.limits.processes + 1),

@@ -1,33 +1,29 @@
 """Run a command under a supervisor. The sandboxes add their confinement to this."""
 
-import marshal
+import errno
 import math
 import os
-import select
 import shlex
 import signal
-import socket
 import tempfile
 import termios
 import threading
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from bisector.errors import MachineError, UsageError
-from bisector.sandbox.capacity import usable_memory
+from bisector.errors import DiskFullError, MachineError, UsageError
+from bisector.sandbox import seccomp
+from bisector.sandbox.capacity import kill_count, usable_memory
+from bisector.sandbox.channel import IdleSupervisors, Output, supervise
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Watcher
-from bisector.sandbox.output import Output
-from bisector.sandbox.plan import Plan, Report
-from bisector.sandbox.pool import IdleSupervisors, Supervisor
+from bisector.sandbox.obstacles import kills_in, refusals_in
+from bisector.sandbox.plan import Plan, Report, Rules
+from bisector.sandbox.view import View
 from bisector.stopping import check_stop
+from bisector.store.disk import is_tight, mentions_full_disk, mentions_quota
 from bisector.store.files import remove_tree
 
-GRACE_SECONDS = 2.0
-"""How long a command may go on once the watcher knows its outcome."""
-_POLL_SECONDS = 0.1
-_QUIET_SECONDS = 0.5
 _SHARE_OF_MEMORY = 0.9
 # A shell searches PATH, runs a script that has no #! line, and gives 126 and 127 with a message.
 _START = 'exec "$@"'
@@ -55,7 +51,9 @@ class Supervised:
         """Change the plan so that it confines, and give the descriptors that it then needs."""
         yield ()
 
-    def _check_started(self, descriptors: Sequence[int], completed: Completed) -> None:
+    def _finish(
+        self, command: Command, descriptors: Sequence[int], report: Report, completed: Completed
+    ) -> None:
         """Raise when the status is the sandbox's own rather than the command's."""
 
     def run(self, command: Command, watch: Watcher | None = None) -> Completed:
@@ -82,22 +80,71 @@ class Supervised:
                     plan["terminal"] = os.ttyname(streams[1])
                 with self._confined(command, plan) as descriptors:
                     idle = self._idle if output else None
-                    report = _supervise(plan, descriptors, streams, output, idle)
+                    report = supervise(plan, descriptors, streams, output, idle)
                     text = output.text() if output else ""
                     if report is None:
                         raise self.failure(f"its supervisor died. {text[-500:]}")
                     if report["fault"]:
                         raise self.failure(report["fault"])
-                    exceeded = report["exceeded"]
-                    if exceeded == "time" and output and output.outcome_known:
-                        exceeded = None
-                    completed = Completed(
-                        report["status"], text, report["seconds"], report["cpu_seconds"], exceeded
-                    )
-                    self._check_started(descriptors, completed)
+                    completed = _completed(command, plan, report, output)
+                    self._finish(command, descriptors, report, completed)
                     return completed
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise DiskFullError.holding(Path(tempfile.gettempdir())) from error
             raise self.failure(str(error)) from error
+
+
+def rules_for(
+    command: Command, plan: Plan, view: View, abi: int | None, *, hides_settings: bool = False
+) -> Rules:
+    """The rules that both sandboxes share. `abi` is Landlock's."""
+    machine = seccomp.this_machine()
+    watched = command.watched and not plan["interactive"]
+    needs = seccomp.Needs(abi, watched, hides_settings, any(map(is_tight, plan["disks"])))
+    return Rules(
+        ruleset=None,
+        filter=seccomp.listening_filter(machine, needs),
+        plain_filter=seccomp.plain_filter(machine) if abi is None else None,
+        calls=seccomp.call_names(machine),
+        readable=list(map(str, view.readable)),
+        writable=list(map(str, view.writable)),
+        devices=[],
+        shared_memory=None,
+        network=command.network,
+        watched=watched,
+        home=os.path.expanduser("~"),  # noqa: PTH111  (Path.home raises for a user without one)
+        parents=[],
+        hides_settings=hides_settings,
+    )
+
+
+def _completed(command: Command, plan: Plan, report: Report, output: Output | None) -> Completed:
+    is_known = bool(output and output.outcome_known)
+    refusals = refusals_in(output, command, plan) if output else {}
+    completed = Completed(
+        report["status"],
+        output.text() if output else "",
+        report["seconds"],
+        report["cpu_seconds"],
+        None if is_known and report["exceeded"] == "time" else report["exceeded"],
+        obstacles=(*kills_in(report, command), *refusals),
+        lines_after=refusals,
+    )
+    has_failed = output and (is_known or not completed.succeeded)
+    if has_failed and (folder := report["full_disk"] or _said_to_be_full(plan, completed.output)):
+        raise DiskFullError.holding(Path(folder))
+    return completed
+
+
+def _said_to_be_full(plan: Plan, output: str) -> str | None:
+    """For what takes no space that could be seen: a quota, or a request that failed as a whole.
+
+    On a disk with room the words may be the bug.
+    """
+    if mentions_quota(output):
+        return plan["disks"][0]
+    return next(filter(is_tight, plan["disks"]), None) if mentions_full_disk(output) else None
 
 
 def _check_words(command: Command) -> None:
@@ -153,16 +200,28 @@ def _link_into_home(command: Command, home: Path) -> None:
 def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
     env = {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
     env |= {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
+    # The JVM takes neither from those variables, and keeps its counters in /tmp.
+    java = shlex.join(
+        [
+            f"-Duser.home={scratch}/home",
+            f"-Djava.io.tmpdir={scratch}/tmp",
+            "-XX:+PerfDisableSharedMem",
+        ]
+    )
     if interactive:
         env["TERM"] = os.environ.get("TERM", "dumb")
     elif command.terminal:
         env["TERM"] = "xterm"
     # Opened inside, as a descriptor from outside could be opened anew for writing.
     start = f"{_START} <{shlex.quote(str(command.stdin.absolute()))}" if command.stdin else _START
+    env |= {name: str(value) for name, value in command.env.items()}
+    env["JAVA_TOOL_OPTIONS"] = f"{java} {env.get('JAVA_TOOL_OPTIONS', '')}".strip()
+    folders = [*filter(Path.exists, command.writable), scratch]
+    disks = {folder.stat().st_dev: str(folder) for folder in reversed(folders)}
     limits = command.limits
     return Plan(
         argv=["/bin/sh", "-c", start, "sandbox", *map(str, command.argv)],
-        env=env | {name: str(value) for name, value in command.env.items()},
+        env=env,
         cwd=str(command.cwd.absolute()),
         scratch=str(scratch),
         interactive=interactive,
@@ -170,76 +229,11 @@ def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
         seconds=math.inf if interactive else float(limits.seconds),
         memory=int(limits.memory or usable_memory() * _SHARE_OF_MEMORY),
         processes=int(limits.processes),
+        disks=list(reversed(disks.values())),
+        kill_count=str(kill_count()),
         rules=None,
         descriptors=[],
     )
-
-
-def _supervise(
-    plan: Plan,
-    descriptors: Sequence[int],
-    streams: tuple[int, int] | None,
-    output: Output | None,
-    idle: IdleSupervisors | None,
-) -> Report | None:
-    """Run the plan to its end. Return None if the supervisor died."""
-    with ExitStack() as ours, ExitStack() as theirs:
-        channel, far_end = socket.socketpair()
-        ours.enter_context(channel)
-        theirs.enter_context(far_end)
-        given = {number: number for number in descriptors}
-        pipe, writer = streams or (None, None)
-        if writer is not None:
-            given |= dict.fromkeys((0, 1, 2) if plan["terminal"] else (1, 2), writer)
-        plan["descriptors"] = list(given)
-        report: Report | None = None
-        supervisor = (idle.take() if idle else None) or Supervisor(errors=writer)
-        try:
-            supervisor.start(plan, far_end.fileno(), list(given.values()))
-            theirs.close()
-            _attend(channel, pipe, output)
-            if answer := channel.recv(1 << 16):
-                report = marshal.loads(answer)
-        finally:
-            with suppress(OSError):
-                channel.shutdown(socket.SHUT_WR)
-            if idle and report and not report["fault"]:
-                idle.keep(supervisor)
-            else:
-                supervisor.close()
-    return report
-
-
-def _attend(channel: socket.socket, pipe: int | None, output: Output | None) -> None:
-    """Pass on the output until the supervisor reports, which it does when the tree is gone."""
-    events = select.poll()
-    events.register(channel, select.POLLIN)
-    if pipe is None or output is None:
-        while not events.poll(_POLL_SECONDS * 1000):
-            check_stop()
-        return
-    events.register(pipe, select.POLLIN)
-    heard = checked = time.monotonic()
-    deadline = math.inf
-    while channel.fileno() not in (ready := dict(events.poll(_POLL_SECONDS * 1000))):
-        now = time.monotonic()
-        if now - checked > _POLL_SECONDS / 2:
-            check_stop()
-            checked = now
-        if pipe in ready:
-            with suppress(BlockingIOError):
-                output.add(os.read(pipe, 1 << 16))
-            heard = time.monotonic()
-        elif now - heard > _QUIET_SECONDS:
-            output.show_open_line()
-        if output.outcome_known:
-            deadline = min(deadline, now + GRACE_SECONDS)
-        if now > deadline:
-            channel.shutdown(socket.SHUT_WR)
-    with suppress(BlockingIOError):
-        while data := os.read(pipe, 1 << 16):
-            output.add(data)
-    output.add(b"", final=True)
 
 
 @contextmanager

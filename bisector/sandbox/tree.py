@@ -2,11 +2,11 @@
 
 It reads /proc itself, because importing psutil would double the cost of a short run.
 """
-# ruff: noqa: PTH123, PTH208
 
 import os
 import resource
 import time
+from contextlib import suppress
 
 SIGKILL = 9
 _PAGE = resource.getpagesize()
@@ -16,11 +16,24 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 class Process:
     def __init__(self, pid: int) -> None:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            fields = file.read(4096).rpartition(b")")[2].split()
+            start, _, rest = file.read(4096).rpartition(b")")
+        fields = rest.split()
+        if not fields:
+            raise ProcessLookupError
         self.pid = pid
+        self.name = start.partition(b"(")[2].decode(errors="replace")
         self.parent = int(fields[1])
         self.cpu_seconds = sum(map(int, fields[11:15])) / _TICKS
         self.resident = int(fields[21]) * _PAGE
+
+    def descriptors(self) -> list[str]:
+        """What each of them leads to."""
+        folder, links = f"/proc/{self.pid}/fd", []
+        with suppress(OSError):
+            for name in os.listdir(folder):
+                with suppress(OSError):
+                    links.append(os.readlink(f"{folder}/{name}"))
+        return links
 
     def fair_share(self) -> int:
         """Resident bytes, with each shared page divided among those that share it."""
@@ -48,7 +61,7 @@ class Tree:
         for pid in sorted(pids - self._strangers):
             try:
                 process = Process(pid)
-            except (OSError, IndexError):
+            except OSError:
                 continue
             children.setdefault(process.parent, []).append(process)
         members = _take_descendants(children, [os.getpid()])

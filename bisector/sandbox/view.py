@@ -1,5 +1,4 @@
 """What of the machine a confined command sees. Both sandboxes work from this one list."""
-# ruff: noqa: PTH110, PTH114, PTH118, PTH120
 
 import os
 from collections.abc import Iterable
@@ -13,13 +12,16 @@ _PROGRAMS = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store"
 # Thread pools and allocators size themselves by these.
 _HARDWARE = """/sys/devices/system/cpu /sys/devices/system/node /sys/fs/cgroup
     /sys/kernel/mm/transparent_hugepage"""
-# Never all of /etc: root needs no capability to read its own keys and passwords there.
-_SETTINGS = """alternatives ld.so.cache ld.so.conf ld.so.conf.d passwd group nsswitch.conf hosts
-    host.conf localtime timezone locale.alias os-release debian_version lsb-release redhat-release
-    alpine-release arch-release protocols services mime.types magic terminfo inputrc fonts
-    python3* perl java-* ld-musl-* clang ssl/openssl.cnf pki/tls/openssl.cnf crypto-policies"""
-_NETWORK_SETTINGS = """resolv.conf gai.conf ssl/certs ssl/cert.pem ssl/ca-bundle.pem
-    ca-certificates pki/ca-trust pki/tls/certs pki/tls/cert.pem"""
+# Never all of /etc: root needs no capability to read its own keys there, and files that anyone
+# may read, such as pip.conf and a container's mounted secrets, hold passwords too.
+_SETTINGS = """alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-* passwd group nsswitch.conf
+    hosts hostname host.conf resolv.conf gai.conf networks protocols services rpc shells localtime
+    timezone locale.alias *-release debian_version mime.types magic magic.mime terminfo inputrc
+    fonts papersize xml sgml ImageMagick-* texmf groff
+    ssl/certs ssl/cert.pem ssl/ca-bundle.pem ssl/openssl.cnf ca-certificates ca-certificates.conf
+    crypto-policies gnutls/config pki/ca-trust pki/java pki/tls/certs pki/tls/cert.pem
+    pki/tls/openssl.cnf
+    python3* perl php R clang mono java java-* jvm maven groovy chromium.d"""
 _MOST_LINKS = 40
 
 
@@ -43,7 +45,7 @@ def view_of(command: Command, scratch: Path) -> View:
     real([command.cwd])
     writable = _outermost(real([*command.writable, scratch]), [])
     given = [*command.readable, *filter(None, [command.stdin])]
-    readable = _outermost(real([*_system(command.network), *given]), writable)
+    readable = _outermost(real([*_system(), *given]), writable)
     shown = {*readable, *writable}
     hidden = {link: to for link, to in links.items() if shown.isdisjoint(link.parents)}
     return View(readable, writable, hidden)
@@ -51,16 +53,16 @@ def view_of(command: Command, scratch: Path) -> View:
 
 def is_shown(path: Path, command: Command) -> bool:
     """Whether a confined command can read this real path."""
-    shown = [*_system(command.network), *command.readable, *command.writable]
+    shown = [*_system(), *command.readable, *command.writable]
     return any(path.is_relative_to(os.path.realpath(each)) for each in shown)
 
 
 @cache
-def _system(network: bool) -> list[Path]:
+def _system() -> list[Path]:
     paths = [Path(name) for name in f"{_PROGRAMS} {_HARDWARE}".split()]
-    for pattern in f"{_SETTINGS} {_NETWORK_SETTINGS if network else ''}".split():
+    for pattern in _SETTINGS.split():
         paths += Path("/etc").glob(pattern) if "*" in pattern else [Path("/etc", pattern)]
-    return paths
+    return [path for path in paths if os.path.exists(path)]
 
 
 def _outermost(paths: set[Path], covered: list[Path]) -> list[Path]:

@@ -87,7 +87,7 @@ def test_landlock_that_the_kernel_refuses_gives_no_verdict(require, tmp_path):
 
 def test_it_refuses_when_neither_works(broken_bwrap, monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "vax")
-    with pytest.raises(MachineError, match=r"(?s)No permissions.*x86_64.*--no-sandbox"):
+    with pytest.raises(MachineError, match=r"(?s)bubblewrap: .*landlock: .*x86_64.*--no-sandbox"):
         choose_sandbox()
     assert choose_sandbox(unconfined=True).name == "none"
 

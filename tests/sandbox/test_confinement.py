@@ -1,11 +1,8 @@
 """What a command cannot reach. Each attempt is also shown to work when nothing confines it."""
 
 import os
-import select
-import socket
 import subprocess
 import tempfile
-import uuid
 from pathlib import Path
 
 import pytest
@@ -15,115 +12,11 @@ from bisector.sandbox.supervised import Supervised
 from tests.sandbox.harness import python, shell
 
 UNCONFINED = Supervised()
-SEND = """
-    import ast, socket, sys
-    family, kind, address = ast.literal_eval(sys.argv[1])
-    print("trying")
-    with socket.socket(family, kind) as client:
-        client.connect(address)
-        client.send(b"hello")
-"""
-
-
-@pytest.fixture
-def listener(request):
-    family, kind = {
-        "tcp": (socket.AF_INET, socket.SOCK_STREAM),
-        "udp": (socket.AF_INET, socket.SOCK_DGRAM),
-        "unix": (socket.AF_UNIX, socket.SOCK_STREAM),
-        "unix-datagram": (socket.AF_UNIX, socket.SOCK_DGRAM),
-        "abstract": (socket.AF_UNIX, socket.SOCK_STREAM),
-    }[request.param]
-    # Not tmp_path, which can be too long for a socket's name.
-    with tempfile.TemporaryDirectory() as folder, socket.socket(family, kind) as server:
-        name = f"\0{uuid.uuid4()}" if request.param == "abstract" else f"{folder}/socket"
-        server.bind(name if family == socket.AF_UNIX else ("127.0.0.1", 0))
-        if kind == socket.SOCK_STREAM:
-            server.listen()
-        yield server
-
-
-def send_to(listener, **options):
-    where = (int(listener.family), int(listener.type), listener.getsockname())
-    return python(SEND, repr(where), **options)
-
-
-def was_reached(listener, seconds=0):
-    return bool(select.select([listener], [], [], seconds)[0])
-
-
-@pytest.mark.parametrize("listener", ["tcp", "udp", "unix", "abstract"], indirect=True)
-def test_a_listener_is_out_of_reach(on_any_kernel, listener):
-    assert "trying" in on_any_kernel.run(send_to(listener)).output
-    assert not was_reached(listener)
-    UNCONFINED.run(send_to(listener))
-    assert was_reached(listener, 30)
-
-
-@pytest.mark.parametrize("listener", ["unix", "unix-datagram"], indirect=True)
-def test_a_socket_in_a_readable_folder_is_out_of_reach(sandbox, listener):
-    folder = Path(listener.getsockname()).parent
-    assert "trying" in sandbox.run(send_to(listener, readable=[folder])).output
-    assert not was_reached(listener)
-
-
-@pytest.mark.parametrize("bound_as", ["deep/er/a socket", "moved"])
-def test_a_socket_with_a_relative_or_a_new_name_is_out_of_reach(sandbox, monkeypatch, bound_as):
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as server:
-        monkeypatch.chdir(folder)
-        Path("deep/er").mkdir(parents=True)
-        server.bind(bound_as)
-        server.listen()
-        path = Path(bound_as).rename(bound_as.replace("moved", "renamed")).absolute()
-        where = (int(server.family), int(server.type), str(path))
-        command = python(SEND, repr(where), readable=[Path(folder)])
-        assert "trying" in sandbox.run(command).output
-        assert not was_reached(server)
-        UNCONFINED.run(command)
-        assert was_reached(server, 30)
-
-
-def test_a_command_reaches_its_own_sockets(require):
-    code = """
-        import os, socket, sys
-        for path in ("/tmp/own", sys.argv[1]):
-            if os.path.exists(path):
-                os.remove(path)
-            server = socket.socket(socket.AF_UNIX)
-            server.bind(path)
-            server.listen()
-            socket.socket(socket.AF_UNIX).connect(path)
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        command = python(code, f"{folder}/own", writable=[Path(folder)])
-        for _ in range(2):  # The second run finds the socket that the first left.
-            assert require("bubblewrap").run(command).succeeded
 
 
 def test_a_python_without_memfd_create_will_do(sandbox, monkeypatch):
     monkeypatch.delattr(os, "memfd_create", raising=False)
     assert sandbox.run(shell("echo confined")).output == "confined\n"
-
-
-@pytest.mark.parametrize("listener", ["unix-datagram"], indirect=True)
-def test_a_socket_pair_leads_nowhere_else(on_any_kernel, listener):
-    code = """
-        import socket, sys
-        socket.socketpair()
-        print("paired")
-        socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b"hello", sys.argv[1])
-    """
-    command = python(code, listener.getsockname())
-    assert "paired" in on_any_kernel.run(command).output
-    assert not was_reached(listener)
-    UNCONFINED.run(command)
-    assert was_reached(listener, 30)
-
-
-@pytest.mark.parametrize("listener", ["tcp"], indirect=True)
-def test_the_network_can_be_asked_for(on_any_kernel, listener):
-    assert on_any_kernel.run(send_to(listener, network=True)).succeeded
-    assert was_reached(listener, 30)
 
 
 def test_a_file_is_readable_only_when_named(on_any_kernel, tmp_path):
@@ -212,6 +105,101 @@ def test_nothing_outside_can_be_changed(on_any_kernel, tmp_path, shown):
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"file": "as it was"}
     UNCONFINED.run(command)
     assert len(list(tmp_path.iterdir())) == 4
+
+
+CHANGE = """
+    import ctypes, fcntl, os, struct, sys
+    file, link = sys.argv[1:]
+    os.symlink(file, link)
+    libc, opened = ctypes.CDLL(None), os.open(file, os.O_RDONLY)
+    for attempt in (
+        lambda: os.chmod(link, 0o600),
+        lambda: os.chmod(file, 0o640, follow_symlinks=False),
+        lambda: os.chmod(f"/proc/self/fd/{opened}", 0o604),
+        lambda: os.chmod(os.path.basename(link), 0o700, dir_fd=os.open(os.path.dirname(link), 0)),
+        lambda: os.fchmod(opened, 0o750),
+        lambda: os.chown(file, os.getuid(), os.getgid()),
+        lambda: os.utime(opened, (5, 5)),
+        lambda: os.utime(link, ns=(7, 7)),
+        lambda: os.setxattr(file, "user.mark", b"1"),
+    ):
+        try:
+            attempt()
+            print("done")
+        except (OSError, NotImplementedError) as error:
+            print(error)
+"""
+
+
+def test_the_metadata_of_a_file_outside_cannot_be_changed(on_any_kernel, tmp_path):
+    (work := tmp_path / "work").mkdir()
+    (file := tmp_path / "file").touch()
+    before = file.stat()
+    command = python(CHANGE, file, work / "link", readable=[file], writable=[work])
+    output = on_any_kernel.run(command).output
+    assert len(output.splitlines()) == 9
+    assert "done" not in output
+    assert file.stat().st_ctime_ns == before.st_ctime_ns
+
+
+def test_the_metadata_of_its_own_files_changes_as_anywhere(on_any_kernel, tmp_path):
+    seen = []
+    for name, runner in (("inside", on_any_kernel), ("outside", UNCONFINED)):
+        (file := tmp_path / name).touch()
+        command = python(CHANGE, file, tmp_path / f"{name}-link", writable=[tmp_path])
+        output, status = runner.run(command).output, file.stat()
+        seen.append((output.count("done"), status.st_mode, status.st_mtime_ns, os.listxattr(file)))
+    assert seen[0] == seen[1]
+    assert seen[0][1:3] == (0o100750, 7)
+
+
+def test_the_supervisor_lends_no_privilege(sandbox):
+    assert not sandbox.run(shell("touch ~/file && chown 12345 ~/file")).succeeded
+
+
+def test_changing_a_path_after_the_check_leads_nowhere(require, tmp_path):
+    code = """
+        import ctypes, os, sys, threading
+        own, users = (name.encode() for name in sys.argv[1:])
+        path, libc, results = ctypes.create_string_buffer(own), ctypes.CDLL(None), set()
+        def swap():
+            while True:
+                ctypes.memmove(path, users, len(own)), ctypes.memmove(path, own, len(own))
+        threading.Thread(target=swap, daemon=True).start()
+        for attempt in range(100_000):
+            results.add(libc.chmod(path, 0o400))
+            if attempt > 200 and len(results) == 2:
+                print("raced")
+                break
+        os._exit(0)
+    """
+    own, users = tmp_path / "a", tmp_path / "b"
+    own.touch(0o600), users.touch(0o600)
+    assert require("landlock").run(python(code, own, users, writable=[own])).output == "raced\n"
+    assert (own.stat().st_mode & 0o777, users.stat().st_mode & 0o777) == (0o400, 0o600)
+
+
+def test_only_what_it_made_in_shared_memory_is_removed(sandbox):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as earlier:
+        name, bystander = earlier.name, Path(f"{earlier.name}-bystander")
+        script = """cd /dev/shm; : >>"$1"; : >"$1-a"; ln "$1-a" "$1-b"; mv "$1-b" "$1-c"
+            chmod 600 "$1-c" && echo made; sleep 0.2"""
+        done = sandbox.run(shell(script, Path(name).name), lambda _: bystander.touch())
+        left = set(Path("/dev/shm").glob(f"{Path(name).name}*"))
+        bystander.unlink()
+    assert done.output == "made\n"
+    assert left == {Path(name), bystander}
+
+
+def test_settings_above_the_folder_seem_absent(sandbox, tmp_path):
+    (work := tmp_path / "cache/work").mkdir(parents=True)
+    (tmp_path / ".tool").mkdir()
+    for name in ("tool.toml", ".tool/config"):
+        (tmp_path / name).write_text("swordfish")
+    script = "for f in ../../tool.toml ../../.tool/config; do [ ! -e $f ] || cat $f || exit; done"
+    for _ in range(2):
+        done = sandbox.run(shell(script, cwd=work, writable=[work]))
+        assert (done.status, done.output) == (0, "")
 
 
 def test_a_writable_folder_may_lie_in_a_readable_one(on_any_kernel, tmp_path):

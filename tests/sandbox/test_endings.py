@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 from bisector.errors import MachineError, UsageError
-from bisector.sandbox import supervised
+from bisector.sandbox import channel
 from bisector.sandbox.command import Command, Limits
 from bisector.stopping import Stopped, stop_when
 from tests.sandbox.harness import processes_with, python, shell, wait_until
@@ -154,7 +154,7 @@ def test_a_known_outcome_leaves_time_to_finish(sandbox):
 
 
 def test_a_known_outcome_ends_a_hang_even_after_half_a_line(sandbox, monkeypatch):
-    monkeypatch.setattr(supervised, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(channel, "GRACE_SECONDS", 0.1)
     command = shell("printf bug; sleep 60; echo late", limits=Limits(seconds=120))
     completed = sandbox.run(command, lambda piece: "bug" in piece)
     assert (completed.status, completed.output, completed.exceeded) == (137, "bug", None)

@@ -30,7 +30,7 @@ def test_the_memory_of_processes_that_run_together_adds_up(sandbox):
 
 
 def test_the_command_is_as_it_would_be_without_the_meter(sandbox):
-    script = """env | grep -v -e ^HOME= -e ^TMPDIR= | sort; ls /proc/self/fd
+    script = """env | grep -v -e ^HOME= -e ^TMPDIR= -e ^JAVA_TOOL | sort; ls /proc/self/fd
         grep -E '^Sig(Ign|Blk)' /proc/self/status; kill -SEGV $$"""
     command = shell(script, env={"LD_LIBRARY_PATH": "/nowhere", "LANG": "C"})
     plain, (metered, _) = sandbox.run(command), run_metered(sandbox, command)

@@ -16,6 +16,7 @@ from typing import Annotated
 from bisector.errors import UsageError
 from bisector.model import Outcome, Run
 from bisector.predicates.base import Predicate
+from bisector.predicates.outcome import run_watching
 from bisector.recipe.schema import Flag, OwnKeys, Repro
 
 
@@ -38,7 +39,7 @@ class EmptyFile(Predicate):
 
     def run(self, launcher):
         path = f"$BISECTOR_BUILD/{Keys.of(self.repro).empty_file}"
-        done = launcher.run(launcher.command(["test", "-s", path]))
+        done, _ = run_watching(launcher, launcher.command(["test", "-s", path]), [])
         return Run(Outcome.BUG if done.status else Outcome.PASS, detail="the file is empty")
 '''
 BUILDER = '''

@@ -41,6 +41,7 @@ from bisector.progress import Progress
 from bisector.recipe.eras import in_eras
 from bisector.recipe.schema import Recipe, Releases
 from bisector.report.forge import web_of
+from bisector.report.repeating import Instructions
 from bisector.report.result import Finding, ReleaseRow, Result, State
 from bisector.report.saving import BISECT_LOGS, earlier_result, save
 from bisector.stopping import Stopped, stop_after, unstoppable
@@ -94,6 +95,7 @@ class Investigation:
         self._given = self._recipe = recipe
         self._context = Context(cache, options, progress)
         self._command = command
+        self._instructions = Instructions(command, recipe)
         self._executor = executor
         self._on_releases = on_releases
         self._started = time.monotonic()
@@ -263,7 +265,9 @@ class Investigation:
             stopped_by=stopped_by,
             releases_only=releases_only,
             repository=without_credentials(recipe.source.repo),
-            web=recipe.source.web or web_of(recipe.source.repo),
+            web=recipe.source.web or web_of(self._instructions.url or ""),
+            clone_url=self._instructions.url,
+            script=self._instructions.script(findings),
             signatures=recipe.repro.signatures,
             total=evidence.add_up(observations),
             machine=describe_machine(observations),

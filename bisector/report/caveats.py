@@ -6,7 +6,7 @@ from bisector.report.forge import commit_url
 from bisector.report.result import Evidence, Finding, Result
 from bisector.text import count
 
-_RESUME = "Repeat the command at the end of this write-up: it goes on from the last observation."
+_RESUME = "Repeat the command: it goes on from the last observation."
 _TO_SOURCE = "Run again without `--releases-only` to find the commit."
 _CHECK_REPRO = [
     "Run the repro by hand where the bug was reported, and check that what it prints matches "
@@ -29,12 +29,9 @@ _BY_STATUS = {
 
 def caveats(finding: Finding, web: str | None = None) -> list[Line]:
     """The investigation's own warnings, then those that follow from the finding's fields."""
-    found = [prose(warning) for warning in finding.warnings]
+    found = [prose(warning) for warning in dict.fromkeys(finding.warnings)]
     if finding.proof == "slim":
         found.append(line("The commit and its parent were compared on slim builds only."))
-    if finding.patches:
-        names = joined(", ", map(code, finding.patches))
-        found.append(line("Some revisions were patched so that they build: ", names, "."))
     if finding.original and not finding.original.confirmed:
         found.append(line("Runs did not confirm the same change at the main line's original."))
     for change in finding.other_changes:
@@ -44,6 +41,32 @@ def caveats(finding: Finding, web: str | None = None) -> list[Line]:
         commit = joined(" ", [after, quoted(change.after.subject)])
         found.append(line(f"The bug also {verb} ", where, commit, "."))
     return found
+
+
+def notes(result: Result) -> list[str]:
+    """What is worth knowing and weakens no answer, each once."""
+    found = [note for finding in result.findings for note in finding.notes]
+    if patches := dict.fromkeys(name for finding in result.findings for name in finding.patches):
+        found.append(f"Revisions were tested with {', '.join(f'`{n}`' for n in patches)} applied.")
+    return list(dict.fromkeys(found))
+
+
+def shared_caveats(result: Result) -> list[Line]:
+    """The caveats that several findings have. They are shown once, after all of them."""
+    doubts = [doubt for finding in result.findings for doubt in caveats(finding, result.web)]
+    return [each for at, each in enumerate(doubts) if doubts[:at].count(each) == 1]
+
+
+def own_caveats(finding: Finding, result: Result) -> list[Line]:
+    shared = shared_caveats(result)
+    return [doubt for doubt in caveats(finding, result.web) if doubt not in shared]
+
+
+def failure_rate(finding: Finding, result: Result) -> float | None:
+    """The share of runs that show the bug where it is, or None if it is not flaky."""
+    rate = finding.failure_rate
+    is_mixed = any(row.bugs and row.passes for row in _history_rows(result))
+    return rate if rate and (rate < 0.9 or (is_mixed and rate < 0.995)) else None
 
 
 def gaps(result: Result) -> list[Line]:

@@ -4,6 +4,7 @@ Forges look for mentions and references after parsing, in all text but code and 
 backslash therefore does not disarm them, and a code span does.
 """
 
+import html
 import re
 from collections.abc import Iterator
 from itertools import count, groupby
@@ -14,6 +15,7 @@ from bisector.report.document import (
     Block,
     Callout,
     Facts,
+    Folded,
     Heading,
     Line,
     Listing,
@@ -78,7 +80,7 @@ def _block(block: Block, room: _Room) -> str:
         case Paragraph(text, role):
             return f"**{_line(text)}**" if role == "answer" else f"<sub>{_line(text)}</sub>"
         case Callout(title, items):
-            return f"**{title}**\n\n" + _bullets([_line(item) for item in items], room)
+            return (title and f"**{title}**\n\n") + _bullets([_line(item) for item in items], room)
         case Facts(rows):
             return _bullets([f"**{label}:** {_line(text)}" for label, text in rows], room)
         case Listing():
@@ -87,6 +89,10 @@ def _block(block: Block, room: _Room) -> str:
             return "\n\n".join(_listing(listing, room) for listing in listings)
         case Table():
             return _table(block, room)
+        case Folded(title, blocks):
+            inside = "\n\n".join(part for each in blocks if (part := _block(each, room)))
+            summary = f"<summary>{html.escape(title)}</summary>"
+            return inside and f"<details>{summary}\n\n{inside}\n\n</details>"
     return ""  # A comment cannot hold a picture.
 
 
@@ -106,7 +112,8 @@ def _listing(listing: Listing, room: _Room) -> str:
     # GitHub's parser takes any 255 backticks for the end of a longer fence.
     text = re.sub("`{200,}", "`" * 199 + "…", text)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"**{_line(listing.title)}**\n\n{fence}{listing.language}\n{text}\n{fence}"
+    caption = f"**{_line(listing.title)}**\n\n" if listing.title else ""
+    return f"{caption}{fence}{listing.language}\n{text}\n{fence}"
 
 
 def _table(table: Table, room: _Room) -> str:
@@ -117,8 +124,6 @@ def _table(table: Table, room: _Room) -> str:
     text = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     if len(table.rows) > room.rows:
         text += "\n\n" + _left_out(len(table.rows) - room.rows)
-    if table.folded_as:
-        return f"<details><summary>{table.folded_as}</summary>\n\n{text}\n\n</details>"
     return text
 
 

@@ -1,15 +1,12 @@
 """What a write-up says, in order. Both formats are made from this."""
 
-import os
-import shlex
-
 from bisector.model import Target
-from bisector.report.caveats import gaps, next_steps
+from bisector.report.caveats import failure_rate, gaps, next_steps, notes, shared_caveats
 from bisector.report.document import (
     Block,
     Callout,
     Facts,
-    Heading,
+    Folded,
     Line,
     Listing,
     Paragraph,
@@ -20,39 +17,49 @@ from bisector.report.document import (
     file_link,
     joined,
     line,
+    prose,
     quoted,
 )
-from bisector.report.findings import section
+from bisector.report.findings import overview, particulars
 from bisector.report.forge import commit_url
 from bisector.report.measure_words import describe_values
+from bisector.report.repeating import quote
 from bisector.report.result import Evidence, Result, Stats
 from bisector.report.summary import answer, commit_link
 from bisector.text import count, format_duration, one_line
 
 _LONGEST_OPEN_TABLE = 20
+# A revision is called good only if a bad one would pass as often less than once in twenty.
+_CHANCE = 0.05
 
 
 def contents(result: Result) -> list[Block]:
+    """The first screen has the answer, its proof and its doubts. All else is folded."""
     blocks: list[Block] = [Paragraph(answer(result), "answer")]
     if result.releases:
         blocks.append(ReleasePicture(result.releases))
-    steps = next_steps(result)
-    advice: list[Block] = [Callout("What to try next", steps, "advice")] if steps else []
-    if result.state != "answered":
-        blocks += advice
-    for finding in sorted(result.findings, key=lambda finding: finding.kind):
-        blocks += section(finding, result.web)
-    if missing := gaps(result):
-        blocks.append(Callout("Gaps in the evidence", missing, "warning"))
-    if result.state == "answered":
-        blocks += advice
+    findings = sorted(result.findings, key=lambda finding: finding.kind)
+    for at, finding in enumerate(findings):
+        is_new = finding.failure not in (earlier.failure for earlier in findings[:at])
+        blocks += overview(finding, result, with_failure=is_new)
+    if doubts := shared_caveats(result):
+        blocks.append(Callout("What weakens these answers", doubts, "warning"))
+    if steps := next_steps(result):
+        advice = Callout("What to try next", steps, "advice")
+        blocks.insert(len(blocks) if result.state == "answered" else 1, advice)
+    blocks += [part for finding in findings for part in particulars(finding)]
+    remarks = [prose(note) for note in notes(result)] + gaps(result)
+    if remarks:
+        blocks.append(Folded(count(len(remarks), "note"), [Callout("", remarks, "note")]))
     if result.releases:
-        blocks += [Heading(line("Releases")), _releases(result)]
+        is_short = len(result.releases) <= _LONGEST_OPEN_TABLE
+        blocks.append(Folded(count(len(result.releases), "release"), [_releases(result)], is_short))
     if result.evidence:
-        blocks += [Heading(line("Evidence")), _evidence(result)]
-    blocks += [Heading(line("How it was run")), Facts(_circumstances(result))]
-    if result.command:
-        blocks.append(Listing(line("To repeat it"), _shell_command(result.command), "sh"))
+        revisions = count(len({row.revision for row in result.evidence}), "revision")
+        blocks.append(Folded(f"The runs on {revisions}", [_evidence(result)], False))
+    blocks.append(Folded("How it was run", [Facts(_circumstances(result))]))
+    if script := result.script or " ".join(map(quote, result.command)):
+        blocks.append(Folded("To repeat it", [Listing([], script, "sh")]))
     by = joined(" ", ["Written by bisector", result.version[:40]])
     return [*blocks, Paragraph(line(joined(" on ", [by, result.written_at[:10]]), "."), "footer")]
 
@@ -68,15 +75,14 @@ def _releases(result: Result) -> Table:
         ]
         for row in result.releases
     ]
-    label = count(len(rows), "release") if len(rows) > _LONGEST_OPEN_TABLE else ""
-    return _table(["Release", "Verdict", "Bug seen", "Package", "Detail"], rows, label)
+    return _table(["Release", "Verdict", "Bug seen", "Package", "Detail"], rows)
 
 
 def _evidence(result: Result) -> Table:
     rows = [
         [
             _revision(row.revision, result.web),
-            line(_outcome(row)) if not row.values else [],
+            line(_outcome(row, result)) if not row.values else [],
             _failed(row.bugs, row.bugs + row.passes) if not row.values else [],
             line(describe_values(row.values, result)),
             line(quoted(one_line(row.subject, 100))),
@@ -85,14 +91,13 @@ def _evidence(result: Result) -> Table:
         ]
         for row in result.evidence
     ]
-    revisions = count(len({row.revision for row in result.evidence}), "revision")
     head = ["Revision", "Outcome", "Bug seen", "Median", "Subject", "Detail", "Log"]
-    return _table(head, rows, f"The runs on {revisions}")
+    return _table(head, rows)
 
 
-def _table(head: list[str], rows: list[list[Line]], folded_as: str) -> Table:
+def _table(head: list[str], rows: list[list[Line]]) -> Table:
     used = [column for column in range(len(head)) if any(row[column] for row in rows)]
-    return Table([head[at] for at in used], [[row[at] for at in used] for row in rows], folded_as)
+    return Table([head[at] for at in used], [[row[at] for at in used] for row in rows])
 
 
 def _failed(failures: int, runs: int) -> Line:
@@ -108,11 +113,16 @@ def _revision(revision: str, web: str | None) -> Line:
     return spans
 
 
-def _outcome(row: Evidence) -> Span:
+def _outcome(row: Evidence, result: Result) -> Span:
     if row.bugs:
         return Span("bad", "bad")
     if row.passes:
-        return Span("good", "good")
+        rows = [each for each in result.evidence if each.revision == row.revision]
+        if any(each.bugs and each.slim == row.slim for each in rows):
+            return Span("bad in other runs", "bad")
+        rate = min((failure_rate(each, result) or 1 for each in result.findings), default=1)
+        by_chance = (1 - rate) ** sum(each.passes for each in rows)
+        return Span("good", "good") if by_chance < _CHANCE else Span("too few runs", "untestable")
     return Span("untestable" if row.untestable else "no verdict", "untestable")
 
 
@@ -133,7 +143,7 @@ def _circumstances(result: Result) -> list[tuple[str, Line]]:
     role = "Coordinator" if machine.workers else "Machine"
     rows = [
         ("Issue", joined(": ", [issue, quoted(one_line(result.title))])),
-        ("Repository", line(code(result.repository, result.web))),
+        ("Repository", line(code(result.clone_url or result.repository, result.web))),
         ("Signatures", joined(", ", map(code, result.signatures))),
         ("Workers", joined("; ", machine.workers)),
         (role, joined(", ", [machine.cpu, cores, machine.system])),
@@ -151,19 +161,3 @@ def _cost(stats: Stats) -> str:
     time = f" in {format_duration(stats.seconds)}" if stats.seconds else ""
     cpu = f" ({format_duration(stats.cpu_seconds)} of CPU)" if stats.cpu_seconds else ""
     return f"{work} and {count(stats.runs, 'run')}{time}{cpu}"
-
-
-def _shell_command(words: list[str]) -> str:
-    return " ".join(shlex.quote(word) if word.isprintable() else _escaped(word) for word in words)
-
-
-def _escaped(word: str) -> str:
-    """$'…' quoting, so that bytes which a page cannot hold still reach the shell."""
-    try:
-        data = os.fsencode(word)
-    except UnicodeEncodeError:
-        data = word.encode(errors="replace")
-    text = (
-        chr(byte) if 32 <= byte < 127 and byte not in b"\\'" else f"\\x{byte:02x}" for byte in data
-    )
-    return f"$'{''.join(text)}'"

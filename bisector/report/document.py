@@ -132,8 +132,15 @@ class SideBySide:
 class Table:
     head: list[str]
     rows: list[list[Line]]
-    folded_as: str = ""
-    """The label of a table that starts closed."""
+
+
+@dataclass
+class Folded:
+    """What a comment shows only on a click."""
+
+    title: str
+    blocks: list["Block"]
+    is_open_on_page: bool = True
 
 
 @dataclass
@@ -159,6 +166,7 @@ Block = (
     | Listing
     | SideBySide
     | Table
+    | Folded
     | ReleasePicture
     | SearchPicture
     | MeasurePlot

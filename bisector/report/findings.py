@@ -1,13 +1,15 @@
 """The section of a write-up about one finding."""
 
+import re
 from dataclasses import replace
 
 from bisector.report import forge
-from bisector.report.caveats import caveats
+from bisector.report.caveats import own_caveats
 from bisector.report.document import (
     Block,
     Callout,
     Facts,
+    Folded,
     Heading,
     Line,
     Listing,
@@ -24,17 +26,19 @@ from bisector.report.document import (
 )
 from bisector.report.hunks import hunk_blocks
 from bisector.report.measure_words import measure_facts, measure_title
-from bisector.report.result import Commit, Finding
+from bisector.report.result import Commit, Finding, Result
 from bisector.report.summary import commit_link, end_name, ends_in_order, percent
 from bisector.text import count, one_line
 
 _MOST_CANDIDATES = 20
 _MOST_REFS = 6
+_EXCERPT_LINES = 8
+_LINES_BEFORE = 2
+_DIFF_LINES = 12
 _PROOFS = {
-    "whole": "checked against its parent on whole builds",
-    "slim": "checked against its parent on slim builds",
-    "prebuilt": "checked against its parent on prebuilt archives",
-    "no-build": "checked against its parent",
+    "whole": ", on whole builds",
+    "slim": ", on slim builds",
+    "prebuilt": ", on prebuilt archives",
 }
 _MATCHES = {
     "trailer": "its cherry-pick line",
@@ -43,18 +47,32 @@ _MATCHES = {
 }
 
 
-def section(finding: Finding, web: str | None) -> list[Block]:
-    blocks: list[Block] = []
+def overview(finding: Finding, result: Result, *, with_failure: bool) -> list[Block]:
+    """What a reader needs first: the commit, its proof, the failure, and any doubt."""
+    web = result.web
     facts = _commit_facts(finding, web) + measure_facts(finding.measure)
-    if facts := facts + _search_facts(finding, web):
-        blocks.append(Facts(facts))
+    facts += _search_facts(finding, result)
+    blocks: list[Block] = [Facts(facts)] if facts else []
     if finding.measure:
         blocks.append(MeasurePlot(finding.measure))
     if finding.status != "found" and finding.candidates:
         blocks.append(_candidates(finding, web))
     if finding.output_diff:
-        blocks.append(Listing(line("How the output changes"), finding.output_diff, "diff"))
+        start = _first_lines(finding.output_diff)
+        blocks.append(Listing(line("How the output changes"), start, "diff"))
+    elif with_failure and not finding.measure and (excerpt := failure_excerpt(finding)):
+        blocks.append(Listing(line("The failure"), excerpt, tone="bad"))
+    if doubts := own_caveats(finding, result):
+        blocks.append(Callout("What weakens this answer", doubts, "warning"))
     blocks += hunk_blocks(finding)
+    return [Heading(line(_title(finding))), *blocks] if blocks else []
+
+
+def particulars(finding: Finding) -> list[Block]:
+    """The diff, the logs and the course of the search, folded."""
+    blocks: list[Block] = []
+    if finding.output_diff != _first_lines(finding.output_diff):
+        blocks.append(Listing(line("How the output changes, in full"), finding.output_diff, "diff"))
     if finding.diff.strip() and not finding.hunks:
         pointed = "The part of the diff that the crash points at"
         if finding.diff_pointed_at_by == "hints":
@@ -63,13 +81,31 @@ def section(finding: Finding, web: str | None) -> list[Block]:
         blocks.append(Listing(line(title), finding.diff, "diff"))
     if logs := _logs(finding):
         blocks.append(SideBySide(logs))
-    if doubts := caveats(finding, web):
-        blocks.append(Callout("What weakens this answer", doubts, "warning"))
-    if finding.notes:
-        blocks.append(Callout("Notes", [prose(note) for note in finding.notes], "note"))
     if finding.stretches:
         blocks.append(SearchPicture(finding))
-    return [Heading(line(_title(finding))), *blocks] if blocks else []
+    commit = re.sub("[^0-9a-f]", "", finding.commit or "")[:10]
+    title = f"The diff and the logs of {commit}" if commit else "The logs and the search"
+    return [Folded(title, blocks)] if blocks else []
+
+
+def failure_excerpt(finding: Finding) -> str:
+    """The lines of the failing log around the failure's message, or else its last ones."""
+    lines = [text.rstrip() for text in finding.failing_log.splitlines() if text.strip()]
+    message = " ".join(finding.failure.split()).removesuffix("…")
+    flat = [" ".join(text.split()) for text in lines]
+    places = (at for at, text in enumerate(flat) if message[-60:] in text)
+    start = next(places, len(lines)) - _LINES_BEFORE if message else len(lines)
+    start = max(min(start, len(lines) - _EXCERPT_LINES), 0)
+    shown = [
+        text if len(text) <= 200 else f"{text[:199]}…" for text in lines[start:][:_EXCERPT_LINES]
+    ]
+    # The headline has said it already.
+    return "" if len(lines) == 1 and flat[0] in message else "\n".join(shown)
+
+
+def _first_lines(text: str) -> str:
+    lines = text.splitlines(keepends=True)
+    return text if len(lines) <= _DIFF_LINES else "".join([*lines[:_DIFF_LINES], "[…]"])
 
 
 def _title(finding: Finding) -> str:
@@ -105,11 +141,6 @@ def _commit_facts(finding: Finding, web: str | None) -> list[tuple[str, Line]]:
         more = " and others" if len(backport.refs) > _MOST_REFS else ""
         held = line(", in ", refs, more) if refs else []
         rows.append(("Backported as", line(_mention(backport, web), held)))
-    if finding.parent:
-        rows.append(("Parent", line(commit_link(web, finding.parent))))
-    if finding.revert:
-        label = "Revert" if finding.kind == "first-bad" else "Backport"
-        rows.append((label, prose(finding.revert.summary)))
     return rows
 
 
@@ -124,18 +155,15 @@ def _culprit_facts(commit: Commit, web: str | None, merges: list[Commit]) -> lis
     return [row for row in rows if row[1]]
 
 
-def _search_facts(finding: Finding, web: str | None) -> list[tuple[str, Line]]:
-    rows = []
+def _search_facts(finding: Finding, result: Result) -> list[tuple[str, Line]]:
+    rows, web = [], result.web
     if finding.status == "found":
-        proof = _PROOFS.get(finding.proof or "", "")
-        rows.append(("Confidence", joined(", ", [percent(finding.confidence), proof])))
+        rows.append(("Proof", describe_proof(finding, result)))
     elif finding.candidates:
         rows.append(("Candidates", line(count(len(finding.candidates), "commit"))))
-    if finding.failure_rate is not None and 0 < finding.failure_rate < 0.9:
-        rate = (
-            f"shows the bug in about {finding.failure_rate:.0%} of runs; the search allows for it"
-        )
-        rows.append(("Flaky repro", line(rate)))
+    if finding.revert:
+        label = "Revert" if finding.kind == "first-bad" else "Backport"
+        rows.append((label, prose(finding.revert.summary)))
     older, newer = ends_in_order(finding)
     if older and newer:
         ends = [code(end_name(end), forge.commit_url(web, end.commit)) for end in (older, newer)]
@@ -143,6 +171,27 @@ def _search_facts(finding: Finding, web: str | None) -> list[tuple[str, Line]]:
         compare = line(" (", Span("compare", link=url), ")") if url else []
         rows.append(("Range", line(ends[0], " to ", ends[1], compare)))
     return rows
+
+
+def describe_proof(finding: Finding, result: Result) -> Line:
+    """Say what the runs of the commit and its parent showed, and on what they were made."""
+    parent = line("its parent ", commit_link(result.web, finding.parent) if finding.parent else "")
+    tallies = [_tally(commit, result) for commit in (finding.commit, finding.parent)]
+    said = line("Checked against ", parent)
+    if all(tallies) and not (finding.measure or finding.tests):
+        commit = commit_link(result.web, finding.commit or "")
+        said = line(f"The bug showed in {tallies[0]} of ", commit)
+        said += line(f", and in {tallies[1]} of ", parent)
+    return line(
+        said, _PROOFS.get(finding.proof or "", ""), f"; {percent(finding.confidence)} sure."
+    )
+
+
+def _tally(commit: str | None, result: Result) -> str:
+    rows = [row for row in result.evidence if row.revision == commit]
+    rows = [row for row in rows if row.verification] or rows
+    bugs, runs = sum(row.bugs for row in rows), sum(row.bugs + row.passes for row in rows)
+    return f"{bugs:,} of {count(runs, 'run')}" if runs else ""
 
 
 def _candidates(finding: Finding, web: str | None) -> Table:

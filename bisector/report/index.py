@@ -21,9 +21,9 @@ from bisector.report.document import (
     prose,
     safe_link,
 )
-from bisector.report.pages import render
 from bisector.report.result import Result, Status
 from bisector.report.summary import affected_releases, end_name, ends_in_order, headline, percent
+from bisector.report.writing import render
 from bisector.store.files import write_atomically
 from bisector.text import count, one_line
 

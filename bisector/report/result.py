@@ -223,7 +223,11 @@ class Result(BaseModel):
     """The cost of all the evidence, whichever invocation gathered it."""
     machine: Machine = Field(default_factory=Machine)
     command: list[str] = []
-    """Repeats the investigation."""
+    """Repeats the investigation on this machine."""
+    script: str = ""
+    """A shell script that repeats it on another."""
+    clone_url: str | None = None
+    """Where others can clone the repository."""
     version: str = ""
     written_at: str = ""
 
@@ -234,7 +238,7 @@ class Result(BaseModel):
         self.signatures = list(map(mask_message, self.signatures))
         self.findings = [Finding(**mask_data(each.model_dump())) for each in self.findings]
         self.releases = [ReleaseRow(**mask_data(each.model_dump())) for each in self.releases]
-        for name in ("title", "stopped_by", "repository", "web"):
+        for name in ("title", "stopped_by", "repository", "web", "clone_url"):
             setattr(self, name, mask_data(getattr(self, name)))
         return self
 

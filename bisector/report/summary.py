@@ -3,7 +3,7 @@
 import math
 from itertools import groupby
 
-from bisector.report.caveats import caveats
+from bisector.report.caveats import caveats, failure_rate
 from bisector.report.document import Line, Span, code, joined, line, plain, quoted
 from bisector.report.forge import commit_url
 from bisector.report.measure_words import measure_clause
@@ -11,6 +11,7 @@ from bisector.report.result import End, Finding, Result
 from bisector.text import count, one_line
 
 _MOST_RANGES = 6
+_MOST_CLAUSES = 8
 
 
 def headline(result: Result) -> str:
@@ -20,15 +21,20 @@ def headline(result: Result) -> str:
 
 def answer(result: Result) -> Line:
     findings = sorted(result.findings, key=lambda finding: finding.kind)
-    clauses = [_clause(finding, result.web) for finding in findings[:4]]
-    first = joined("; ", [each for at, each in enumerate(clauses) if each not in clauses[:at]])
+    clauses = [_clause(finding, result.web) for finding in findings]
+    clauses = [each for at, each in enumerate(clauses) if each not in clauses[:at]]
+    if (rest := len(clauses) - _MOST_CLAUSES) > 1:
+        clauses[_MOST_CLAUSES:] = [line(f"and {rest:,} more findings")]
+    first = joined("; ", clauses)
     if not first:
         first = line(_without_findings(result))
     elif result.state == "unfinished" and all(each.status != "unfinished" for each in findings):
         first = line("so far: ", first)
     opening = first[0].text
     sentence = line(opening[0].upper() + opening[1:], first[1:], ".")
-    return line(sentence, _release_sentence(result), _failure_sentence(findings))
+    return line(
+        sentence, _release_sentence(result), _flaky_sentence(result), _failure_sentence(findings)
+    )
 
 
 def affected_releases(result: Result) -> str:
@@ -149,6 +155,11 @@ def _release_sentence(result: Result) -> str:
     if good := verdicts.count("good"):
         return f" No release showed it ({good:,} tested)."
     return " No release could be tested." if verdicts else ""
+
+
+def _flaky_sentence(result: Result) -> str:
+    rate = next(filter(None, (failure_rate(each, result) for each in result.findings)), None)
+    return f" The bug is flaky: it shows in about {max(rate, 0.01):.0%} of runs." if rate else ""
 
 
 def _failure_sentence(findings: list[Finding]) -> Line:

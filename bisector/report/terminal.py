@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from bisector.report.caveats import caveats, next_steps
+from bisector.report.caveats import next_steps, notes, own_caveats, shared_caveats
 from bisector.report.document import plain, prose
 from bisector.report.hunks import hunk_lines
 from bisector.report.result import Finding, Result
@@ -39,7 +39,10 @@ def format_answer(
     """
     parts = [format_releases(result)] if result.releases and with_releases else []
     parts.append(one_line(headline(result), 2000))
-    parts += filter(None, map(_finding_text, result.findings))
+    parts += filter(None, (_finding_text(finding, result) for finding in result.findings))
+    remarks = [f"Caveat: {plain(doubt)}" for doubt in shared_caveats(result)]
+    remarks += [f"Note: {note}" for note in notes(result)]
+    parts.append("\n".join(one_line(remark, 1000) for remark in remarks))
     steps = [step for step in next_steps(result) if not error or step != prose(error)]
     parts.append("\n".join(f"Next: {one_line(plain(step), 1000)}" for step in steps))
     stats = result.stats
@@ -51,7 +54,7 @@ def format_answer(
     return "\n" + "\n\n".join(filter(None, parts))
 
 
-def _finding_text(finding: Finding) -> str:
+def _finding_text(finding: Finding, result: Result) -> str:
     label = finding.kind.replace("-", " ") if finding.commit else "could be"
     shown = finding.candidate_details[:_MOST_CANDIDATES] if finding.status != "unfinished" else []
     rows = [(label, commit.commit, commit.subject) for commit in shown]
@@ -62,9 +65,8 @@ def _finding_text(finding: Finding) -> str:
     rows += [("merged by", merge.commit, merge.subject) for merge in finding.merges]
     if finding.original:
         rows.append(("backport of", finding.original.commit, finding.original.subject))
-    notes = [*finding.notes, *map(plain, caveats(finding))]
     lines = [table(rows)] if rows else []
-    lines += [f"Note: {one_line(note, 1000)}" for note in notes]
+    lines += [f"Caveat: {one_line(plain(doubt), 1000)}" for doubt in own_caveats(finding, result)]
     if difference := finding.output_diff.splitlines():
         lines += ["The output changes:", *(f"  {row}" for row in difference[:_MOST_DIFF_LINES])]
         if len(difference) > _MOST_DIFF_LINES:

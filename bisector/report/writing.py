@@ -1,11 +1,15 @@
 """Write a result as JSON, Markdown and HTML."""
 
+import json
+import re
+from functools import cache
 from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bisector.report.comment import as_comment
 from bisector.report.contents import contents
 from bisector.report.document import Block, Span, safe_link
-from bisector.report.pages import render
 from bisector.report.picture import lanes, release_strip
 from bisector.report.plot import lay_out_plots
 from bisector.report.result import Result
@@ -14,18 +18,18 @@ from bisector.store.files import write_atomically
 
 def write_up(result: Result, folder: Path) -> None:
     # result.json goes last: whoever finds it may count on pages that are at least as new.
-    blocks = contents(result)
+    blocks = _contents(result)
     write_atomically(folder / "report.md", as_comment(blocks))
     write_atomically(folder / "report.html", _page(result, blocks))
     write_atomically(folder / "result.json", result.to_json())
 
 
 def markdown(result: Result) -> str:
-    return as_comment(contents(result))
+    return as_comment(_contents(result))
 
 
 def html(result: Result) -> str:
-    return _page(result, contents(result))
+    return _page(result, _contents(result))
 
 
 def _page(result: Result, blocks: list[Block]) -> str:
@@ -40,3 +44,36 @@ def _page(result: Result, blocks: list[Block]) -> str:
         lay_out_plots=lay_out_plots,
         release_strip=release_strip,
     )
+
+
+def _contents(result: Result) -> list[Block]:
+    """Leave out where the user keeps things: the pages are for other people."""
+    text = json.dumps(result.model_dump())
+    names = {str(Path.home()): "~"}
+    if result.repository.startswith("/"):
+        names = {result.repository: Path(result.repository).name} | names
+    for path, name in names.items():
+        if path != "/":
+            pattern = (
+                rf"(?:(?<![\w./-])|(?<=\\[nt])){re.escape(json.dumps(path)[1:-1])}(?![\w-]|\.\w)"
+            )
+            text = re.sub(pattern, json.dumps(name)[1:-1].replace("\\", r"\\"), text)
+    return contents(Result.model_validate(json.loads(text)))
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters["kind"] = lambda block: type(block).__name__
+    return environment

@@ -3,6 +3,7 @@
 import re
 import subprocess
 from html.parser import HTMLParser
+from pathlib import Path
 from typing import get_args
 
 import cmarkgfm
@@ -11,7 +12,9 @@ from cmarkgfm.cmark import Options
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from bisector.report.follow_ups import Revert
 from bisector.report.result import Evidence, Result, Status, read_result
+from bisector.report.terminal import format_answer
 from bisector.report.writing import html, markdown, write_up
 from bisector.text import printable
 from tests.support import results
@@ -70,14 +73,14 @@ def test_the_parts_come_in_order(read):
         "Allocate the pooling workspace",
         "Pull request",
         "Backported as",
-        "+  if (ctx.is_training)",
-        "The commit fails",
         "killed by SIGABRT",
-        "Its parent passes",
-        "backward: ok",
         "In submodule",
         "What weakens this answer",
         "slim builds only",
+        "+  if (ctx.is_training)",
+        "The commit fails",
+        "Its parent passes",
+        "backward: ok",
         "1 revision could not be tested",
         "Verdict",
         "did not compile",
@@ -159,7 +162,7 @@ def test_runs_of_backticks_beyond_the_parsers_limits_stay_inside():
     result.findings[0].failing_log = "`" * 300 + "\n@me"
     page = as_posted(result)
     assert page.tags == as_posted(results.answered()).tags
-    assert (page.text.count("@me"), page.live_text.count("@")) == (2, 0)
+    assert (page.text.count("@me"), page.live_text.count("@")) == (3, 0)
 
 
 def test_credentials_and_links_that_are_not_web_pages_are_left_out():
@@ -201,3 +204,35 @@ def test_a_comment_fits_whatever_the_input(unit):
     assert "Cut to fit" in page.live_text
     assert page.text.startswith("Broken by")
     assert "@" not in page.live_text
+
+
+def test_the_first_screen_has_the_answer_its_proof_and_the_failure():
+    finding = results.broken_by()
+    finding.failure, finding.diff = "corrupted size vs. prev_size", "+code\n" * 100
+    finding.failing_log = "noise\n" * 50 + results.CRASH + "noise\n" * 50
+    finding.revert = Revert(outcome="cures", summary="Reverting it cures the bug.")
+    screen = markdown(results.answered(findings=[finding])).partition("<details>")[0]
+    assert len(screen.splitlines()) <= 30
+    for part in ("in 5 of 5 runs of", "0 of 5 runs of its parent", "#0 Pool", "cures"):
+        assert part in screen
+    assert "+code" not in screen
+
+
+def test_nothing_is_said_twice_and_shared_patches_are_no_caveat(read):
+    result = results.answered()
+    for finding in result.findings:
+        finding.notes, finding.patches, finding.proof = ["A note."], ["old.patch"], "whole"
+    assert "caveat" not in read(result).text
+    for finding in result.findings:
+        finding.warnings = ["A doubt."]
+    for text in (read(result).text, format_answer(result, Path("out"))):
+        assert [text.count(part) for part in ("A note.", "old.patch", "A doubt.")] == [1, 1, 1]
+
+
+def test_a_flaky_bug_is_called_flaky_and_a_few_passes_are_not_called_good():
+    evidence = [Evidence(revision=sha(runs), passes=runs) for runs in (2, 20)]
+    finding = results.broken_by().model_copy(update={"failure_rate": 0.25})
+    text = markdown(results.answered(findings=[finding], evidence=evidence))
+    assert "flaky: it shows in about 25% of runs" in text.splitlines()[0]
+    assert "| too few runs | 0 of 2 |" in text
+    assert "| good | 0 of 20 |" in text

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.metering import ROOT
 from benchmarks.miniature import Draw, draw
-from benchmarks.replay_history import LINK_SECONDS, SweepState
+from benchmarks.replay_history import LINK_SECONDS, Ledger
 from bisector.search.decide import Prices, choose
 from bisector.search.line import Line, Tally
 from bisector.search.pricing import CostModel, Unit
@@ -29,7 +29,7 @@ def model(drawn: Draw) -> np.ndarray:
     """For each issue, the seconds of halving, of whole and of slim proof, and of the floor."""
     changes = [frozenset(paths) for paths in drawn.changes]
     units = [Unit(s.seconds + _START_OF_A_COMPILER, s.reads) for s in drawn.sources]
-    halving, whole, slim, floor = (SweepState(units, changes) for _ in range(4))
+    halving, whole, slim, floor = (Ledger(units, changes) for _ in range(4))
     last, kept, totals = len(changes) - 1, set(drawn.core), [np.zeros(4)]
     built: set[int] = set()
     for repro, (culprit, _) in zip(drawn.repros, drawn.faults, strict=True):

@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.replay_cold import RUN_SECONDS, ColdScore, replay_cold
-from benchmarks.replay_history import LINK_SECONDS, Case, History, SweepState
+from benchmarks.replay_history import LINK_SECONDS, Case, History, Ledger
 from bisector.search.decide import Prices, assess, choose
 from bisector.search.line import Line, Tally
 from bisector.search.pricing import CostModel
@@ -39,7 +39,7 @@ class Score:
 
 
 def halve(history: History, case: Case) -> float:
-    state = SweepState(history.units, case.changes)
+    state = Ledger(history.units, case.changes)
     old, new = 0, len(case.changes) - 1
     while new - old > 1:
         middle = (old + new) // 2
@@ -53,7 +53,7 @@ def replay(history: History, case: Case) -> Score:
     prior = weights(case.changes, inputs=history.inputs, hinted=case.files)
     tallies: dict[int, Tally] = {}
     line = Line(len(case.changes), tallies, case.bug_is_new, prior, ends_known=True)
-    state = SweepState(history.units, case.changes)
+    state = Ledger(history.units, case.changes)
     prices = Prices(RUN_SECONDS, model.prices(()), model)
     while (position := choose(line, prices, CONFIDENCE)) is not None:
         if position not in tallies:

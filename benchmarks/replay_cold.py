@@ -11,11 +11,11 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.replay_history import LINK_SECONDS, Case, History, SweepState
-from bisector.builders.cmake.ninja import Measures
+from benchmarks.replay_history import LINK_SECONDS, Case, History, Ledger
 from bisector.builders.cmake.planner import Feedback
 from bisector.builders.cmake.slim.attempts import Slim
-from bisector.builders.cmake.slim.settling import Correction
+from bisector.builders.cmake.slim.growing import Correction
+from bisector.builders.costs import Measures
 from bisector.context import Options
 from bisector.engine.investigation import Investigation
 from bisector.model import Observation, Outcome
@@ -44,7 +44,7 @@ class ModelledMachine(Progress):
     width = 1
 
     def __init__(self, history: History, case: Case, hashes: Sequence[str]) -> None:
-        self.ledger = SweepState(history.units, case.changes)
+        self.ledger = Ledger(history.units, case.changes)
         self.announced: dict[str, float] = {}
         self.built: set[tuple[int, bool, frozenset[str]]] = set()
         self._history, self._case = history, case

@@ -110,7 +110,7 @@ class History:
         raise ValueError(f"{commit} is not between {line[0]} and {line[-1]}")
 
 
-class SweepState:
+class Ledger:
     """Charges a unit once for each version of what it reads, and a link for each build.
 
     It shares no code with the product's `CostModel`, so a mistake there cannot flatter the score.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bisector.builders.base import Builder
-from bisector.builders.command import CommandBuilder
+from bisector.builders.command.builder import CommandBuilder
 from bisector.builders.none import NoBuilder
 from bisector.builders.prebuilt import PrebuiltBuilder
 from bisector.context import Context

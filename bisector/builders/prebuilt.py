@@ -18,8 +18,9 @@ from urllib.parse import unquote, urlsplit
 import numpy as np
 
 from bisector import network
-from bisector.builders.archives import BadArchive, decompress, is_zstandard, unpack
+from bisector.builders.archives import BadArchive, unpack
 from bisector.builders.base import CHECKOUT_SECONDS, PREBUILT, Build, Builder, BuildRequest, Planner
+from bisector.builders.store import BuildStore
 from bisector.context import Context
 from bisector.errors import MachineError, UsageError
 from bisector.git.ranges import CommitRange
@@ -100,7 +101,7 @@ class Archives:
 
     def unpack(self, commit: str, folder: Path) -> None:
         """Fill an empty folder: the archive's content goes to `build` in it."""
-        download, plain = folder / "archive", folder / "archive.tar"
+        download = folder / "archive"
         if self.is_remote:
             self._progress.working(f"Downloading the archive of {commit[:10]}", is_slow=True)
             try:
@@ -109,17 +110,13 @@ class Archives:
                 raise self._unreachable(commit, error) from None
         try:
             archive = download if self.is_remote else Path(self.location(commit))
-            if is_zstandard(archive):
-                decompress(archive, plain, self._environments.program("zstd"))
-                archive = plain
-            unpack(archive, emptied(folder / "build"))
+            unpack(archive, emptied(folder / "build"), lambda: self._environments.program("zstd"))
         except BadArchive as error:
             raise UsageError(
                 f"The archive {self.name(commit)} {error}.",
                 "Replace it, or remove it so that this commit is built. Then repeat the command.",
             ) from None
         download.unlink(missing_ok=True)
-        plain.unlink(missing_ok=True)
 
     def _look_for(self, commit: str) -> bool:
         if not self.is_remote:
@@ -153,6 +150,7 @@ class PrebuiltBuilder(Builder):
         self._fallback = fallback
         self.compiles = fallback.compiles
         self.may_be_stale = fallback.builds  # A quick search mixes archives with local builds.
+        self._store = BuildStore(context)
         self._copy: tuple[str, Snapshot] | None = None
 
     @classmethod
@@ -194,8 +192,8 @@ class PrebuiltBuilder(Builder):
         def restore() -> None:
             if self._copy and self._copy[0] == key and not self._copy[1].changes():
                 return
-            self._copy, cache = None, self.context.cache
-            with cache.entry("artifacts", key, lambda new: self._store(commit, new)) as entry:
+            self._copy = None
+            with self._store.entry(key, lambda new: self._archives.unpack(commit, new)) as entry:
                 lay_over(entry / "build", emptied(folder))
             self._copy = (key, Snapshot(folder, is_watched=True))
 
@@ -209,10 +207,6 @@ class PrebuiltBuilder(Builder):
         settings = request.recipe.build
         variables = settings.run_env if settings else {}
         return Build(folder, key=key, lend=lend, variables=variables, toolchain=PREBUILT)
-
-    def _store(self, commit: str, entry: Path) -> None:
-        self.context.cache.prune(self.context.options.artifact_limit, ("artifacts",))
-        self._archives.unpack(commit, entry)
 
 
 class PrebuiltPlanner(Planner):

@@ -4,7 +4,7 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from bisector.builders.compiling.shell import named_paths
+from bisector.builders.command.shell import named_paths
 from bisector.cluster.messages import FileBundle
 from bisector.errors import MachineError
 from bisector.git.remotes import without_credentials

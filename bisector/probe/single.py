@@ -63,6 +63,8 @@ class SingleRevision:
             return Run(Outcome.UNTESTABLE, error.cause, str(error), ran=False)
         build = workspace.build(request)
         assert build
+        for warning in build.warnings:
+            context.progress.warn(warning)
         self._verdict = workspace.judge(build)
         facts = [build.toolchain] if build.toolchain else []
         facts += [f"era {era}" for era in project.era_names(target.commit)]

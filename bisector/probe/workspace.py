@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bisector.builders.base import Build, Builder, BuildRequest
-from bisector.builders.setup_failures import name_setup_failure
+from bisector.builders.runner import name_setup_failure
 from bisector.builders.wheel import WheelBuilder
 from bisector.context import Context
 from bisector.diagnosis.build_log import with_error_first

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from bisector.builders.compiling.shell import named_paths, own_scripts
+from bisector.builders.command.shell import named_paths, own_scripts
 from bisector.builders.prebuilt import Archives
 from bisector.context import Context, Options
 from bisector.environment import pip

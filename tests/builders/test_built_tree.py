@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from bisector.builders.compiling.built_tree import BuiltTree, StoredBuild
+from bisector.builders.command.tree import BuiltTree, StoredBuild
 
 
 def describe(folder):

@@ -326,7 +326,7 @@ def test_only_a_build_that_asks_for_it_has_the_network(tmp_path, single, monkeyp
         assert opened.run().status
         server.shutdown()
 
-    assert "http://127.0.0.1/simple" in opened.effort.log
+    assert "http://***@127.0.0.1/simple" in opened.effort.log
     assert list((tmp_path / "cache/downloads").glob("packages.*/pip/http/kept"))
 
 
@@ -401,3 +401,28 @@ def test_a_clean_build_takes_no_wheel_that_pip_made_of_another_revision(tmp_path
             return SingleRevision(context, recipe).test(revision, runs=1).output.strip()
 
     assert [output_at("main~1"), output_at("main")] == ["1", "2"]
+
+
+COMMAND_LINES = """
+cc -c value.c --output=long.o && test -f long.o
+cc -c value.c -ojoined.o && test -f joined.o
+echo '-o listed.o -MD -MF listed.deps' > words && cc -c value.c @words && test -s listed.deps
+echo 'int piped;' | cc -x c -c - -o piped.o && nm piped.o | grep piped
+echo 'int named;' | cc -flto -x c -c /dev/stdin -o named.o && nm named.o | grep named
+cc -c value.c -Wp,-MD,wp.deps -o wp.o && grep value.h wp.deps
+mkdir -p a.b && cc -MMD -c value.c -o a.b/plain && grep value.h a.b/plain.d
+cc -c -include value.c main.c -o both.o && cc -c value.c -o /dev/null
+cc -fsyntax-only -c value.c && cc -c value.c -Wa,--MD,own.deps -o own.o && test -s own.deps
+DEPENDENCIES_OUTPUT=env.deps cc -c main.c -DOWN -o env.o && test -s env.deps
+test ! -e value.o -a ! -e main.o -a ! -e value.d
+cc -c value.c main.c && env -i PATH="$PATH" cc -o app main.o value.o
+"""
+
+
+def test_the_compilers_wrapper_takes_every_command_line(tmp_path, single):
+    history, _ = make_project(tmp_path / "repo")
+    script = "\n".join(f"{line} || exit" for line in COMMAND_LINES.strip().splitlines())
+    one = single(history, {"command": script})
+
+    assert not one.build("main", clean=True)
+    assert one.run().status == 0

@@ -20,6 +20,10 @@ APP = ["$BISECTOR_BUILD/app"]
 BUILD = {"command": 'cp app "$BISECTOR_BUILD"'}
 
 
+def zstd():
+    return which("zstd")
+
+
 def app(status):
     return f"#!/bin/sh\nexit {status}\n"
 
@@ -173,7 +177,7 @@ def test_a_bad_archive_is_refused(tmp_path, content, complaint):
     (tmp_path / "folder").mkdir()
 
     with pytest.raises(BadArchive, match=complaint):
-        unpack(tmp_path / "archive", tmp_path / "folder")
+        unpack(tmp_path / "archive", tmp_path / "folder", zstd)
 
     assert {path.name for path in tmp_path.iterdir()} == {"archive", "folder"}
 
@@ -184,7 +188,7 @@ def test_links_inside_an_archive_are_kept(tmp_path):
     (tmp_path / "archive").write_bytes(tar_of(*members, mode="w:bz2"))
     (folder := tmp_path / "folder").mkdir()
 
-    unpack(tmp_path / "archive", folder)
+    unpack(tmp_path / "archive", folder, zstd)
 
     assert (folder / "lib/a.so").is_symlink()
     assert (folder / "lib/a.so").read_text() == (folder / "bin/b").read_text() == "code"
@@ -200,7 +204,7 @@ def test_an_archive_may_list_a_name_twice(tmp_path, option):
     )
     (folder := tmp_path / "folder").mkdir()
 
-    unpack(tmp_path / "archive", folder)
+    unpack(tmp_path / "archive", folder, zstd)
 
     assert (folder / "lib/a.so").is_symlink()
     assert not (folder / "lib/a.so.1").is_symlink()
@@ -229,3 +233,14 @@ def test_a_stored_proof_on_an_archive_is_not_compared_with_a_build(tmp_path):
     (fix,) = search(commits[2], commits[1], options={"confirms_stored_runs": False}).findings
 
     assert fix.commit is None
+
+
+@pytest.mark.skipif(not which("zstd"), reason="zstd is not installed")
+def test_a_zstandard_file_may_start_with_a_skippable_frame(tmp_path):
+    packed = subprocess.check_output(["zstd"], input=tar_of(("app", "code"), mode="w"))
+    (tmp_path / "archive").write_bytes(bytes.fromhex("5a2a4d18 02000000 abcd") + packed)
+    (folder := tmp_path / "folder").mkdir()
+
+    unpack(tmp_path / "archive", folder, zstd)
+
+    assert (folder / "app").read_text() == "code"

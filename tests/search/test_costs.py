@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.replay_history import LINK_SECONDS, SweepState
+from benchmarks.replay_history import LINK_SECONDS, Ledger
 from bisector.search.decide import Prices, choose
 from bisector.search.line import Line, Tally
 from bisector.search.planning import best_first_build
@@ -35,7 +35,7 @@ def test_a_build_without_units_costs_its_link():
 @pytest.mark.parametrize("seed", range(5))
 def test_prices_agree_with_counting_unit_by_unit(seed):
     changes = random_history(seed)
-    model, state = CostModel(UNITS, changes, LINK_SECONDS), SweepState(UNITS, changes)
+    model, state = CostModel(UNITS, changes, LINK_SECONDS), Ledger(UNITS, changes)
     order = random.Random(seed).sample(range(9), 9)
     for count, position in enumerate(order):
         before = state.seconds

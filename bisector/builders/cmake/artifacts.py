@@ -7,12 +7,11 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from bisector.builders.compiling.job import BuildJob, Sources, settings_key
-from bisector.store.cache import Cache
+from bisector.builders.cmake.job import BuildJob, Sources, settings_key
+from bisector.builders.store import BuildStore
 from bisector.store.files import digest, emptied, lay_over
 from bisector.store.snapshot import Snapshot
 
-_LAYOUT = 2  # Part of each key: a release that lays artifacts out otherwise just builds anew.
 _SCAFFOLDING = r"CMakeFiles|\.ninja_(log|deps)|(build|slim)\.ninja"
 
 
@@ -57,14 +56,13 @@ class Artifact:
 
 
 class Artifacts:
-    def __init__(self, cache: Cache, limit: int) -> None:
-        self._cache = cache
-        self._limit = limit
+    def __init__(self, store: BuildStore) -> None:
+        self._store = store
         self._known: dict[str, Artifact] = {}
 
     def find(self, job: BuildJob) -> Artifact | None:
         """The fullest build at hand that can stand for this one."""
-        kept = filter(None, map(self._read, self._cache.keys("artifacts", _family(job))))
+        kept = filter(None, map(self._read, self._store.keys(_family(job))))
         serving = [artifact for artifact in kept if artifact.serves(job)]
         return min(serving, key=lambda found: (len(found.excluded), not found.clean), default=None)
 
@@ -84,14 +82,12 @@ class Artifacts:
             (entry / "facts.json").write_text(text)
 
         key = _family(job) + digest(text)
-        with self._cache.entry("artifacts", key, make):
-            # While it is held, so that the newest survives any limit.
-            self._cache.prune(self._limit, ("artifacts",))
-        return _artifact(key, text)
+        with self._store.entry(key, make):
+            return _artifact(key, text)
 
     def copy(self, artifact: Artifact, build: Path, generated: Path) -> bool:
         """False when it has been pruned meanwhile."""
-        with self._cache.existing("artifacts", artifact.key) as entry:
+        with self._store.existing(artifact.key) as entry:
             if entry:
                 lay_over(entry / "build", emptied(build))
                 lay_over(entry / "generated", emptied(generated))
@@ -100,7 +96,7 @@ class Artifacts:
     def _read(self, key: str) -> Artifact | None:
         if key not in self._known:
             try:
-                text = (self._cache.path("artifacts", key) / "facts.json").read_text()
+                text = (self._store.path(key) / "facts.json").read_text()
                 self._known[key] = _artifact(key, text)
             except (FileNotFoundError, ValueError, KeyError, TypeError):
                 return None  # Pruned or damaged. It is built again when it is needed.
@@ -109,7 +105,7 @@ class Artifacts:
 
 def _family(job: BuildJob) -> str:
     # Programs have their build folder's path written into them.
-    return f"{digest(_LAYOUT, settings_key(job.settings, job.toolchain), job.sources.folder)}-"
+    return f"{digest(settings_key(job.settings, job.toolchain), job.sources.folder)}-"
 
 
 def _artifact(key: str, text: str) -> Artifact:

@@ -4,15 +4,16 @@ import shlex
 from dataclasses import replace
 from functools import cached_property
 
-from bisector.builders.base import Build, Builder, BuildRequest, Effort, Planner
+from bisector.builders.base import Build, Builder, BuildRequest, Planner
 from bisector.builders.cmake.artifacts import Artifact, Artifacts
+from bisector.builders.cmake.job import BuildJob, Sources, settings_key
 from bisector.builders.cmake.planner import CMakePlanner, Feedback
 from bisector.builders.cmake.provider import BuildProvider
 from bisector.builders.cmake.slim.attempts import Attempts, Slim
-from bisector.builders.cmake.slim.settling import Correction, settle
-from bisector.builders.compiling.ccache import Ccache
-from bisector.builders.compiling.given import dates_of, passed_folders, with_their_files
-from bisector.builders.compiling.job import BuildFailed, BuildJob, Sources, settings_key
+from bisector.builders.cmake.slim.growing import Correction, settle
+from bisector.builders.given import dates_of, passed_folders, with_their_files
+from bisector.builders.runner import BuildFailed
+from bisector.builders.store import BuildStore
 from bisector.context import Context
 from bisector.git.mirrors import repository_key
 from bisector.model import Outcome, Run
@@ -22,16 +23,12 @@ from bisector.store.database import Database
 from bisector.store.files import digest, file_digest
 
 _LONGEST_SCRIPT = 20_000
-_REMOTE_FAILED = (
-    "ccache cannot use --ccache-remote, and compiles without it. "
-    "Check the address and the password."
-)
 
 
 class CMakeBuilder(Builder):
     def __init__(self, context: Context, recipe: Recipe) -> None:
         super().__init__(context, recipe)
-        self._artifacts = Artifacts(context.cache, context.options.artifact_limit)
+        self._artifacts = Artifacts(BuildStore(context))
         self._provider: BuildProvider | None = None
 
     @classmethod
@@ -108,16 +105,8 @@ class CMakeBuilder(Builder):
 
     def _provider_in(self, request: BuildRequest) -> BuildProvider:
         if not self._provider:
-            context = self.context
-            folder = context.enter_context(context.cache.entry("ccache", "shared", lambda _: None))
             self._provider = BuildProvider(
-                request.workspace,
-                request.checkout.lent,
-                context.cache,
-                context.sandbox,
-                Ccache(folder, context.options.ccache_remote),
-                self._artifacts,
-                context.progress,
+                self.context, request.workspace, request.checkout.lent, self._artifacts
             )
         return self._provider
 
@@ -128,11 +117,11 @@ class CMakeBuilder(Builder):
         outcome: Artifact | BuildFailed,
         correction: Correction | None = None,
     ) -> Build:
-        counts, log = provider.effort.counts, "\n".join(provider.effort.log)
+        log = provider.log
         if isinstance(outcome, BuildFailed):
             build = replace(
                 _runnable(job, provider, None),
-                failure=Run(Outcome.UNTESTABLE, outcome.detail, log, ran=False),
+                failure=Run(Outcome.UNTESTABLE, outcome.detail, log.text, ran=False),
                 is_broken=outcome.stage in ("configure", "compile", "link"),
                 may_work_later=outcome.stage == "time" or bool(job.settings.downloads),
             )
@@ -142,19 +131,11 @@ class CMakeBuilder(Builder):
                 inputs=digest(outcome.inputs.files),
                 is_slim=bool(outcome.excluded),
             )
-        effort = Effort(
-            log=log,
-            cpu_seconds=provider.effort.cpu_seconds,
-            compiled=bool(counts.compiled or build.failure),
-            units_compiled=counts.compiled,
-            units_from_cache=counts.hits,
-            remote_hits=counts.remote_hits,
-        )
         return replace(
             build,
-            effort=effort,
+            effort=log.effort(compiled=bool(log.counts.compiled or build.failure)),
             feedback=Feedback(provider.measures, correction),
-            warnings=(_REMOTE_FAILED,) if counts.remote_faults else (),
+            warnings=log.counts.warnings(is_from_clean=provider.was_from_clean),
         )
 
 

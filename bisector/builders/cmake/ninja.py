@@ -2,31 +2,15 @@
 
 import os
 import re
-from dataclasses import dataclass
 
 from bisector.builders.cmake.graph import Graph
-from bisector.builders.compiling.job import BuildFailed
-from bisector.builders.compiling.tools import Tools
+from bisector.builders.cmake.tools import Tools
+from bisector.builders.costs import Measures
+from bisector.builders.runner import BuildFailed
 from bisector.diagnosis.build_log import first_error, was_starved
 from bisector.errors import MachineError
 from bisector.progress import Progress
 from bisector.sandbox.capacity import fitting_jobs
-
-
-@dataclass(frozen=True)
-class Measures:
-    """For pricing other builds."""
-
-    units: dict[str, tuple[float, list[str]]]
-    """For each source file, the seconds that it took and the checkout's files that it read."""
-    link_seconds: float
-    left_out: tuple[str, ...] = ()
-    """The source files that a whole build would have compiled as well."""
-    jobs: int = 1
-
-
-def targets_of(tools: Tools) -> list[str]:
-    return tools.job.settings.targets or ["all"]
 
 
 def compile_targets(
@@ -53,7 +37,7 @@ def compile_targets(
                 (tools.folder / program).unlink(missing_ok=True)
         mold = [str(toolchain.mold), "-run"] if toolchain.mold else []
         ninja = [*mold, *ninja, "-f", "slim.ninja"]
-    _run_ninja(tools, graph, ninja, only or targets_of(tools), progress, label)
+    _run_ninja(tools, graph, ninja, only or tools.targets, progress, label)
 
 
 def _jobs(tools: Tools) -> int:
@@ -108,10 +92,10 @@ def recorded_seconds(tools: Tools) -> dict[str, float]:
 def measure(tools: Tools, graph: Graph, reads: dict[str, list[str]]) -> Measures:
     seconds = recorded_seconds(tools)
     units: dict[str, tuple[float, list[str]]] = {}
-    for name, file in graph.units(targets_of(tools), tools.job.excluded).items():
+    for name, file in graph.units(tools.targets, tools.job.excluded).items():
         # One source may be compiled for several targets, and read other headers for each.
         so_far, read = units.get(file or name, (0.0, []))
         units[file or name] = (so_far + seconds.get(name, 0), sorted({*read, *reads.get(name, [])}))
-    left_out = tools.job.excluded.intersection(graph.units(targets_of(tools)).values())
+    left_out = tools.job.excluded.intersection(graph.units(tools.targets).values())
     link_seconds = sum(seconds.get(output, 0) for output in graph.links())
     return Measures(units, link_seconds, tuple(sorted(left_out)), _jobs(tools))

@@ -1,25 +1,77 @@
-"""Provide a revision's build: from the artifacts if it can, else by compiling."""
+"""Provide a revision's build: from the artifacts if it can, else by compiling.
 
-from collections.abc import Iterator
+There is one incremental build folder. It is set aside while a repro has an artifact in its place.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bisector.builders.cmake import ninja, proofs
+from bisector.builders.ccache import Ccache
+from bisector.builders.cmake import ninja
 from bisector.builders.cmake.artifacts import Artifact, Artifacts, Inputs
-from bisector.builders.cmake.configure import configure
-from bisector.builders.cmake.downloads import Downloads
-from bisector.builders.cmake.folder import Memory, unparked
+from bisector.builders.cmake.configure import Downloads, configure
 from bisector.builders.cmake.graph import Graph
-from bisector.builders.compiling.ccache import Ccache
-from bisector.builders.compiling.job import BuildFailed, BuildJob, Sources, settings_key
-from bisector.builders.compiling.tools import Effort, Tools
+from bisector.builders.cmake.job import BuildJob, Sources, settings_key
+from bisector.builders.cmake.tools import Tools
+from bisector.builders.costs import Measures
+from bisector.builders.runner import BuildFailed, BuildLog
+from bisector.context import Context
 from bisector.git.checkout import Lend
-from bisector.progress import Progress
-from bisector.sandbox.command import Sandbox
-from bisector.store.cache import Cache
-from bisector.store.files import digest
+from bisector.store.files import digest, remove_tree, write_atomically
 from bisector.store.snapshot import Snapshot
+
+
+@dataclass
+class FolderState:
+    """An incremental build does not read again what it has read before, so we remember."""
+
+    settings: str
+    is_new: bool = True
+    configure_inputs: dict[str, str] = field(default_factory=dict)
+    listed: list[str] = field(default_factory=list)
+    configured_for: str = ""
+    """The names in the tree that CMake last ran on. Empty when it must run again in any case."""
+    other_reads: list[str] = field(default_factory=list)
+    """By generators and other steps whose inputs Ninja may not know."""
+    undeclared: dict[str, str] = field(default_factory=dict)
+    """Those that it does not know, by content. Only a new folder follows a change to one."""
+
+
+@contextmanager
+def incremental_folder(
+    build: Path, settings: str, files: Mapping[str, str], *, clean: bool
+) -> Iterator[FolderState]:
+    """After a kill or a fault of the machine the folder is not parked, and never used again."""
+    parked, stamp = build.with_name("parked"), build.with_name("parked.json")
+    try:
+        remembered = json.loads(stamp.read_text()) if parked.is_dir() else {}
+    except (FileNotFoundError, ValueError):
+        remembered = {}
+    stamp.unlink(missing_ok=True)
+    remove_tree(build)
+    is_current = remembered.get("undeclared", {}).items() <= files.items()
+    if remembered.get("settings") == settings and is_current and not clean:
+        state = FolderState(**remembered | {"is_new": False})
+        parked.rename(build)
+    else:
+        state = FolderState(settings)
+        remove_tree(parked)
+        build.mkdir()
+
+    def park() -> None:
+        build.rename(parked)
+        write_atomically(stamp, json.dumps(asdict(state)))
+
+    try:
+        yield state
+    except BuildFailed as failure:
+        if failure.stage not in ("configure", "time"):
+            park()
+        raise
+    park()
 
 
 @dataclass
@@ -28,41 +80,33 @@ class Configured:
 
     tools: Tools
     graph: Graph
-    memory: Memory
+    state: FolderState
     source: Snapshot
 
     def remember_reads(self) -> None:
         """Note what the last steps read of the checkout: an incremental build will skip them."""
-        self.memory.other_reads = sorted({*self.memory.other_reads, *self.source.take_reads()})
+        self.state.other_reads = sorted({*self.state.other_reads, *self.source.take_reads()})
 
 
 class BuildProvider:
-    def __init__(
-        self,
-        workspace: Path,
-        lend: Lend,
-        cache: Cache,
-        sandbox: Sandbox,
-        ccache: Ccache,
-        artifacts: Artifacts,
-        progress: Progress,
-    ) -> None:
+    def __init__(self, context: Context, workspace: Path, lend: Lend, artifacts: Artifacts) -> None:
         self.folder = workspace / "build"
         self.generated = workspace / "generated"
         """What the build wrote into the checkout, to be laid over it for a run."""
-        self.effort = Effort()
-        self.measures: ninja.Measures | None = None
+        self.log = BuildLog()
+        self.measures: Measures | None = None
         self._lend = lend
-        self._cache = cache
-        self._sandbox = sandbox
-        self._ccache = ccache
+        self._cache = context.cache
+        self._sandbox = context.sandbox
+        self._ccache = Ccache.shared(context)
         self._artifacts = artifacts
-        self.progress = progress
+        self.progress = context.progress
         self._laid_out: tuple[str, Snapshot] | None = None
-        self._was_new = False
+        self.was_from_clean = False
+        self._starts_over = context.options.start_over
 
     def start_counting(self) -> None:
-        self.effort, self.measures = Effort(), None
+        self.log, self.measures = BuildLog(), None
 
     def provide(self, job: BuildJob, label: str) -> Artifact:
         """Leave an untouched copy of the build in `folder`. Raises BuildFailed."""
@@ -74,23 +118,24 @@ class BuildProvider:
     @contextmanager
     def configured(self, job: BuildJob, *, clean: bool = False) -> Iterator[Configured]:
         self._laid_out = None
-        tools = Tools(job, self._sandbox, self._ccache, self.effort)
+        tools = Tools(job, self._sandbox, self._ccache, self.log)
         key = digest(
             settings_key(job.settings, job.toolchain),
             job.sources.include_paths,
-            tools.launcher.program,
+            tools.launcher,
         )
+        clean, self._starts_over = clean or self._starts_over, False
         failure = None
         with self._lend() as source:
             try:
-                with unparked(self.folder, key, job.sources.files, clean=clean) as memory:
-                    self._was_new = memory.is_new
-                    if memory.is_new:  # Such a build may come to verify a culprit.
-                        tools.launcher.preprocess_every_unit()
-                    self._configure(tools, memory, source)
+                with incremental_folder(self.folder, key, job.sources.files, clean=clean) as state:
+                    self.was_from_clean = state.is_new
+                    if state.is_new:  # Such a build may come to verify a culprit.
+                        tools.preprocess_every_unit()
+                    self._configure(tools, state, source)
                     graph = Graph(self.folder, job.sources.folder)
-                    tools.launcher.never_reuse(graph.objects_with_declared_inputs())
-                    yield Configured(tools, graph, memory, source)
+                    tools.never_reuse(graph.objects_with_declared_inputs())
+                    yield Configured(tools, graph, state, source)
             except BuildFailed as error:
                 failure = error  # Raised below: the checkout can be put right as usual.
         if failure:
@@ -109,62 +154,62 @@ class BuildProvider:
         try:
             return self._attempt(job, label, clean=job.clean)
         except BuildFailed as failure:
-            lacks_objects = job.excluded and failure.stage in ("link", "proof")
-            if self._was_new or lacks_objects or failure.stage == "time":
+            lacks_objects = job.excluded and failure.stage in ("link", "require")
+            if self.was_from_clean or lacks_objects or failure.stage == "time":
                 raise
-        self.effort.log.append("The incremental build failed. Trying from a clean folder.")
+        self.log.outputs.append("The incremental build failed. Trying from a clean folder.")
         return self._attempt(job, label, clean=True)
 
     def _attempt(self, job: BuildJob, label: str, *, clean: bool) -> Artifact:
         self.progress.working(f"Configuring {label}")
         with self.configured(job, clean=clean) as ready:
-            tools, graph, memory = ready.tools, ready.graph, ready.memory
-            proofs.check_definitions(tools)
+            tools, graph, state = ready.tools, ready.graph, ready.state
+            tools.check_definitions()
             try:
                 ninja.compile_targets(
                     tools, graph, job.excluded, self.progress, f"Building {label}"
                 )
             finally:
                 ready.remember_reads()
-            proofs.check_products(tools)
+            tools.check_products()
             reads = ninja.recorded_reads(tools, graph)
-            memory.other_reads = sorted(set(memory.other_reads).difference(*reads.values()))
+            state.other_reads = sorted(set(state.other_reads).difference(*reads.values()))
             self.measures = ninja.measure(tools, graph, reads)
             if not self.measures.units:
-                self.effort.counts.compiled += 1  # All its work is in steps that ccache never sees.
-            declared = graph.declared_inputs(ninja.targets_of(tools), job.excluded)
-            memory.undeclared = job.sources.undeclared_contents(
-                {*memory.other_reads} - declared, with_code=tools.launcher.met_unseen_inputs()
+                self.log.counts.compiled += 1  # All its work is in steps that ccache never sees.
+            declared = graph.declared_inputs(tools.targets, job.excluded)
+            state.undeclared = job.sources.undeclared_contents(
+                {*state.other_reads} - declared, with_code=tools.met_unseen_inputs()
             )
-            paths = {*memory.configure_inputs, *memory.listed, *memory.other_reads, *declared}
+            paths = {*state.configure_inputs, *state.listed, *state.other_reads, *declared}
             paths = paths.union(*(read for _, read in self.measures.units.values()))
             inputs = Inputs.of(job.sources, paths)
-            return self._artifacts.keep(job, inputs, memory.is_new, self.folder, ready.source)
+            return self._artifacts.keep(job, inputs, state.is_new, self.folder, ready.source)
 
-    def _configure(self, tools: Tools, memory: Memory, source: Snapshot) -> None:
+    def _configure(self, tools: Tools, state: FolderState, source: Snapshot) -> None:
         files = tools.job.sources.files
         # Cached options and check results would outlive the revision that set them.
-        if not memory.configure_inputs.items() <= files.items():
+        if not state.configure_inputs.items() <= files.items():
             (self.folder / "CMakeCache.txt").unlink(missing_ok=True)
-            memory.configure_inputs, memory.listed, memory.configured_for = {}, [], ""
+            state.configure_inputs, state.listed, state.configured_for = {}, [], ""
         downloads = Downloads(self._cache, tools) if tools.job.settings.downloads else None
         source.take_reads()
-        if memory.configured_for == _names_seen(tools.job.sources, memory):
+        if state.configured_for == _names_seen(tools.job.sources, state):
             return
         configure(tools, downloads)
         read = source.take_reads()
-        memory.configure_inputs |= {path: files[path] for path in read & files.keys()}
-        memory.listed = sorted({*memory.listed, *(read - files.keys())})
+        state.configure_inputs |= {path: files[path] for path in read & files.keys()}
+        state.listed = sorted({*state.listed, *(read - files.keys())})
         if downloads:
-            downloads.keep(memory.configure_inputs)
+            downloads.keep(state.configure_inputs)
         # What CMake wrote in the checkout is gone after this build, and must be written again.
         is_lasting = not (downloads or source.changes())
         source.forget_listings()
-        memory.configured_for = _names_seen(tools.job.sources, memory) if is_lasting else ""
-        if not memory.is_new:
+        state.configured_for = _names_seen(tools.job.sources, state) if is_lasting else ""
+        if not state.is_new:
             # Or a program that this revision no longer builds would still be there to run.
             tools.run(tools.job.toolchain.ninja, "-t", "cleandead")
 
 
-def _names_seen(sources: Sources, memory: Memory) -> str:
-    return digest(sources.layout, [sources.listings.get(folder) for folder in memory.listed])
+def _names_seen(sources: Sources, state: FolderState) -> str:
+    return digest(sources.layout, [sources.listings.get(folder) for folder in state.listed])

@@ -140,3 +140,17 @@ def test_each_run_of_one_revision_gets_an_untouched_build(tmp_path):
     recipe = recipe_from({"source": source, "repro": repro, "build": {"jobs": 1}})
     with Context(Cache(tmp_path / "cache"), Options(), Recorder()) as context:
         assert SingleRevision(context, recipe).test("main", runs=2).outcome == "pass"
+
+
+def test_starting_over_builds_anew_and_for_good(tmp_path):
+    extra = "add_custom_target(stamp ALL COMMAND date +%N > stamp)"
+    source = {"repo": str(project(tmp_path / "app", extra).done()), "bad": "main"}
+    repro = {"command": ["cat", "$BISECTOR_BUILD/stamp"]}
+    recipe = recipe_from({"source": source, "repro": repro, "build": {}})
+
+    def stamp(**options):
+        with Context(Cache(tmp_path / "cache"), Options(**options), Recorder()) as context:
+            return SingleRevision(context, recipe).test("main", 1).output
+
+    first, again, anew, later = stamp(), stamp(), stamp(start_over=True), stamp()
+    assert first == again != anew == later

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bisector.builders.compiling.ccache import Counts
-from bisector.builders.compiling.job import Sources
+from bisector.builders.ccache import Counts
+from bisector.builders.cmake.job import Sources
 from tests.environment.servers import closed_port
 from tests.support.projects import build_and_run, cmake_lists, main_c, project
 from tests.support.running import COMMAND, investigate, user_environment
@@ -46,6 +46,17 @@ UNSEEN_BY_CCACHE = {
         INCLUDES | {"src/main.c": assembled(r"\056include \"table.inc\"")},
         NEW_TABLE,
     ),
+    "an object for the optimiser at the link": (
+        f"{ASSEMBLER_PATH}\ntarget_compile_options(app PRIVATE -flto -ffat-lto-objects)\n"
+        "target_link_options(app PRIVATE -fno-lto)",
+        INCLUDES,
+        NEW_TABLE,
+    ),
+    "a directive that no search of the text would find": (
+        ASSEMBLER_PATH,
+        INCLUDES | {"src/main.c": assembled(r"\056include \"table.inc\"")},
+        NEW_TABLE,
+    ),
     "a project that launches ccache too": (
         OWN_CCACHE + "set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ${CCACHE})",
         INCLUDES,
@@ -62,6 +73,28 @@ def test_only_a_unit_with_an_unseen_input_is_compiled_again(tmp_path, case):
     app.commit(files=change)
     run, _, effort = build_and_run(tmp_path, app, clean=True)
     assert (run.output, effort.units_compiled, effort.units_from_cache) == ("2", 1, 1)
+
+
+@pytest.mark.parametrize("option", ["-g", "-flto"])
+def test_words_that_only_look_like_directives_leave_ccache_on(tmp_path, option):
+    header = """/* REGISTER(add)
+     *   .include("Elementwise"); or .incbin "table" */
+    static inline int twice(struct { int (*include)(void); } op) { __asm__("nop"); return op
+      .include(); }
+    """
+    files = {"src/op.h": header, "src/main.c": main_c(before='#include "op.h"')}
+    app = project(tmp_path / "my app", f"target_compile_options(app PRIVATE {option})", files)
+    build_and_run(tmp_path / "my home", app)
+    app.commit(files=OTHER_UNIT)
+    effort = build_and_run(tmp_path / "my home", app, clean=True)[2]
+    assert (effort.units_compiled, effort.units_from_cache) == (1, 1)
+
+
+def test_the_user_is_told_why_most_units_go_past_ccache(tmp_path):
+    unit = '__asm__(".data\\n.incbin \\"table\\"\\n.text");\n'
+    files = {f"src/{name}.c": unit for name in "abcd"} | {"table": "1"}
+    said = build_and_run(tmp_path, project(tmp_path / "app", ASSEMBLER_PATH, files))[1]
+    assert any("Most units go past ccache" in line and ".incbin" in line for line in said)
 
 
 def test_a_search_follows_an_assemblers_include_as_well(tmp_path):

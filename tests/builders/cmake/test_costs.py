@@ -3,9 +3,9 @@
 import pytest
 
 from bisector.builders import builder_for
-from bisector.builders.cmake.ninja import Measures
 from bisector.builders.cmake.planner import Feedback
-from bisector.builders.cmake.slim.settling import Correction
+from bisector.builders.cmake.slim.growing import Correction
+from bisector.builders.costs import Measures
 from bisector.context import Context, Options
 from bisector.git.ranges import CommitRange, RepoLocation
 from bisector.model import Grade, Observation, Outcome

@@ -1,18 +1,22 @@
 """The builds and runs of one probe, and whether a run on a slim build can be believed."""
 
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from bisector.builders.cmake.artifacts import Artifact
-from bisector.builders.cmake.provider import BuildProvider
+from bisector.builders.cmake.job import BuildJob, Sources
+from bisector.builders.cmake.provider import BuildProvider, Configured
 from bisector.builders.cmake.slim.patterns import Patterns
-from bisector.builders.compiling.job import BuildFailed, BuildJob, Sources
+from bisector.builders.cmake.slim.sources import SourceIndex
+from bisector.builders.runner import BuildFailed
 from bisector.model import Outcome, Run
 
 MISSING_CODE = re.compile(r"undefined (symbol|reference)|cannot open shared object")
 _BARE = re.compile(r"(exit status \d+|SIG[A-Z]+)( \(only a shell .*)?|.* is missing here")
 _SECOND_CHANCES = 4
+_FEW_PROGRAMS = 3
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class Attempts:
         try:
             artifact = self.provider.provide(replace(self.job, excluded=excluded), self.label)
         except BuildFailed as failure:
-            log = "\n".join(self.provider.effort.log)
+            log = self.provider.log.text
             return Attempt(
                 Run(Outcome.UNTESTABLE, failure.detail, log, ran=False), excluded, failure
             )
@@ -91,7 +95,7 @@ class Attempts:
     def is_surprise(self, attempt: Attempt) -> bool:
         if attempt.failure:
             # What does not configure or compile in a slim build does not in a whole one either.
-            return attempt.failure.stage in ("link", "proof")
+            return attempt.failure.stage in ("link", "require")
         if not self.is_ordinary(attempt.run):
             return True
         if self.slim.expected in (None, attempt.run.outcome):
@@ -114,7 +118,7 @@ class Attempts:
 
         A bare status says too little, and so does a `require`, which fails alike for any cause.
         """
-        if attempt.failure and attempt.failure.stage == "proof":
+        if attempt.failure and attempt.failure.stage == "require":
             return False
         run = attempt.run
         is_usable = run.outcome in (Outcome.PASS, Outcome.BUG)
@@ -140,3 +144,15 @@ class Attempts:
             if run.outcome is self.slim.expected:
                 return True
         return False
+
+
+def entry_points(attempts: Attempts, ready: Configured, index: SourceIndex) -> frozenset[str]:
+    """Find the files that matter though nothing refers to them, as far as the build graph tells."""
+    targets, graph = ready.tools.targets, ready.graph
+    programs = graph.linked("EXECUTABLE", targets)
+    text = attempts.repro_text
+    named = [name for name in programs if posixpath.basename(name) in text]
+    roots = graph.generators(targets)
+    for name in named or (programs if len(programs) <= _FEW_PROGRAMS else ()):
+        roots |= programs[name] & index.defining("main") or programs[name]
+    return frozenset(roots)

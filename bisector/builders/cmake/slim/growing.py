@@ -1,23 +1,109 @@
-"""Choose what a slim build starts with, and what it takes back after a surprise.
+"""Build slim and run, and take files back at each surprise until a run can be believed.
 
-Growing wastes almost no compiling: a whole build, should one follow, finds the objects in place.
+Growing wastes almost no compiling: each build finds the objects of the one before it in place.
 """
 
-import posixpath
+import time
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import dataclass
 
-from bisector.builders.cmake import ninja, proofs
+from bisector.builders.cmake import ninja
 from bisector.builders.cmake.provider import Configured
-from bisector.builders.cmake.slim.attempts import MISSING_CODE, Attempt, Attempts
+from bisector.builders.cmake.slim.attempts import MISSING_CODE, Attempt, Attempts, entry_points
 from bisector.builders.cmake.slim.patterns import SOURCE_SUFFIXES
+from bisector.builders.cmake.slim.relinking import correct_exclusions, learn
 from bisector.builders.cmake.slim.sources import SourceIndex, qualified_name, words_in
 from bisector.builders.cmake.slim.symbols import GENERATED, Symbols, closure
-from bisector.builders.compiling.job import BuildFailed
+from bisector.builders.runner import BuildFailed
+from bisector.model import Outcome
 
+_MOST_WIDENINGS = 40
+_MOST_ALIKE = 4  # If taking files back does not change a failure, they were not its cause.
+_LEAST_CORRECTING_SECONDS = 30
+_USABLE = (Outcome.PASS, Outcome.BUG)
 _FEW = 3  # Words that point at more files than this, and over a third of them, point at none.
 _FEWEST_UNITS = 12  # Unless it is asked for, a smaller project is not worth a slim build.
 _LONGEST_FAILURE = 4000
+
+
+@dataclass(frozen=True)
+class Correction:
+    """How a probe has changed the list of exclusions."""
+
+    excluded: frozenset[str]
+    needed: frozenset[str] = frozenset()
+    """The files that it took back."""
+    false_outcome: Outcome | None = None
+    """What the old list showed without any complaint, where the whole build did not."""
+    is_learned: bool = False
+    """Whether the new list was checked against a whole build that shows the bug."""
+
+
+def settle(attempts: Attempts) -> tuple[Attempt, Correction | None]:
+    """Return the attempt to believe, and the change to the list of exclusions, if any."""
+    started, slim = time.monotonic(), attempts.slim
+    if slim.learning_seconds:
+        whole = attempts.make(frozenset())
+        learned = learn(attempts, whole, slim.learning_seconds)
+        needed = slim.excluded - learned
+        return whole, Correction(learned, needed, Outcome.PASS if needed else None, is_learned=True)
+    excluded = start_small(attempts) if slim.starts_small else slim.excluded
+    attempt = attempts.make(excluded)
+    attempt, last_slim = _grow(attempts, attempt)
+    is_usable = attempt.run.outcome in _USABLE
+    if not last_slim:
+        # Either nothing was a surprise, or there was no slim build.
+        if slim.starts_small and is_usable:
+            return attempt, Correction(excluded)
+        return attempt, None
+    if not is_usable:
+        return attempt, None  # The surprise was the revision's own.
+    if attempt.excluded:
+        return attempt, Correction(attempt.excluded, excluded - attempt.excluded)
+    return attempt, _correct(attempts, excluded, last_slim, attempt, time.monotonic() - started)
+
+
+def _grow(attempts: Attempts, attempt: Attempt) -> tuple[Attempt, Attempt | None]:
+    """Return the first attempt that is whole or no surprise, and the one before it."""
+    previous = None
+    failures: Counter[str] = Counter()
+    while attempt.excluded and attempts.is_surprise(attempt):
+        # A failure's detail leaves out numbers, which may be all that tells two names apart.
+        failures[attempt.run.output.rstrip().rpartition("\n")[2] + attempt.run.detail] += 1
+        is_stuck = max(failures.values()) >= _MOST_ALIKE or failures.total() > _MOST_WIDENINGS
+        fewer = frozenset() if is_stuck else widen(attempts, attempt)
+        # Even a known failure may point at a file: an older revision may simply have lacked it.
+        is_plausible = attempts.is_known_failure(attempt) or attempts.may_define_the_bug(
+            attempt.run
+        )
+        if fewer is None and is_plausible:
+            break
+        if not fewer:
+            attempts.provider.progress.say(
+                f"The slim build of {attempts.label} will not do: building it whole."
+            )
+        previous, attempt = attempt, attempts.make(fewer or frozenset())
+    return attempt, previous
+
+
+def _correct(
+    attempts: Attempts, first_list: frozenset[str], slim: Attempt, whole: Attempt, seconds: float
+) -> Correction:
+    """Find what this revision missed, so that its neighbours need no whole build."""
+    false_outcome = slim.run.outcome if attempts.is_ordinary(slim.run) else None
+    attempts.expect([whole.run])
+    if slim.run.outcome is whole.run.outcome and attempts.is_ordinary(slim.run):
+        return Correction(slim.excluded, first_list - slim.excluded)
+    is_bug = whole.run.outcome is Outcome.BUG
+    if attempts.slim.starts_small and not is_bug:
+        # A pass may need next to nothing. The list is learned where the bug shows.
+        return Correction(frozenset(), false_outcome=false_outcome)
+    # Correcting the list may take as long as the whole build that it spares the next probe.
+    seconds = max(seconds, _LEAST_CORRECTING_SECONDS)
+    excluded = correct_exclusions(attempts, first_list, whole, seconds)
+    return Correction(excluded, first_list - excluded, false_outcome, is_learned=is_bug)
 
 
 def start_small(attempts: Attempts) -> frozenset[str]:
@@ -31,7 +117,7 @@ def start_small(attempts: Attempts) -> frozenset[str]:
     if not attempts.job.toolchain.nm or (least_saving and size < _FEWEST_UNITS):
         return frozenset()
     with suppress(BuildFailed), attempts.provider.configured(attempts.job) as ready:
-        proofs.check_definitions(ready.tools)
+        ready.tools.check_definitions()
         files = _source_files(ready)
         index = SourceIndex(attempts.job.sources.folder, files)
         roots = entry_points(attempts, ready, index)
@@ -50,7 +136,7 @@ def widen(attempts: Attempts, attempt: Attempt) -> frozenset[str] | None:
         return None
     provider, said = attempts.provider, attempt.run.output
     if failure := attempt.failure:
-        said = provider.effort.log[-1] if failure.stage == "link" else failure.detail
+        said = provider.log.outputs[-1] if failure.stage == "link" else failure.detail
     complaints = "\n".join(filter(MISSING_CODE.search, said.splitlines()))
     with suppress(BuildFailed), provider.configured(attempts.job) as ready:
         files = _source_files(ready)
@@ -71,18 +157,6 @@ def widen(attempts: Attempts, attempt: Attempt) -> frozenset[str] | None:
     return None
 
 
-def entry_points(attempts: Attempts, ready: Configured, index: SourceIndex) -> frozenset[str]:
-    """Find the files that matter though nothing refers to them, as far as the build graph tells."""
-    targets, graph = ninja.targets_of(ready.tools), ready.graph
-    programs = graph.linked("EXECUTABLE", targets)
-    text = attempts.repro_text
-    named = [name for name in programs if posixpath.basename(name) in text]
-    roots = graph.generators(targets)
-    for name in named or (programs if len(programs) <= _FEW else ()):
-        roots |= programs[name] & index.defining("main") or programs[name]
-    return frozenset(roots)
-
-
 def _complete(
     attempts: Attempts,
     ready: Configured,
@@ -91,7 +165,7 @@ def _complete(
     complaints: str = "",
 ) -> frozenset[str]:
     """Compile the roots and all that they refer to, and return those files. Nothing is linked."""
-    tools, graph, targets = ready.tools, ready.graph, ninja.targets_of(ready.tools)
+    tools, graph, targets = ready.tools, ready.graph, ready.tools.targets
     symbols, missed = Symbols(tools, graph), words_in(complaints)
     programs = graph.linked("EXECUTABLE", targets).values()
     libraries = graph.linked("SHARED_LIBRARY", targets).values()
@@ -136,7 +210,7 @@ def _guess_definers(
 
 
 def _source_files(ready: Configured) -> frozenset[str]:
-    return frozenset(filter(None, ready.graph.units(ninja.targets_of(ready.tools)).values()))
+    return frozenset(filter(None, ready.graph.units(ready.tools.targets).values()))
 
 
 def _aimed(named: set[str], among: Collection[str]) -> set[str]:

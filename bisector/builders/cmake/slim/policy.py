@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from bisector.builders.base import CHECKOUT_SECONDS
-from bisector.builders.cmake.costs import Costs
 from bisector.builders.cmake.slim.attempts import Slim
+from bisector.builders.cmake.slim.growing import Correction
 from bisector.builders.cmake.slim.patterns import Patterns
-from bisector.builders.cmake.slim.settling import Correction
+from bisector.builders.costs import Costs
 from bisector.git.ranges import CommitRange
 from bisector.model import Observation, Outcome, failures_of
 from bisector.progress import Progress
@@ -93,7 +93,9 @@ class SlimPolicy:
             return None
         return replace(slim, starts_small=True, least_saving=least_saving)
 
-    def lesson(self, commits: CommitRange, seen: Sequence[Observation]) -> tuple[int, Slim] | None:
+    def learning_probe(
+        self, commits: CommitRange, seen: Sequence[Observation]
+    ) -> tuple[int, Slim] | None:
         """Say where and how to learn, if the bug has shown only on whole builds and that pays."""
         bugs = [run for run in seen if run.outcome is Outcome.BUG]
         here = [run for run in bugs if run.revision in commits.positions]

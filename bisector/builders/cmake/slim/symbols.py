@@ -7,9 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from bisector.builders.cmake.graph import Graph
-from bisector.builders.cmake.ninja import targets_of
-from bisector.builders.cmake.proofs import nm_of
-from bisector.builders.compiling.tools import Tools
+from bisector.builders.cmake.tools import Tools
 
 _BATCH = 100  # objects for one run of nm, whose output can be megabytes for each
 GENERATED = ""
@@ -29,7 +27,7 @@ class Symbols:
 
     def __init__(self, tools: Tools, graph: Graph) -> None:
         self._tools = tools
-        units = graph.units(targets_of(tools))
+        units = graph.units(tools.targets)
         self._file_of = {name: file or GENERATED for name, file in units.items()}
         self._objects: dict[str, _Object] = {}
         self.read(self._file_of)
@@ -50,7 +48,9 @@ class Symbols:
                 self._objects[name] = _Object(mtime_ns)
                 changed.append(name)
         for start in range(0, len(changed), _BATCH):
-            listing = tools.output_of(nm_of(tools), "-APg", *changed[start : start + _BATCH])
+            listing = tools.output_of(
+                tools.job.toolchain.nm, "-APg", *changed[start : start + _BATCH]
+            )
             for row in re.finditer(r"^(.+): (\S+) (\w)", listing, re.MULTILINE):
                 # Many objects hold the same template, and its name is long.
                 name, symbol, kind = row[1], sys.intern(row[2]), row[3]

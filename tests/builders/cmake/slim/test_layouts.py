@@ -39,8 +39,8 @@ def learn_and_slim(library, script='"$BISECTOR_BUILD/app" conv', **build):
     recipe = recipe_from({"source": source, "repro": repro, "build": build})
     with Context(Cache(library.home / "cache"), Options(), Recorder()) as context:
         workspace = Workspace(context, recipe, builder_for(context, recipe))
-        lesson = Slim(frozenset(), learning_seconds=math.inf)
-        learned = workspace.probe(Probe(Target(bad), Grade.QUICK, shortcut=lesson))
+        learning = Slim(frozenset(), learning_seconds=math.inf)
+        learned = workspace.probe(Probe(Target(bad), Grade.QUICK, shortcut=learning))
         assert (learned.observation.outcome, learned.observation.slim) == (Outcome.BUG, False)
         # From a clean folder, where no object of the whole build can stand in.
         probe = Probe(Target(good), Grade.SLIM_PROOF, shortcut=Slim(learned.feedback.excluded))
@@ -104,8 +104,8 @@ def test_a_trials_static_library_holds_no_objects(tmp_path):
     recipe = recipe_from({"source": source, "repro": repro, "build": {}})
     with Context(Cache(library.home / "cache"), Options(), Recorder()) as context:
         workspace = Workspace(context, recipe, builder_for(context, recipe))
-        lesson = Slim(frozenset(), learning_seconds=math.inf)
-        learned = workspace.probe(Probe(Target(bad), Grade.QUICK, shortcut=lesson))
+        learning = Slim(frozenset(), learning_seconds=math.inf)
+        learned = workspace.probe(Probe(Target(bad), Grade.QUICK, shortcut=learning))
         assert learned.feedback.excluded == paths(*NAMES)
         slim = Slim(UNUSED)
         kept = workspace.probe(Probe(Target(library.first), Grade.QUICK, shortcut=slim))

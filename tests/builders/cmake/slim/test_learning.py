@@ -5,12 +5,11 @@ import random
 
 import pytest
 
-from bisector.builders.cmake.costs import Costs
-from bisector.builders.cmake.ninja import Measures
-from bisector.builders.cmake.slim.exclusions import Trial, learn_exclusions
 from bisector.builders.cmake.slim.policy import SlimPolicy
+from bisector.builders.cmake.slim.relinking import Trial, learn_exclusions
 from bisector.builders.cmake.slim.sources import SourceIndex
 from bisector.builders.cmake.slim.symbols import closure
+from bisector.builders.costs import Costs, Measures
 from bisector.context import Context, Options
 from bisector.git.ranges import CommitRange, RepoLocation
 from bisector.model import Grade, Observation, Outcome
@@ -123,4 +122,4 @@ def test_auto_learns_only_where_that_pays(tmp_path, unit_seconds, run_seconds, c
         policy = SlimPolicy(recipe, database, costs, "project", "repro", False, Recorder())
         span = CommitRange(RepoLocation(context.mirrors.updated(source["repo"])), commits)
         seen = Observation(commits[-1], Grade.QUICK, Outcome.BUG, seconds=run_seconds)
-        assert bool(policy.lesson(span, [seen])) == pays
+        assert bool(policy.learning_probe(span, [seen])) == pays

@@ -107,12 +107,12 @@ class BuiltTree:
         self._shown = None
         self._lay_out(wanted, earlier)
 
-    def store(self, folder: Path, earlier: StoredBuild | None) -> int:
-        """Keep the tree as the build has left it in an empty folder. Returns the bytes copied."""
+    def store(self, folder: Path, earlier: StoredBuild | None) -> None:
+        """Keep the tree as the build has left it in an empty folder."""
         assert self._listing is not None
         listing = {path: e for path, e in self._listing.items() if path not in self._history}
         histories = tuple(f"{path}/" for path in self._history if path.endswith("/.git"))
-        prefix, size = uuid.uuid4().hex[:12], 0
+        prefix = uuid.uuid4().hex[:12]
         changes = self._take_changes()
         for number, path in enumerate(changes):
             listing.pop(path, None)
@@ -122,13 +122,11 @@ class BuiltTree:
                 listing[path] = entry
                 if entry.kind == BUILT:
                     shutil.copy(self._root / path, folder / entry.content)
-                    size += (folder / entry.content).stat().st_size
         for entry in listing.values():
             if earlier and entry.kind == BUILT and not entry.content.startswith(prefix):
                 os.link(earlier.folder / entry.content, folder / entry.content)
         (folder / _LISTING).write_text(json.dumps(listing))
         self._listing.update({path: listing[path] for path in changes if path in listing})
-        return size
 
     def show(self, files: Mapping[str, str], build: StoredBuild) -> None:
         """Make the tree what it was at the end of a build. The checkout must be at its revision."""

@@ -3,21 +3,23 @@
 import posixpath
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from bisector.builders.base import CHECKOUT_SECONDS
-from bisector.builders.cmake.ninja import Measures
+from bisector.builders.base import CHECKOUT_SECONDS, Planner
 from bisector.git.ranges import CommitRange
 from bisector.model import Grade, Observation
 from bisector.search.decide import Prices
-from bisector.search.line import Floats
+from bisector.search.line import Floats, Line
 from bisector.search.pricing import CostModel, Unit
 from bisector.store.database import Database
 
+_RECORD = "build costs"
+_NOTHING_MEASURED: dict[str, Any] = {"units": {}, "left_out": [], "link_seconds": 0, "jobs": 1}
 _UNMEASURED_BUILD = 100  # in runs
 _CACHED_SHARE = 0.05  # of a unit's compile: a clean build preprocesses it, even if ccache has it
 _CONFIGURE_SECONDS = 1.0
@@ -25,17 +27,31 @@ _CONFIGURE_SECONDS = 1.0
 Built = Literal["built", "built slim", "built clean", "built clean and slim"]
 
 
+@dataclass(frozen=True)
+class Measures:
+    """What a build has shown about the cost of others."""
+
+    units: dict[str, tuple[float, list[str]]]
+    """For each source file, the seconds that it took and the checkout's files that it read."""
+    link_seconds: float
+    """For all that is not compiling a unit."""
+    left_out: tuple[str, ...] = ()
+    """The source files that a whole build would have compiled as well."""
+    jobs: float = 1
+    """How many units were compiled at once."""
+
+
 class Costs:
     def __init__(self, database: Database, name: str) -> None:
         self._database = database
         self._name = name
-        stored = database.get("costs", name) or {"units": {}, "link_seconds": 0}
-        self._measured: dict[str, tuple[float, list[str]]] = stored["units"]
-        self._left_out: set[str] = set(stored.get("left_out", ()))
+        stored = database.get(_RECORD, name) or _NOTHING_MEASURED
+        self._measured: dict[str, tuple[float, list[str]]] = dict(stored["units"])
+        self._left_out: set[str] = set(stored["left_out"])
         self.units = self._with_estimates()
         """Each source file's seconds and reads. They are estimates if no build has compiled it."""
         self.link_seconds: float = stored["link_seconds"]
-        self._jobs: int = stored.get("jobs", 1)
+        self._jobs: float = stored["jobs"]
         self._built = {kind: set(database.get(kind, name) or ()) for kind in get_args(Built)}
         self.model = lru_cache(maxsize=8)(self._model)
         self.inputs = lru_cache(maxsize=8)(self._inputs)
@@ -47,14 +63,14 @@ class Costs:
         self._left_out = self._left_out.union(measures.left_out).difference(self._measured)
         self.units = self._with_estimates()
         self.link_seconds = measures.link_seconds or self.link_seconds
-        self._jobs = max(min(measures.jobs, len(measures.units)), 1)
+        self._jobs = max(min(measures.jobs, len(self._measured)), 1)
         record = {
             "units": self._measured,
             "left_out": sorted(self._left_out),
             "link_seconds": self.link_seconds,
             "jobs": self._jobs,
         }
-        self._database.put("costs", self._name, record)
+        self._database.put(_RECORD, self._name, record)
         self.model.cache_clear()
         self.inputs.cache_clear()
 
@@ -110,7 +126,7 @@ class Costs:
         run_seconds: float,
     ) -> Prices:
         if not self.units:
-            build = np.full(len(commits), _UNMEASURED_BUILD * run_seconds)
+            build = np.full(len(commits), self.link_seconds or _UNMEASURED_BUILD * run_seconds)
             build[list(at_hand)] = 0
             return Prices(run_seconds, build)
         model = self.model(commits, excluded)
@@ -151,6 +167,40 @@ class Costs:
             if name not in excluded
         ]
         return CostModel(units, commits.changes, self.link_seconds + CHECKOUT_SECONDS)
+
+
+class CostPlanner(Planner):
+    """Prices builds by what earlier ones have measured."""
+
+    def __init__(self, database: Database, name: str) -> None:
+        self._costs = Costs(database, name)
+
+    @property
+    def excluded(self) -> frozenset[str]:
+        """The files that quick builds leave out."""
+        return frozenset()
+
+    def price(self, commits: CommitRange, line: Line, grade: Grade, run_seconds: float) -> Prices:
+        costs, excluded = self._costs, self.excluded
+        at_hand = {position for position, counted in line.tallies.items() if not counted.broken}
+        if grade is not Grade.QUICK:
+            is_slim = grade is Grade.SLIM_PROOF
+            return costs.clean_prices(commits, at_hand, excluded, run_seconds, slim=is_slim)
+        at_hand |= costs.built(commits, "built")
+        if excluded:
+            at_hand |= costs.built(commits, "built slim")
+        return costs.prices(commits, at_hand, excluded, run_seconds)
+
+    def estimate(self, commits: CommitRange) -> float | None:
+        if not self._costs.units:
+            return None
+        return self._costs.whole_seconds() + self._costs.binary_search_seconds(commits)
+
+    def record(self, observation: Observation, feedback: object) -> None:
+        if isinstance(feedback, Measures):
+            self._costs.absorb(feedback)
+        if observation.inputs:
+            self._costs.note_built(observation)
 
 
 def _compiling(model: CostModel, built: Collection[int]) -> Floats:

@@ -2,33 +2,25 @@
 
 import os
 import re
-import shlex
 import shutil
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from bisector.builders.base import BuildRequest
-from bisector.builders.compiling import network
-from bisector.builders.compiling.built_tree import BuiltTree
-from bisector.builders.compiling.ccache import Ccache, Counts
-from bisector.builders.compiling.compilers import (
-    describe_compiler,
-    find_compilers,
-    read_units,
-    write_wrappers,
-)
-from bisector.builders.compiling.given import dates_of, passed_folders, with_their_files
-from bisector.builders.compiling.job import Sources
-from bisector.builders.compiling.tools import expand
-from bisector.builders.compiling.virtual_env import VirtualEnv, uses_python
+from bisector.builders.ccache import Ccache, install_launcher
+from bisector.builders.command.compilers import describe_compiler, find_compilers, read_units
+from bisector.builders.command.tree import BuiltTree
+from bisector.builders.command.virtual_env import VirtualEnv, uses_python
+from bisector.builders.given import dates_of, passed_folders, with_their_files
+from bisector.builders.runner import BuildLog, Runner, expand
 from bisector.context import Context
+from bisector.environment.access import cache_variables, index_access
 from bisector.environment.programs import installation, is_shared, makers_programs
 from bisector.environment.provider import Environment
 from bisector.errors import DiskFullError, MachineError
 from bisector.git.mirrors import repository_key
-from bisector.masking import add_urls, mask
 from bisector.recipe.schema import Recipe
 from bisector.repro.caller import caller_setup, work_tree
 from bisector.repro.environment import environment_of
@@ -37,8 +29,9 @@ from bisector.repro.products import is_build_product, without_build_products
 from bisector.repro.programs import Reach, find_program, reach_of
 from bisector.repro.python import active_environment
 from bisector.repro.snapshot import as_given
+from bisector.repro.toolchains import cargo_files
 from bisector.sandbox.capacity import fitting_jobs
-from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Limits
+from bisector.sandbox.command import SYSTEM_PATH, Command, Limits
 from bisector.store.files import digest, emptied
 from bisector.text import one_line
 
@@ -114,9 +107,9 @@ class BuildShell:
         self._packages = environment_of(recipe, context.environments, python=False)
         self._conda = context.environments.get(recipe.build.conda)
         self.description = describe_compiler(self._conda)
-        self._indexes = network.index_variables() if recipe.build.network else {}
-        add_urls(" ".join(self._indexes.values()))
-        self._index_files = network.files_named_in(self._indexes)
+        self._indexes = None
+        if recipe.build.network:
+            self._indexes = context.enter_context(index_access(work_tree(recipe.source.repo)))
         self._passed_folders = passed_folders(recipe)
         self._reach = self._find_programs()
         callers = [f for f in self.caller.path if f.is_absolute()] if self.caller else []
@@ -140,8 +133,11 @@ class BuildShell:
             dates_of(programs), self._venv(request), self.caller and self.caller.variables
         )
 
-    def prepare(self, request: BuildRequest, *, is_clean: bool) -> Command:
-        """Set up the tree for one build, and return the confined command for `run`."""
+    def prepare(self, request: BuildRequest, log: BuildLog, *, is_clean: bool) -> Runner:
+        """Set up the tree for one build, and return what runs its commands."""
+        return Runner(self._context.sandbox, self._setup(request, is_clean), self._notes, log)
+
+    def _setup(self, request: BuildRequest, is_clean: bool) -> Command:
         tree, settings, checked_out = self._tree, self._settings, request.checked_out
         venv, cache = self._venv(request), self._folder / "cache"
         if is_clean or not cache.exists():
@@ -149,7 +145,7 @@ class BuildShell:
         emptied(self._notes)
         variables = {
             **_QUIET,
-            **(self._indexes | self._caches if settings.network else _WITHOUT_NETWORK),
+            **(self._caches if settings.network else _WITHOUT_NETWORK),
             **self._conda.variables,
             **self._job_variables(),
             "BISECTOR_COMMIT": request.target.commit,
@@ -163,13 +159,13 @@ class BuildShell:
         readable = [
             *(*self._conda.readable, *self._packages.readable, *self._reach.readable),
             *(*checked_out.borrowed, *named_paths(self.script), self._folder / "bin"),
-            *(*as_given(self._recipe).repro.files, *self._index_files),
+            *as_given(self._recipe).repro.files,
             *(path for real in self._compilers.values() for path in installation(real)),
         ]
         writable = [tree.source, tree.build, tree.state, self._notes, cache]
         if settings.network:
             writable.append(self._downloads)
-            variables |= network.pip_cache_variables(self._downloads, cache / "pip")
+            variables |= _pip_cache_variables(self._downloads, cache / "pip")
         path: list[Path | str] = [*self._path, SYSTEM_PATH]
         if venv:
             venv.create()
@@ -178,9 +174,12 @@ class BuildShell:
             variables |= dict.fromkeys(("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT"), str(venv.folder))
         has_c = any(name.endswith(_C_SOURCES) for name in checked_out.files)
         ccache = self._ccache_program(may_fetch=has_c)
-        write_wrappers(self._folder / "bin/first", self._compilers, with_ccache=bool(ccache))
+        install_launcher(self._folder / "bin/first", self._compilers, has_ccache=bool(ccache))
         if ccache:
-            variables |= self._ccache_variables(request, ccache, is_clean=is_clean)
+            variables |= self._ccache.variables(ccache, tree.source, checked_out.files, self._notes)
+            variables["BISECTOR_LISTS_UNITS"] = "1"
+            if is_clean:  # Direct mode misses that an #include now finds another file.
+                variables["CCACHE_NODIRECT"] = "1"
             readable += installation(ccache)
             writable.append(self._ccache.folder)
         for name in {"CC", "CXX"} & variables.keys():
@@ -201,38 +200,24 @@ class BuildShell:
             env=variables,
             readable=readable,
             writable=writable,
-            network=settings.network,
             limits=Limits(seconds=settings.timeout, processes=8192),
         )
+        if self._indexes:
+            command = self._indexes.given_to(command)
         if not self.caller:
             return command
         ignored = without_build_products(self.caller.ignored, tree.source)
         ignored += tuple(Extra(Path(name), file) for name, file in self._scripts.items())
         return replace(self.caller, ignored=ignored).apply(command, tree.source)
 
-    def run(self, command: Command, counts: Counts, argv: Sequence[str] = ()) -> Completed:
-        """Run the build, or other words in its place, and add to the counts of units."""
-        done = self._context.sandbox.run(replace(command, argv=argv or command.argv))
-        counts.take(self._notes / "ccache-statistics")
-        output = network.hide_credentials(done.output, self._indexes)
-        return replace(done, output=mask(output))
-
-    def output_of(self, command: Command, argv: Sequence[str | Path]) -> str:
-        """Return all that a tool prints, however long."""
-        file = self._notes / "output"
-        file.unlink(missing_ok=True)
-        words = ["/bin/sh", "-c", 'exec "$@" > "$0"', file, *argv]
-        self.run(command, Counts(), list(map(str, words)))
-        return os.fsdecode(file.read_bytes()) if file.exists() else ""
-
     def finish(self, request: BuildRequest) -> None:
         """Complete a build that has worked."""
         if venv := self._venv(request):
             venv.copy_extensions(self._tree.source)
 
-    def list_reads(self, request: BuildRequest) -> dict[str, list[str]]:
-        """List what each unit of the last build has read."""
-        return read_units(self._notes / "units", self._tree.source, request.checked_out.files)
+    def list_units(self, request: BuildRequest) -> dict[str, tuple[float, list[str]]]:
+        """List the seconds and the reads of each unit that the last build compiled."""
+        return read_units(self._notes, self._tree.source, request.checked_out.files)
 
     def for_repro(self, request: BuildRequest) -> tuple[Environment, dict[str, str]]:
         """Return the tools and the variables with which a repro finds what was built."""
@@ -306,16 +291,24 @@ class BuildShell:
 
     @cached_property
     def _caches(self) -> dict[str, str]:
-        return network.cache_variables(self._downloads)
+        """Have package managers keep their downloads, and give cargo its mirrors there."""
+        (cargo := self._downloads / "cargo").mkdir(exist_ok=True)
+        for name in ("config", "config.toml"):
+            (cargo / name).unlink(missing_ok=True)
+            if config := cargo_files().get(f".cargo/{name}"):
+                shutil.copyfile(config, cargo / name)
+        return cache_variables(self._downloads) | {
+            "CARGO_HOME": str(cargo),
+            "CARGO_NET_OFFLINE": "false",
+            "GOMODCACHE": str(self._downloads / "go"),
+        }
 
     @cached_property
     def _ccache(self) -> Ccache:
         context = self._context
-        folder = context.enter_context(context.cache.entry("ccache", "shared", lambda _: None))
-        remote = context.options.ccache_remote
-        if remote and not self._settings.network:
+        if context.options.ccache_remote and not self._settings.network:
             context.progress.warn("A build command uses --ccache-remote only with --build-network.")
-        return Ccache(folder, remote if self._settings.network else None)
+        return Ccache.shared(context, has_network=self._settings.network)
 
     def _ccache_program(self, *, may_fetch: bool) -> Path | None:
         is_wanted = self._compilers and (may_fetch or shutil.which("ccache"))
@@ -333,22 +326,15 @@ class BuildShell:
             )
             return None
 
-    def _ccache_variables(
-        self, request: BuildRequest, program: Path, *, is_clean: bool
-    ) -> dict[str, str]:
-        sources = Sources(self._tree.source, "", request.checked_out.files)
-        variables = self._ccache.variables(sources, self._notes / "ccache-statistics")
-        return variables | {
-            "BISECTOR_CCACHE": str(program),
-            "BISECTOR_NOTES": str(self._notes),
-            "BISECTOR_WORKSPACE": str(self._tree.source.parent),
-            "BISECTOR_DECLARED_INPUTS": "",
-            "BISECTOR_UNSEEN_MARK": os.devnull,
-            "CCACHE_RECACHE": "1",
-            **({"CCACHE_NODIRECT": "1"} if is_clean else {}),
-        }
 
+def _pip_cache_variables(downloads: Path, folder: Path) -> dict[str, str]:
+    """Have pip keep its downloads with the others, and the wheels that it builds in `folder`.
 
-def describe_command(argv: Sequence[str]) -> str:
-    """Return a command as the log shows it."""
-    return argv[2] if tuple(argv[:2]) == ("/bin/sh", "-c") else shlex.join(argv)
+    It files those under the source's path, which is the same for every revision.
+    """
+    folder.mkdir(exist_ok=True)
+    for name in ("http", "http-v2"):
+        (downloads / "pip" / name).mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (folder / name).symlink_to(downloads / "pip" / name)
+    return {"PIP_CACHE_DIR": str(folder)}

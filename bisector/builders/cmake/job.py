@@ -1,4 +1,4 @@
-"""What is asked of a build, and how it can fail."""
+"""What is asked of a CMake build."""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -6,16 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
+from bisector.builders.ccache import COMPILED, INERT
 from bisector.environment.provider import Toolchain
 from bisector.recipe.schema import Build
 from bisector.store import keys
 from bisector.store.files import digest
 
-# Adding one of these changes no build unless the build lists its folder, which is noticed.
-_INERT = (".md", ".rst", ".adoc", ".ipynb", ".png", ".jpg", ".svg", ".pdf", ".py", ".pyi", "/HEAD")
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
 _LINK = "120000 "  # With the space, as the content of a `.git/HEAD` is a bare hash.
 
@@ -32,16 +29,12 @@ class Sources:
 
     @cached_property
     def may_matter(self) -> list[str]:
-        return sorted(path for path in self.files if not path.endswith(_INERT))
+        return sorted(path for path in self.files if not path.endswith(INERT))
 
     @cached_property
     def layout(self) -> str:
         """A build can depend on a file being there without ever reading it."""
         return digest(self.may_matter)
-
-    @cached_property
-    def header_layout(self) -> str:
-        return digest([path for path in self.may_matter if not path.endswith(_COMPILED)])
 
     @cached_property
     def links(self) -> dict[str, str]:
@@ -59,7 +52,7 @@ class Sources:
 
         `with_code` keeps headers and sources, for when an assembler may have included them.
         """
-        in_passing = (".git/HEAD",) if with_code else (".git/HEAD", *_HEADERS, *_COMPILED)
+        in_passing = (".git/HEAD",) if with_code else (".git/HEAD", *_HEADERS, *COMPILED)
         others = (path for path in paths if not path.endswith(in_passing))
         return {path: self.files[path] for path in others if path in self.files}
 
@@ -94,14 +87,3 @@ def settings_key(settings: Build, toolchain: Toolchain) -> str:
     return keys.build_settings_key(
         settings.model_dump(mode="json", include=shaping, exclude_defaults=True), toolchain.key
     )
-
-
-class BuildFailed(Exception):
-    """The revision's own fault, unlike a MachineError."""
-
-    def __init__(
-        self, stage: Literal["configure", "compile", "link", "proof", "time"], detail: str
-    ) -> None:
-        super().__init__(stage, detail)
-        self.stage = stage
-        self.detail = detail

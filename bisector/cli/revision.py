@@ -28,7 +28,16 @@ from bisector.text import head_and_tail, printable
 
 Rev = Annotated[str, typer.Argument(metavar="REV", help="A tag, a branch or a commit.")]
 
-_BUILD_FLAGS = ("--repo", "--clones", "--env", "--build", "--build-network", "-D", "--target")
+_SOURCE_FLAGS = ("--repo", "--clones", "--cherry-pick", "--patch")
+_BUILD_FLAGS = (
+    *_SOURCE_FLAGS,
+    "--env",
+    "--install",
+    "--build",
+    "--build-network",
+    "-D",
+    "--target",
+)
 _UNNEEDED = "# Sources that slim builds start without. Name this file as `unneeded` under [build]."
 
 
@@ -52,7 +61,8 @@ def build(
       bisector build --issue 10994 1.2.0
     """
     path = recipe_path(issue, recipe, recipes)
-    chosen = _recipe(path, keys, cmake=not (path or "command" in keys.get("build", ())))
+    is_chosen = "command" in keys.get("build", ()) or "install" in keys.get("repro", ())
+    chosen = _recipe(path, keys, cmake=not (path or is_chosen))
     with _single(chosen, cache, Options.with_variables(unconfined=no_sandbox)) as single:
         failure = single.build(revision, clean=clean)
     print(printable(single.description))
@@ -109,7 +119,7 @@ def shell(
         raise typer.Exit(single.interact(command or default))
 
 
-@with_flags("-D")
+@with_flags("-D", "--install")
 def predicate(
     keys: Keys,
     name: Annotated[

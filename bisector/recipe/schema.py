@@ -128,7 +128,7 @@ class Source(Table):
     redirects: dict[str, str] = {}
     """A submodule's path or recorded URL, and the URL to fetch it from instead."""
     clones: Annotated[Paths, Flag("--clones DIR", adds=True)] = []
-    """Folders of local clones, in which every submodule is looked for before its URL is tried."""
+    """Folders of clones, searched for submodules and dependencies before their URLs are tried."""
     prebuilt: Annotated[Template | None, Flag("--prebuilt TEMPLATE")] = None
     """A path or URL with {commit} in it: an archive to unpack in place of building."""
     skip: Annotated[Texts, Flag("--skip REV|A..B", adds=True)] = []

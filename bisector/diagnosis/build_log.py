@@ -10,12 +10,12 @@ from bisector.text import one_line
 
 _LAST_LINES = 25
 _SHORT_LOG = 2500
+# A request that the kernel turns down kills nothing, so only words tell of it.
 _OUT_OF_MEMORY = re.compile(
-    r"Killed signal terminated program|internal compiler error: Killed|virtual memory exhausted"
-    r"|out of memory allocating|unable to execute command: Killed|terminated with signal 9"
-    r"|LLVM ERROR: out of memory|: memory exhausted|^FAILED: \[code=(137|265)\]|^Killed$"
+    r"virtual memory exhausted|out of memory allocating|LLVM ERROR: out of memory"
+    r"|: memory exhausted"
     r"|(fork|spawn|execv)\w*: (Cannot allocate memory|Resource temporarily unavailable)",
-    re.MULTILINE | re.IGNORECASE,
+    re.IGNORECASE,
 )
 _NETWORK = re.compile(
     r"(Could not|Couldn't) (resolve|connect)|Timeout was reached|Connection (reset|refused)"
@@ -40,8 +40,9 @@ _BUILD_SUMMARY = re.compile(
 
 
 def was_starved(done: Completed) -> bool:
-    """Of memory or processes. No revision makes CMake or Ninja itself get killed."""
-    was_killed = done.status - 128 in (signal.SIGKILL, signal.SIGTERM)
+    """Of memory or processes. systemd and earlyoom ask with SIGTERM before they kill."""
+    was_killed = any(obstacle.kind == "kill" for obstacle in done.obstacles)
+    was_killed |= done.status - 128 == signal.SIGTERM
     return bool(done.exceeded or was_killed or _OUT_OF_MEMORY.search(done.output))
 
 

@@ -43,7 +43,7 @@ class Command:
     terminal: bool = False
     """Whether its streams are a terminal of its own, on which nobody types."""
     is_build: bool = False
-    """A build has other options than a repro for allowing what it is refused."""
+    """Other options allow a build what it is refused, and it rarely means to end by SIGKILL."""
     watched: bool = False
     """Whether to record the paths, connections and calls that are refused."""
 

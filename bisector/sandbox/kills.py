@@ -63,15 +63,16 @@ class Kills:
         self.follow(members)
         victims = _victims(call, members)
         is_to_one = call.name != "kill" or call.integer(0) > 0
-        if is_to_one and victims == [caller.pid]:
+        self._meant.update(victims)
+        names = {member.pid: member.name for member in members}
+        if is_to_one and victims and victims[0] in _line_of(caller, members):
             if caller.pid in self._parents_of_meant:  # It passes on how its child ended.
                 self._parents_of_meant.add(caller.parent)
             else:
-                self.programs.append(caller.name)
-        else:
-            self._parents_of_meant.update(each.parent for each in members if each.pid in victims)
-        self._meant.update(victims)
-        if is_to_one and len(victims) == 1 and victims[0] != caller.pid:
+                self.programs.append(names[victims[0]])
+            return
+        self._parents_of_meant.update(each.parent for each in members if each.pid in victims)
+        if is_to_one and len(victims) == 1:
             call.perform(lambda: _kill_and_wait(victims[0]))
 
     def finish(self) -> None:
@@ -104,6 +105,14 @@ class Kills:
             self._ended.remove(descriptor)
             del self._followed[descriptor]
             os.close(descriptor)
+
+
+def _line_of(process: Process, members: list[Process]) -> list[int]:
+    """A process and those above it. To kill one of them is no way to end a child or a helper."""
+    parents, line = {member.pid: member.parent for member in members}, [process.pid]
+    while line[-1] in parents:
+        line.append(parents.pop(line[-1]))
+    return line
 
 
 def _victims(call: Call, members: list[Process]) -> list[int]:

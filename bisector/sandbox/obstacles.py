@@ -75,8 +75,8 @@ def _cure_for_path(action: Action, path: Path, command: Command, plan: Plan) -> 
     for clone, checkout in command.aliases.items():
         if path.is_relative_to(clone) and os.path.lexists(checkout / path.relative_to(clone)):
             return f"That is in your clone. Use $BISECTOR_SOURCE in place of {clone}."
-    if path in (Path("/tmp"), Path("/var/tmp"), Path("/dev/shm")) and not is_reading:
-        return f"Have it use $TMPDIR, or else: {_allow('--write', path, command).lower()}"
+    if path in (Path("/tmp"), Path("/dev/shm")) and not is_reading:
+        return f"Have it use $TMPDIR. {_USE_BUBBLEWRAP}"
     if path.is_char_device() or path.is_block_device():
         return _USE_BUBBLEWRAP if path.name == "ptmx" else _UNCONFINED
     if is_reading:
@@ -85,13 +85,9 @@ def _cure_for_path(action: Action, path: Path, command: Command, plan: Plan) -> 
 
 
 def _allow(option: str, path: Path, command: Command) -> str:
-    word = shlex.quote(_printable(path))
-    if not command.is_build:
-        return f"Allow it with {option} {word}."
-    if option == "--file":
-        folder = shlex.quote(_printable(path if path.is_dir() else path.parent))
-        return f"Allow it with --env READ_PATH={folder}."
-    return _UNCONFINED
+    if command.is_build and option == "--write":
+        return _UNCONFINED
+    return f"Allow it with {option} {shlex.quote(_printable(path))}."
 
 
 def _printable(path: Path | str, home: str = "/") -> str:

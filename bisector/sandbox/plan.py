@@ -33,6 +33,7 @@ class Plan(TypedDict):
     env: dict[str, str]
     cwd: str
     scratch: str
+    is_build: bool
     interactive: bool
     terminal: str
     """The path of the terminal that was made for the command, if any."""

@@ -224,6 +224,7 @@ def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
         env=env,
         cwd=str(command.cwd.absolute()),
         scratch=str(scratch),
+        is_build=command.is_build,
         interactive=interactive,
         terminal="",
         seconds=math.inf if interactive else float(limits.seconds),

@@ -188,7 +188,7 @@ def _supervise(
     report["cpu_seconds"] = max(report["cpu_seconds"], last_seen, tree.cpu_seconds([]))
     report["full_disk"] = disks.full
     report["met_settings"] = bool(listener and listener.files.met_settings)
-    _note_kills(report, status, listener, _kills_for_memory(plan) != kills_before)
+    _note_kills(plan, report, status, listener, _kills_for_memory(plan) != kills_before)
     return report
 
 
@@ -233,13 +233,13 @@ def _attend(
 
 
 def _note_kills(
-    report: Report, status: int | None, listener: _Listener | None, memory_ran_out: bool
+    plan: Plan, report: Report, status: int | None, listener: _Listener | None, memory_ran_out: bool
 ) -> None:
     killed = report["killed"] = listener.kills.programs if listener else []
     is_unexplained = status == _KILLED and not (listener and listener.kills.was_any_meant)
     if is_unexplained and memory_ran_out:
         report["exceeded"] = "memory"  # The kernel was quicker than the next check.
-    elif is_unexplained and listener and not killed:
+    elif is_unexplained and not killed and (listener or plan["is_build"]):
         killed.append("the command")
     elif status and memory_ran_out and not (listener and listener.kills.knows_statuses):
         killed.append("a process")

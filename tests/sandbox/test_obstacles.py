@@ -106,6 +106,7 @@ def test_watching_leaves_the_leak_sanitizer_working(sandbox, tmp_path):
     ("script", "killed"),
     [
         ("sh -c 'kill -9 $$'; exit 2", ["sh"]),
+        ("""sh -c 'sh -c "kill -9 $$; true"; true'; exit 2""", ["sh"]),
         ("sleep 60 & kill -9 $!; sh -c 'kill -9 $$'; exit 2", ["sh"]),
         ("sleep 60 & a=$!; sleep 60 & sleep 0.25; kill -9 $a $!; wait; exit 2", []),
         ("timeout -s KILL 0.25 sleep 60", []),

@@ -32,7 +32,7 @@ def test_a_full_disk_is_never_a_verdict(tmp_path, disk):
         refused(search, disk, "64k")  # A mirror.
         # A compiler, whose complaint is lost with the rest.
         errors, observations = refused(search, disk, "1500k")
-        assert "during a build" in errors
+        assert "workspaces" in errors
         assert not observations
         # An artifact, some probes on. How large one is depends on the toolchain.
         assert any(refused(search, disk, f"{megabytes}m")[1] for megabytes in range(9, 20))

@@ -66,7 +66,7 @@ def prune(
     cache: shared.CacheFolder = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Free space. Observations, write-ups and whatever is in use always stay.
+    """Free space. Runs that may still count, write-ups and whatever is in use always stay.
 
     With no option, it removes all builds and checkouts, and whatever was not used for 30 days.
     """

@@ -118,6 +118,13 @@ class Cache:
         with self._lock("named", name, fcntl.LOCK_EX, wait=wait) as locked:
             yield locked
 
+    @contextmanager
+    def sharing(self, name: str) -> Iterator[Callable[[], bool]]:
+        """A named lock that many may hold. Yields a way to try to have it alone from then on."""
+        with self._lock_descriptor("named", name) as descriptor:
+            _acquire(descriptor, fcntl.LOCK_SH, wait=True)
+            yield lambda: _acquire(descriptor, fcntl.LOCK_EX, wait=False)
+
     def entries(self, kind: str) -> list[Entry]:
         """The entries of a kind, half-made ones too, oldest first.
 
@@ -205,25 +212,34 @@ class Cache:
 
     @contextmanager
     def _lock(self, kind: str, key: str, mode: int, *, wait: bool = True) -> Iterator[bool]:
+        with self._lock_descriptor(kind, key) as descriptor:
+            yield _acquire(descriptor, mode, wait=wait)
+
+    @contextmanager
+    def _lock_descriptor(self, kind: str, key: str) -> Iterator[int]:
         self._refuse_foreign(kind, key)
         path = self._lock_file(kind, key)
         path.parent.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        # `status` may be asked by a user who can only read the cache.
+        is_closed = path.exists() and not os.access(path, os.W_OK)
+        descriptor = os.open(path, os.O_RDONLY if is_closed else os.O_RDWR | os.O_CREAT, 0o666)
         try:
-            while not (locked := _try_lock(descriptor, mode)) and wait:
-                check_stop()
-                time.sleep(0.05)
-            yield locked
+            yield descriptor
         finally:
             os.close(descriptor)
 
 
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+def _acquire(descriptor: int, mode: int, *, wait: bool) -> bool:
+    while True:
+        try:
+            fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if not wait:
+                return False
+        else:
+            return True
+        check_stop()
+        time.sleep(0.05)
 
 
 def _default_root() -> Path:

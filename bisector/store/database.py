@@ -4,7 +4,7 @@ import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -43,24 +43,20 @@ class Database:
     def __init__(self, cache: Cache) -> None:
         self.path = cache.root / "bisector.sqlite"
         cache.root.mkdir(parents=True, exist_ok=True)
-        with self._translated():
+        with self._translated(), ExitStack() as opened:
+            self._is_alone = opened.enter_context(cache.sharing("database"))
             self._connection = sqlite3.connect(
                 self.path, timeout=60, isolation_level=None, check_same_thread=False
             )
-            try:
-                self._migrate()
-            except BaseException:
-                self.close()
-                raise
+            opened.callback(self._connection.close)
+            self._migrate()
+            self.close = opened.pop_all().close
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def close(self) -> None:
-        self._connection.close()
 
     def add(self, question: str, setting: str, observation: Observation, log: str) -> bool:
         """False when this observation is there already."""
@@ -103,6 +99,39 @@ class Database:
                 f"A log in bisector's database {self.path} was damaged, so its run was dropped.",
                 "Repeat the command: it makes that run again.",
             ) from None
+
+    def drop_dead_logs(self) -> int:
+        """Empty the logs of runs that can never count again, and return the bytes given back.
+
+        Those are the runs that were set aside, or failed for a cause that passes. The logs of
+        stored write-ups stay, and so does everything while another process may still read it.
+        """
+        if not self._is_alone():
+            return 0
+        size, starts = (
+            self.path.stat().st_size,
+            {n: self.get("starts", n) for n in self.names("starts")},
+        )
+        attached = (self.get("attachments", name) or {} for name in self.names("attachments"))
+        cited = {seen for each in attached for seen in each.get("logs", {}).values()}
+        dead = []
+        for (question,) in self._query("SELECT DISTINCT question FROM observations"):
+            key, _, start = question.partition(".")
+            is_set_aside = int(start or 0) < starts.get(key, 0)
+            dead += [
+                seen.id
+                for _, seen in self.observations(question)
+                if is_set_aside or (seen.provisional and not seen.is_usable)
+                if seen.id not in cited
+            ]
+        self._query(
+            "UPDATE observations SET log = ?1 "
+            "WHERE log != ?1 AND id IN (SELECT value FROM json_each(?2))",
+            *(zlib.compress(b""), json.dumps(dead)),
+        )
+        if self._query("PRAGMA freelist_count")[0][0]:
+            self._query("VACUUM")
+        return size - self.path.stat().st_size
 
     def put(self, kind: str, name: str, value: object) -> None:
         self._query("REPLACE INTO records VALUES (?, ?, ?)", kind, name, json.dumps(value))

@@ -42,8 +42,8 @@ def usage_of(cache: Cache) -> list[Usage]:
 def prune(cache: Cache, max_size: int | None = None, older_than: float | None = None) -> Pruned:
     """With no limit: builds and checkouts, and whatever has lain unused for 30 days."""
     if cache.root.is_dir():
-        # A newer bisector may lock its entries differently. A full disk must not stop pruning.
-        with suppress(MachineError):
+        # A newer database is refused, as its entries may be locked otherwise. A full disk is not.
+        with suppress(MachineError, OSError):
             Database(cache).close()
     is_default = max_size is None and older_than is None
     age = _DEFAULT_AGE if is_default else older_than
@@ -52,4 +52,9 @@ def prune(cache: Cache, max_size: int | None = None, older_than: float | None = 
         is_old = age is not None and time.time() - entry.last_used > age
         return is_old or (is_default and entry.kind in _QUICKLY_MADE)
 
-    return cache.prune(max_size, is_unwanted=is_unwanted)
+    pruned = cache.prune(max_size, is_unwanted=is_unwanted)
+    if cache.root.is_dir():  # Last, since it needs room for a copy of what stays.
+        with suppress(MachineError, OSError), Database(cache) as database:
+            if size := database.drop_dead_logs():
+                pruned.removed.append(Entry("observations", "logs", size, 0))
+    return pruned

@@ -1,11 +1,13 @@
 import json
 import os
+import random
 import sqlite3
 import time
 from contextlib import closing
 
 import pytest
 
+from bisector.model import Grade, Observation, Outcome
 from bisector.store.cache import KINDS, Cache
 from bisector.store.database import Database
 from bisector.store.housekeeping import prune
@@ -115,3 +117,20 @@ def test_a_newer_stored_result_is_named_and_not_replaced(tmp_path):
         assert suite.sweep().exit_status == 2
         assert database.get("result", "a") == {"format": 2}
     assert "has format 2" in suite.json("status")["left"][0]["headline"]
+
+
+def test_logs_that_can_never_count_again_are_given_back(tmp_path):
+    cache, log = Cache(tmp_path), random.Random(0).randbytes(100_000).hex()
+    questions = {"first": "key", "cited": "key", "second": "key.1", "now": "key.2", "other": "more"}
+    with Database(cache) as database:
+        for name, question in questions.items():
+            database.add(question, "", Observation("c", Grade.QUICK, Outcome.BUG, id=name), log)
+        passing = Observation("c", Grade.QUICK, Outcome.UNTESTABLE, provisional=True, id="passing")
+        database.add("more", "", passing, log)
+        database.put("starts", "key", 2)
+        database.put("attachments", "issue", {"logs": {"logs/c.log": "cited"}})
+        assert prune(cache).removed == []  # Whoever has it open may be reading them.
+    assert prune(cache).removed[0].size > 300_000
+    with Database(cache) as database:
+        kept = {name for name in [*questions, "passing"] if database.log(name) == log}
+    assert kept == {"cited", "now", "other"}

@@ -122,7 +122,11 @@ class Planner:
         return None
 
     def shortcut(
-        self, grade: Grade, seen: Sequence[Observation], expected: Outcome | None
+        self,
+        grade: Grade,
+        seen: Sequence[Observation],
+        expected: Outcome | None,
+        target: Target | None = None,
     ) -> object:
         """Choose a way to build more cheaply. Only the builder reads what this returns."""
         return None

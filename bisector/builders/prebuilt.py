@@ -236,7 +236,11 @@ class PrebuiltPlanner(Planner):
         return Prices(run_seconds, seconds)
 
     def shortcut(
-        self, grade: Grade, seen: Sequence[Observation], expected: Outcome | None
+        self,
+        grade: Grade,
+        seen: Sequence[Observation],
+        expected: Outcome | None,
+        target: Target | None = None,
     ) -> object:
         if grade is Grade.QUICK or not self._fallback:
             return None

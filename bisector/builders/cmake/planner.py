@@ -7,7 +7,7 @@ from bisector.builders.cmake.slim.growing import Correction
 from bisector.builders.cmake.slim.policy import SlimPolicy
 from bisector.builders.costs import CostPlanner, Measures
 from bisector.git.ranges import CommitRange
-from bisector.model import Grade, Observation, Outcome
+from bisector.model import Grade, Observation, Outcome, Target
 from bisector.progress import Progress
 from bisector.recipe.schema import Recipe
 from bisector.store.database import Database
@@ -49,7 +49,11 @@ class CMakePlanner(CostPlanner):
         return self._costs.inputs(self._slim.excluded)
 
     def shortcut(
-        self, grade: Grade, seen: Sequence[Observation], expected: Outcome | None
+        self,
+        grade: Grade,
+        seen: Sequence[Observation],
+        expected: Outcome | None,
+        target: Target | None = None,
     ) -> object:
         may_be_slim = grade in (Grade.QUICK, Grade.SLIM_PROOF)
         return self._slim.request(seen, expected) if may_be_slim else None

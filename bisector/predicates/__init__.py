@@ -10,12 +10,12 @@ from bisector.predicates.pytest import PytestPredicate
 from bisector.recipe.schema import Recipe
 
 _PREDICATES: tuple[type[Predicate], ...] = (
+    JUnitPredicate,
     BuildPredicate,
     ManualPredicate,
     OutputPredicate,
     MeasurePredicate,
     PytestPredicate,
-    JUnitPredicate,
     CommandPredicate,
 )
 

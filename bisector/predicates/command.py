@@ -17,7 +17,7 @@ from bisector.predicates.base import Predicate
 from bisector.predicates.outcome import as_run, as_setup_failure, judge, run_watching, setup_of
 from bisector.predicates.reports import Reports, SuitePredicate, judge_tests, with_test_list
 from bisector.predicates.signatures import Signatures
-from bisector.recipe.schema import Repro
+from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher, expand
 from bisector.sandbox.command import Command, Completed
 from bisector.store.files import emptied
@@ -55,6 +55,14 @@ class JUnitPredicate(SuitePredicate):
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return bool(repro.junit)
+
+    @classmethod
+    def check(cls, recipe: Recipe) -> None:
+        if recipe.repro.signatures or recipe.repro.selected:
+            raise UsageError(
+                "With --junit the report alone decides, so it goes with no other way to judge.",
+                "Leave out --junit, or else --signature, --measure and the like.",
+            )
 
     def run(self, launcher: ReproLauncher, tests: Sequence[str] = ()) -> Run:
         assert self.repro.junit

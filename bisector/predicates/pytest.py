@@ -93,7 +93,7 @@ class PytestPredicate(SuitePredicate):
                 break
             crashed.append(crash)
         setup = setup_of(launcher, command)
-        if results or crashed:
+        if results or crashed or (tests and not problem):  # A revision may lack all of them.
             return judge_tests(run, [*results, *crashed], setup)
         if done.exceeded or done.status > 128 or "limit" in problem:
             return replace(run, outcome=Outcome.UNTESTABLE, detail=f"{problem} ({run.detail})")
@@ -104,9 +104,10 @@ class PytestPredicate(SuitePredicate):
     ) -> Command:
         shutil.copy(Path(__file__).with_name("pytest_selection.py"), folder / f"{_PLUGIN}.py")
         (folder / "crashed").write_text("".join(f"{each.name}\n" for each in crashed), "utf-8")
-        files = [launcher.subject.source / node.partition("::")[0] for node in self.repro.pytest]
-        # pytest runs nothing if one file is absent, as at a revision before it was added.
-        nodes = [node for node, file in zip(self.repro.pytest, files, strict=True) if file.exists()]
+        # pytest runs nothing if one of its arguments is absent, as before that test was added.
+        nodes = [node.partition("::")[0] if tests else node for node in self.repro.pytest]
+        source = launcher.subject.source
+        nodes = [n for n in dict.fromkeys(nodes) if (source / n.partition("::")[0]).exists()]
         options = ["-p", _PLUGIN, "--continue-on-collection-errors", "--maxfail=0"]
         command = self._command(launcher, folder, nodes or self.repro.pytest, options)
         path = os.pathsep.join([command.env["PYTHONPATH"], str(folder)])

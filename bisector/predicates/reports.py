@@ -19,6 +19,8 @@ from bisector.predicates.outcome import summarize_line
 from bisector.repro.launcher import ReproLauncher
 from bisector.sandbox.command import Command
 
+NO_TEST_RAN = "no test ran"
+
 
 class SuitePredicate(Predicate):
     """One whose runs report on each test, and may be told which tests are wanted."""
@@ -100,4 +102,4 @@ def judge_tests(run: Run, results: Sequence[TestResult], setup: RunSetup) -> Run
         )
     if any(result.verdict is Verdict.PASSED for result in tests):
         return replace(run, outcome=Outcome.PASS)
-    return replace(run, outcome=Outcome.UNTESTABLE, detail="no test ran")
+    return replace(run, outcome=Outcome.UNTESTABLE, detail=NO_TEST_RAN)

@@ -97,6 +97,11 @@ def test_pytest_runs_only_the_wanted_tests_in_their_order(run):
     assert [each[:2] for each in result.tests] == [(wanted[0], "passed"), (wanted[2], "passed")]
 
 
+def test_a_test_that_a_revision_lacks_does_not_stop_the_others(run):
+    nodes = ["test_a.py::test_first", "test_a.py::test_absent"]
+    assert run({"test_a.py": SUITE}, *nodes, pytest=nodes).tests == ((nodes[0], "passed", ""),)
+
+
 def test_any_pytest_says_which_tests_failed(run):
     script = f"{sys.executable} -m pytest -k 'first or second' >/dev/null"
     failure = run({"test_a.py": SUITE}, command=["sh", "-c", script]).failure

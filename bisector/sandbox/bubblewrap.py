@@ -4,14 +4,16 @@ import os
 import signal
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from bisector.sandbox.command import Command, Completed
+from bisector.sandbox.files import prefixes
 from bisector.sandbox.plan import Plan, Report
 from bisector.sandbox.supervised import Supervised, rules_for
 from bisector.sandbox.view import View, view_of
 
+_MOST_COPIES = 64
 _OWN_PROCESSES = 2  # bwrap outside the namespace, and its init inside
 
 
@@ -26,24 +28,26 @@ class Bubblewrap(Supervised):
         scratch = Path(plan["scratch"])
         view = view_of(command, scratch)
         plan["rules"] = rules_for(command, plan, view, abi=None)
-        # Not os.memfd_create, which conda-forge's Python lacks.
-        with tempfile.TemporaryFile() as status, tempfile.TemporaryFile() as file:
+        with ExitStack() as held:
+            # Not os.memfd_create, which conda-forge's Python lacks.
+            status, file = (held.enter_context(tempfile.TemporaryFile()) for _ in range(2))
+            settings = _open_settings(view, held)
             options = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
             options += ["--json-status-fd", str(status.fileno())]
             options += ["--share-net"] if command.network else []
             options += [] if plan["interactive"] or plan["terminal"] else ["--new-session"]
-            options += _mounts(command, view, scratch)
+            options += _mounts(command, view, settings, scratch)
             # As options, so that LD_PRELOAD and its kin do not act on bwrap itself.
             for name, value in plan["env"].items():
                 options += ["--setenv", name, value]
             options += ["--chdir", plan["cwd"]]
             # In a file, because anyone can read a command line, and a variable may be a password.
-            file.write(b"".join(os.fsencode(word) + b"\0" for word in options))
+            file.write(os.fsencode("\0".join([*options, ""])))
             file.seek(0)
             plan["argv"] = [str(self._program), "--args", str(file.fileno()), "--", *plan["argv"]]
             plan["env"] = {}
             plan["processes"] += _OWN_PROCESSES
-            yield [status.fileno(), file.fileno()]
+            yield [status.fileno(), file.fileno(), *settings.values()]
 
     def _finish(
         self, command: Command, descriptors: Sequence[int], report: Report, completed: Completed
@@ -55,19 +59,35 @@ class Bubblewrap(Supervised):
             raise self.failure(completed.output[-500:] or f"bwrap exited with {completed.status}")
 
 
-def _mounts(command: Command, view: View, scratch: Path) -> list[str]:
+def _open_settings(view: View, held: ExitStack) -> dict[str, int]:
+    """Open the single files of /etc, which bwrap copies many times faster than it mounts."""
+    opened = {}
+    files = [path for path in view.readable if path.startswith("/etc/") and os.path.isfile(path)]
+    for path in files[:_MOST_COPIES]:
+        with suppress(OSError):
+            if not os.access(path, os.X_OK):  # A copy loses its mode.
+                opened[path] = os.open(path, os.O_RDONLY)
+                held.callback(os.close, opened[path])
+    return opened
+
+
+def _mounts(command: Command, view: View, copies: dict[str, int], scratch: Path) -> list[str]:
     # /tmp is on disk, because a tmpfs would be memory that no limit sees.
     steps = [["--bind", str(scratch / "tmp"), "/tmp"], ["--proc", "/proc"], ["--dev", "/dev"]]
     steps += [["--tmpfs", "/dev/shm"], ["--dir", str(command.cwd.resolve())]]
-    steps += [["--symlink", str(target), str(link)] for link, target in view.links.items()]
+    steps += [["--symlink", target, link] for link, target in view.links.items()]
     shown = [*view.readable, *view.writable, *view.links]
     for number, (alias, folder) in enumerate(command.aliases.items()):
-        if not any(map(alias.is_relative_to, shown)):
-            if inner := [path.relative_to(alias) for path in shown if path.is_relative_to(alias)]:
+        if not f"{alias}/".startswith(prefixes(shown)):
+            inner = [
+                Path(path).relative_to(alias) for path in shown if path.startswith(f"{alias}/")
+            ]
+            if inner:
                 folder = _link_around(inner, folder, scratch / f"alias-{number}")
             steps.append(["--bind", str(folder), str(alias)])
-    steps += [["--ro-bind", str(path), str(path)] for path in view.readable]
-    steps += [["--bind", str(path), str(path)] for path in view.writable]
+    steps += [["--file", str(descriptor), path] for path, descriptor in copies.items()]
+    steps += [["--ro-bind", path, path] for path in view.readable if path not in copies]
+    steps += [["--bind", path, path] for path in view.writable]
     steps.sort(key=lambda step: step[-1].rstrip("/").count("/"))  # Outer ones first.
     # Without this, root could write to /proc/sys even with no capability.
     steps += [["--remount-ro", path] for path in ("/proc", "/dev", "/")]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from bisector.sandbox import kernel
@@ -72,9 +72,9 @@ class Files:
         self._rules = rules
         self._refuse = refuse
         self._has_mounts = rules["ruleset"] is None
-        self._writable = _prefixes(rules["writable"])
-        self._devices = _prefixes(rules["devices"])
-        self._readable = _prefixes(rules["readable"]) + self._writable + self._devices
+        self._writable = prefixes(rules["writable"])
+        self._devices = prefixes(rules["devices"])
+        self._readable = prefixes(rules["readable"]) + self._writable + self._devices
         self._home = f"{plan['scratch']}/home/"
         self._left_in_shared_memory: set[str] = set()
         self._has_started = False  # Until then, the calls are bubblewrap's own.
@@ -214,7 +214,8 @@ class Files:
         return given if is_shown and not f"{given}/".startswith(self._readable) else real
 
 
-def _prefixes(paths: list[str]) -> tuple[str, ...]:
+def prefixes(paths: Iterable[str]) -> tuple[str, ...]:
+    """What a path starts with if it lies in one of these, once it has a slash at its end."""
     return tuple(path.rstrip("/") + "/" for path in paths)
 
 

@@ -35,7 +35,6 @@ _READABLE = _EXECUTE | _READ | _LIST
 _WRITABLE = ~(_MAKE_CHARACTER_DEVICE | _MAKE_BLOCK_DEVICE | _CONTROL_DEVICE)
 _DEVICE = _READ | _WRITE | _CONTROL_DEVICE
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
-_SHARED_MEMORY = Path("/dev/shm")
 _ASK_VERSION = _PATH_BENEATH = 1
 
 # What bubblewrap hides is here present but unreadable, and git stops at such a file.
@@ -126,22 +125,22 @@ def _devices(plan: Plan) -> list[str]:
 
 def _shared_memory(view: View) -> str | None:
     """Semaphores can live nowhere else. But rights add up, so it would open a cache there."""
-    shared = _SHARED_MEMORY.resolve()
-    is_in_use = any(path.is_relative_to(shared) for path in (*view.readable, *view.writable))
-    return None if is_in_use else str(shared)
+    shared = os.path.realpath("/dev/shm")
+    is_in_use = any(f"{path}/".startswith(f"{shared}/") for path in view.readable + view.writable)
+    return None if is_in_use else shared
 
 
-def _grants(view: View, devices: list[str], shared: str | None) -> Iterator[tuple[Path, int]]:
+def _grants(view: View, devices: list[str], shared: str | None) -> Iterator[tuple[str, int]]:
     yield from ((path, _READABLE) for path in view.readable)
     yield from ((path, _WRITABLE) for path in view.writable)
-    yield from ((Path(device), _DEVICE) for device in devices)
+    yield from ((device, _DEVICE) for device in devices)
     # Landlock itself guards the memory, variables and descriptors of processes outside.
-    yield Path("/proc"), _READ | _LIST
+    yield "/proc", _READ | _LIST
     if shared:
-        yield Path(shared), _READ | _WRITE | _TRUNCATE | _MAKE_FILE | _REMOVE_FILE
+        yield shared, _READ | _WRITE | _TRUNCATE | _MAKE_FILE | _REMOVE_FILE
 
 
-def _grant(ruleset: int, path: Path, rights: int) -> None:
+def _grant(ruleset: int, path: str, rights: int) -> None:
     try:
         descriptor = os.open(path, os.O_PATH)
     except FileNotFoundError:

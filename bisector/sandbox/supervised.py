@@ -10,6 +10,7 @@ import termios
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from bisector.errors import DiskFullError, MachineError, UsageError
@@ -107,8 +108,8 @@ def rules_for(
         filter=seccomp.listening_filter(machine, needs),
         plain_filter=seccomp.plain_filter(machine) if abi is None else None,
         calls=seccomp.call_names(machine),
-        readable=list(map(str, view.readable)),
-        writable=list(map(str, view.writable)),
+        readable=view.readable,
+        writable=view.writable,
         devices=[],
         shared_memory=None,
         network=command.network,
@@ -197,6 +198,11 @@ def _link_into_home(command: Command, home: Path) -> None:
             (home / name).symlink_to(target)
 
 
+@cache
+def _default_memory() -> float:
+    return usable_memory() * _SHARE_OF_MEMORY
+
+
 def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
     env = {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8"}
     env |= {"HOME": str(scratch / "home"), "TMPDIR": str(scratch / "tmp")}
@@ -228,7 +234,7 @@ def _plan(command: Command, scratch: Path, *, interactive: bool) -> Plan:
         interactive=interactive,
         terminal="",
         seconds=math.inf if interactive else float(limits.seconds),
-        memory=int(limits.memory or usable_memory() * _SHARE_OF_MEMORY),
+        memory=int(limits.memory or _default_memory()),
         processes=int(limits.processes),
         disks=list(reversed(disks.values())),
         kill_count=str(kill_count()),

@@ -37,7 +37,7 @@ _POLL_SECONDS = 0.1
 _KILLED = 128 + signal.SIGKILL
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGHUP}
 _CAUGHT_SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, *_STOP_SIGNALS)
-_MOST_DESCRIPTORS = 16
+_MOST_DESCRIPTORS = 253  # Of one message.
 
 
 def main(descriptor: int, caller: int) -> None:

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from bisector.sandbox.command import Command
+from bisector.sandbox.files import prefixes
 
 _PROGRAMS = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store"
 # Thread pools and allocators size themselves by these.
@@ -27,61 +28,77 @@ _MOST_LINKS = 40
 
 @dataclass(frozen=True)
 class View:
-    """Real paths that exist. None lies in another that already gives it the same rights."""
+    """Real paths that exist. None lies in another that already gives it the same rights.
 
-    readable: list[Path]
-    writable: list[Path]
-    links: dict[Path, Path]
+    They are strings, as this is made for every command and pathlib is slow.
+    """
+
+    readable: list[str]
+    writable: list[str]
+    links: dict[str, str]
     """The symbolic links that lead to those paths, where they lie outside them."""
 
 
 def view_of(command: Command, scratch: Path) -> View:
-    links: dict[Path, Path] = {}
-
-    def real(paths: Iterable[Path]) -> set[Path]:
-        existing = (str(path.absolute()) for path in paths if os.path.exists(path))
-        return {Path(_follow(path, links)) for path in existing}
-
-    real([command.cwd])
-    writable = _outermost(real([*command.writable, scratch]), [])
-    given = [*command.readable, *filter(None, [command.stdin])]
-    readable = _outermost(real([*_system(), *given]), writable)
-    shown = {*readable, *writable}
-    hidden = {link: to for link, to in links.items() if shown.isdisjoint(link.parents)}
+    system, links = _system(frozenset(command.aliases))
+    links = dict(links)
+    _real([command.cwd], links)
+    writable = _outermost(_real([*command.writable, scratch], links), ())
+    given = _real([*command.readable, *filter(None, [command.stdin])], links)
+    readable = _outermost(given | system, prefixes(writable))
+    shown = prefixes([*readable, *writable])
+    hidden = {link: to for link, to in links.items() if not link.startswith(shown)}
     return View(readable, writable, hidden)
 
 
 def is_shown(path: Path, command: Command) -> bool:
     """Whether a confined command can read this real path."""
-    shown = [*_system(), *command.readable, *command.writable]
-    return any(path.is_relative_to(os.path.realpath(each)) for each in shown)
+    system, _ = _system(frozenset(command.aliases))
+    given = _real([*command.readable, *command.writable], {})
+    return f"{path}/".startswith(prefixes(system | given))
 
 
 @cache
-def _system() -> list[Path]:
+def _system(left_out: frozenset[Path]) -> tuple[set[str], dict[str, str]]:
+    """Real paths, and the links to them. A clone in /usr/src is no part of the system."""
     paths = [Path(name) for name in f"{_PROGRAMS} {_HARDWARE}".split()]
     for pattern in _SETTINGS.split():
         paths += Path("/etc").glob(pattern) if "*" in pattern else [Path("/etc", pattern)]
-    return [path for path in paths if os.path.exists(path)]
+    links: dict[str, str] = {}
+    real = _real(paths, links)
+    for hole in left_out:
+        for folder in reversed(hole.parents):
+            if str(folder) in real:
+                real.remove(str(folder))
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        if entry.is_symlink():
+                            links[entry.path] = os.readlink(entry)
+                        elif entry.path != str(hole):
+                            real.add(entry.path)
+    return real, links
 
 
-def _outermost(paths: set[Path], covered: list[Path]) -> list[Path]:
-    kept: list[Path] = []
-    prefixes = tuple(f"{path}/".replace("//", "/") for path in covered)
-    for path in sorted(paths, key=lambda path: path.parts):
-        if not f"{path}/".startswith(prefixes):
+def _real(paths: Iterable[Path], links: dict[str, str]) -> set[str]:
+    names = (str(path.absolute()) for path in paths)
+    return {_follow(name, links) for name in names if os.path.exists(name)}
+
+
+def _outermost(paths: set[str], covered: tuple[str, ...]) -> list[str]:
+    kept = []
+    for path in sorted(paths):
+        if not f"{path}/".startswith(covered):
             kept.append(path)
-            prefixes += (f"{path}/".replace("//", "/"),)
+            covered += prefixes([path])
     return kept
 
 
-def _follow(path: str, links: dict[Path, Path], depth: int = 0) -> str:
-    """Find the real path, and note each link on the way. On strings, as pathlib is slow at it."""
+def _follow(path: str, links: dict[str, str], depth: int = 0) -> str:
+    """Find the real path, and note each link on the way."""
     here = "/"
-    for part in filter(None, path.split("/")):
+    for part in (part for part in path.split("/") if part not in ("", ".")):
         here = os.path.dirname(here) if part == ".." else os.path.join(here, part)
         if depth < _MOST_LINKS and os.path.islink(here):
-            link = Path(here)
-            links[link] = link.readlink()
-            here = _follow(str(link.parent / links[link]), links, depth + 1)
+            links[here] = os.readlink(here)
+            here = _follow(os.path.join(os.path.dirname(here), links[here]), links, depth + 1)
     return here

@@ -1,5 +1,7 @@
 """A command's standard input, its terminal, and a folder that is shown at a second path."""
 
+from pathlib import Path
+
 from tests.sandbox.harness import shell
 
 
@@ -31,3 +33,14 @@ def test_an_alias_shows_the_folder_and_keeps_what_is_given_inside_it(require, tm
     assert (done.status, done.output) == (0, "ignored\nignored\ncheckout\n")
     assert (checkout / "a").exists()
     assert [each.name for each in clone.iterdir()] == ["src"]
+
+
+def test_a_clone_among_the_systems_files_is_not_shown(sandbox, tmp_path):
+    clone = Path("/usr/include")  # It stands for /usr/src/app.
+    users = clone / "stdio.h"
+    (tmp_path / "state").write_text("checkout\n")
+    options = {"cwd": tmp_path, "writable": [tmp_path]}
+    script = 'ls /usr/bin >/dev/null && cat state && head -c 1 "$1" >/dev/null'
+    assert sandbox.run(shell(script, users, **options)).succeeded
+    done = sandbox.run(shell(script, users, aliases={clone: tmp_path}, **options))
+    assert (done.status, done.output.partition("\n")[0]) == (1, "checkout")

@@ -32,6 +32,8 @@ class Options:
     """Whether the repro may use the network. Only the user grants that, never a recipe."""
     writable: tuple[Path, ...] = ()
     """Absolute folders in which the repro's writes last. Only the user grants them."""
+    replays_stdin: bool = False
+    """Whether a redirected standard input is the repro's, as it is for `bisector run`."""
     budget: float | None = None
     """Seconds for this invocation."""
     max_runs: int = 5000

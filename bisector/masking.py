@@ -176,8 +176,8 @@ def mask_data(data: Any) -> Any:
         return data
     if isinstance(data, dict):
         return {name: mask_data(value) for name, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [mask_data(item) for item in data]
+    if type(data) in (list, tuple):
+        return type(data)(map(mask_data, data))
     return mask_message(data) if isinstance(data, str) and re.search(r"\s|://", data) else data
 
 

@@ -287,6 +287,8 @@ class Observation:
     """What its report says of each test, in order."""
     selection: tuple[str, ...] = ()
     """The tests that it was asked to run, in order. Empty for all."""
+    read: tuple[tuple[str, str], ...] = ()
+    """The user's files that the search's runs had read by then, each with its fingerprint."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """A probe that is run twice has one ID, and counts once."""
     made_at: float = field(default_factory=time.time)

@@ -1,20 +1,16 @@
 """Interprets a repro that names files in the user's clone, as `git bisect run` would."""
 
 import os
-import re
 from functools import partial
 from pathlib import Path
 
-from bisector.git.command import GitError, git
+from bisector.git.command import ask
 from bisector.git.names import commit_at, is_date
 from bisector.git.remotes import local_path
-from bisector.recipe.paths import changed, split_word
+from bisector.recipe.paths import changed, is_compiled, split_word
 from bisector.recipe.schema import Recipe
-from bisector.repro.products import is_build_product
-
-_MODULE_SUFFIXES = (".py", ".js", ".cjs", ".mjs", ".ts", ".rb", ".pm", ".lua")
-_MOST_HELPERS = 500
-_LONGEST_SCRIPT = 1 << 20
+from bisector.repro.clone import is_dependency
+from bisector.repro.scripts import MOST_HELPERS, find_helpers
 
 
 def relative_to_clone(path: str, repo: str) -> str:
@@ -40,10 +36,8 @@ def point_repro_at_checkout(recipe: Recipe) -> Recipe:
     def add_to_checkout(file: Path) -> str:
         """Return a file's path in the checkout, and overlay it if it is edited or not in git."""
         name = str(file.resolve().relative_to(clone))
-        is_at_ends = all(
-            end and _git_output(clone, "cat-file", "-t", f"{end}:{name}") for end in ends
-        )
-        if not is_at_ends or _git_output(clone, "diff-index", "-p", "HEAD", "--", name):
+        is_at_ends = all(end and ask(clone, "cat-file", "-t", f"{end}:{name}") for end in ends)
+        if not is_at_ends or ask(clone, "diff-index", "-p", "HEAD", "--", name):
             overlay[name] = file
         return name
 
@@ -66,7 +60,7 @@ def point_repro_at_checkout(recipe: Recipe) -> Recipe:
         elif real.is_relative_to(clone):
             overlay |= _untracked_inside(real, untracked, clone)
     scripts = [file.resolve() for name, file in overlay.items() if name not in recipe.repro.overlay]
-    for helper in _find_helpers(scripts, untracked, for_pytest=bool(pytest)):
+    for helper in find_helpers(scripts, untracked, ["conftest"] if pytest else []):
         if not _is_built(helper, recipe, clone):
             overlay.setdefault(str(helper.relative_to(clone)), helper)
     repro = changed(recipe.repro, command=command, pytest=pytest, overlay=overlay)
@@ -74,60 +68,32 @@ def point_repro_at_checkout(recipe: Recipe) -> Recipe:
 
 
 def _is_built(file: Path, recipe: Recipe, clone: Path) -> bool:
-    """Whether the build command makes this file, so that each revision's own copy is meant."""
+    """Whether a file is a compiled one of the project's, so that each revision's own is meant."""
     has_command = recipe.build and recipe.build.command
     if not (has_command and file.is_relative_to(clone) and file.is_file()):
         return False
-    return not _git_output(clone, "ls-files", "--", str(file)) and is_build_product(file, clone)
+    return is_compiled(file) and not (is_dependency(file, clone) or ask(clone, "ls-files", file))
 
 
 def _untracked_inside(folder: Path, untracked: list[Path], clone: Path) -> dict[str, Path]:
     """Map the untracked files of a folder by their paths in the clone, unless they are many."""
     inside = [file for file in untracked if file.is_relative_to(folder)]
-    if len(inside) > _MOST_HELPERS:
+    if len(inside) > MOST_HELPERS:
         return {}
     return {str(file.relative_to(clone)): file for file in inside}
 
 
 def _list_untracked(clone: Path) -> list[Path]:
-    names = _git_output(clone, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
+    names = ask(clone, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
     return [clone / name for name in names if name and (clone / name).is_file()]
-
-
-def _find_helpers(scripts: list[Path], untracked: list[Path], *, for_pytest: bool) -> list[Path]:
-    """Find the untracked files that the scripts read or import by name, recursively."""
-    found = list(scripts)
-    for script in found:
-        if len(found) > _MOST_HELPERS or script.stat().st_size > _LONGEST_SCRIPT:
-            continue
-        text = script.read_text(errors="replace")
-        words = set(re.findall(r"[\w.+-]+", text))
-        loading = " ".join(re.findall(r"(?m)^.*\b(?:import|require|use)\b.*", text))
-        modules = set(re.findall(r"[\w-]+", loading))
-        if for_pytest:
-            modules.add("conftest")
-        for file in untracked:
-            is_module = file.suffix in _MODULE_SUFFIXES and file.stem in modules
-            is_named = file.name in words and file.stat().st_size <= _LONGEST_SCRIPT
-            if (is_named or is_module) and file.is_relative_to(script.parent) and file not in found:
-                found.append(file)
-    return found[len(scripts) :]
 
 
 def _is_among_sources(file: Path, clone: Path) -> bool:
     """Whether a file is in a tracked folder, and not in a virtual environment or build folder."""
     if file.is_symlink() or not file.is_file() or not file.resolve().is_relative_to(clone):
         return False
-    return bool(_git_output(file.resolve().parent, "ls-tree", "HEAD"))
-
-
-def _git_output(folder: Path, *args: str) -> str:
-    """Run git and return its output, which is empty if it fails."""
-    try:
-        return git("-C", folder, *args)
-    except GitError:
-        return ""
+    return bool(ask(file.resolve().parent, "ls-tree", "HEAD"))
 
 
 def _resolve_date(end: str, clone: Path) -> str | None:
-    return commit_at(end, "HEAD", partial(_git_output, clone)) if is_date(end) else end
+    return commit_at(end, "HEAD", partial(ask, clone)) if is_date(end) else end

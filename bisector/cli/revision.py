@@ -22,7 +22,7 @@ from bisector.model import Outcome
 from bisector.probe.single import SingleRevision
 from bisector.progress import Progress
 from bisector.recipe.schema import Recipe
-from bisector.repro.snapshot import as_given
+from bisector.repro.inputs import as_given
 from bisector.store.cache import Cache
 from bisector.text import head_and_tail, printable
 

@@ -86,6 +86,7 @@ def run(
         releases_only=releases_only,
         unconfined=no_sandbox,
         network=network,
+        replays_stdin=True,
         writable=tuple(write or ()),
         budget=shared.parsed("--budget", parse_duration, budget),
         max_runs=max_runs,

@@ -2,24 +2,26 @@
 
 import tarfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from bisector.builders.command.shell import named_paths
 from bisector.cluster.messages import FileBundle
 from bisector.errors import MachineError
 from bisector.git.remotes import without_credentials
 from bisector.recipe.contents import local_paths, repro_paths
 from bisector.recipe.decoding import exists
 from bisector.recipe.paths import changed
-from bisector.recipe.relocation import is_installed, moved_repro, mover
 from bisector.recipe.schema import Recipe
 from bisector.recipe.variables import passed_variables
-from bisector.repro.caller import work_tree
-from bisector.repro.ignored import SENT_FOLDER, Extra, ignored_files
+from bisector.repro.clone import UserFile, files_in, is_environment
+from bisector.repro.copying import is_installed, moved_repro, mover
+from bisector.repro.inputs import inputs_in_place, inputs_of, with_inputs
+from bisector.repro.scripts import named_paths
 from bisector.stopping import check_stop
 from bisector.store.files import file_digest, folder_size
 
 _MOST_IGNORED_BYTES = 1 << 30
+_UNTRACKED, _STDIN = ".untracked-files", ".standard-input"
 
 
 def for_workers(recipe: Recipe) -> Recipe:
@@ -41,6 +43,8 @@ def pack(recipe: Recipe, file: Path, cache_root: Path) -> FileBundle:
     named = local_paths(changed(recipe, source=changed(recipe.source, redirects={})))
     in_command = set(repro_paths(recipe)) - set(recipe.repro.files)
     wanted = {path for path in named if not (path in in_command and is_installed(path))}
+    inputs = inputs_of(recipe)
+    wanted.update(inputs.beside)
     paths = sorted(path for path in wanted if wanted.isdisjoint(path.parents))
 
     def normalize(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
@@ -58,9 +62,11 @@ def pack(recipe: Recipe, file: Path, cache_root: Path) -> FileBundle:
         for path in paths:
             content = _content_of(path, recipe)
             archive.add(content, str(path.relative_to("/")), filter=normalize)
-        clone = work_tree(recipe.source.repo) if recipe.repro.caller_setup else None
-        for extra in _select_sendable(ignored_files(clone) if clone else []):
-            archive.add(extra.origin, f"{SENT_FOLDER}/{extra.name}", filter=normalize)
+        for each in _select_sendable(inputs.untracked):
+            name, is_whole = f"{_UNTRACKED}/{each.name}", each.kind != "folder"
+            archive.add(each.origin, name, recursive=is_whole, filter=normalize)
+        if inputs.stdin:
+            archive.add(inputs.stdin, _STDIN, filter=normalize)
     return FileBundle(file_digest(file), tuple(paths))
 
 
@@ -86,13 +92,16 @@ def relocated(recipe: Recipe, bundle: FileBundle, folder: Path) -> Recipe:
         return {name: move(value) for name, value in variables.items()}
 
     repro, build = moved_repro(recipe.repro, move).taken_from(None), recipe.build
-    if (folder / SENT_FOLDER).is_dir():
-        repro = changed(repro, files=[*repro.files, folder / SENT_FOLDER])
     if build:
         eras = [changed(e, patches=moved(e.patches), env=moved_values(e.env)) for e in build.eras]
         env, run_env = moved_values(build.env), moved_values(build.run_env)
         build = changed(build, patches=moved(build.patches), eras=eras, env=env, run_env=run_env)
-    return changed(recipe, repro=repro, build=build)
+    source = changed(recipe.source, patches=moved(recipe.source.patches))
+    recipe = changed(recipe, source=source, repro=repro, build=build)
+    files = files_in(folder / _UNTRACKED) if (folder / _UNTRACKED).is_dir() else []
+    stdin = folder / _STDIN if (folder / _STDIN).exists() else None
+    inputs = replace(inputs_in_place(recipe, files), readable=(folder,), stdin=stdin)
+    return with_inputs(recipe, inputs)
 
 
 def installed_paths(recipe: Recipe, bundle: FileBundle) -> list[Path]:
@@ -115,25 +124,22 @@ def check_installed(paths: list[Path]) -> None:
             )
 
 
-def _select_sendable(extras: Iterable[Extra]) -> Iterator[Extra]:
-    """Choose the git-ignored files to send, up to a total size.
+def _select_sendable(files: Iterable[UserFile]) -> Iterator[UserFile]:
+    """Choose the untracked files to send, up to a total size, and the outermost first.
 
     Virtual environments and absolute links are left out, since they work only on this machine.
     """
     room = _MOST_IGNORED_BYTES
-    waiting = sorted(extras, key=lambda extra: extra.name)
-    for extra in waiting:
-        path = extra.origin
-        if extra.children is not None:
-            waiting += sorted(extra.children, key=lambda child: child.name)
-        elif path.is_symlink():
-            if not path.readlink().is_absolute():
-                yield extra
-        elif not ((path / "pyvenv.cfg").exists() or (path / "conda-meta").exists()):
+    for file in sorted(files, key=lambda file: len(file.name.parts)):
+        path = file.origin
+        if file.kind == "folder" or path.is_symlink():
+            if file.kind == "folder" or not path.readlink().is_absolute():
+                yield file
+        elif not is_environment(path):
             size = folder_size(path) if path.is_dir() else path.stat().st_size
             if size <= room:
                 room -= size
-                yield extra
+                yield file
 
 
 def _content_of(path: Path, recipe: Recipe) -> Path:

@@ -12,8 +12,8 @@ from bisector.git.command import GitError, git
 from bisector.git.remotes import local_path
 from bisector.model import Observation, Outcome, Target
 from bisector.recipe.paths import is_compiled
-from bisector.recipe.relocation import is_installed
-from bisector.repro.snapshot import as_given
+from bisector.repro.copying import is_installed
+from bisector.repro.inputs import as_given
 from bisector.text import count, one_line
 
 _MOST_CAUSES = 3

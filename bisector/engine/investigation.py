@@ -44,6 +44,7 @@ from bisector.report.forge import web_of
 from bisector.report.repeating import Instructions
 from bisector.report.result import Finding, ReleaseRow, Result, State
 from bisector.report.saving import BISECT_LOGS, earlier_result, save
+from bisector.repro.inputs import inputs_of
 from bisector.stopping import Stopped, stop_after, unstoppable
 from bisector.store.cache import Cache
 from bisector.store.database import Database
@@ -209,12 +210,13 @@ class Investigation:
 
     def _open_log(self, database: Database) -> ObservationLog:
         options = self._context.options
-        key = repro_key_of(self._recipe, unconfined=options.unconfined)
+        key = repro_key_of(self._recipe, options)
         retry = options.retry_untestable
         if self._recipe.repro.manual:
             log: ObservationLog = Answers(database, key, self._recipe.issue, retry_untestable=retry)
         else:
-            log = ObservationLog(database, key, retry_untestable=retry)
+            is_current = inputs_of(self._recipe).agree_with
+            log = ObservationLog(database, key, retry_untestable=retry, is_current=is_current)
         if options.start_over:
             log.set_aside()
         return log

@@ -11,7 +11,14 @@ from bisector.store.database import Database
 class ObservationLog:
     """Observations are filed by the repro's key, their target's key, and a key of its settings."""
 
-    def __init__(self, database: Database, repro_key: str, *, retry_untestable: bool) -> None:
+    def __init__(
+        self,
+        database: Database,
+        repro_key: str,
+        *,
+        retry_untestable: bool,
+        is_current: Callable[[Observation], bool] = lambda _: True,
+    ) -> None:
         self.database = database
         self.fresh: list[Observation] = []
         """Those that this invocation has made."""
@@ -20,7 +27,7 @@ class ObservationLog:
         self._first_key = repro_key
         self._checked: set[str] = set()
         self._kept: dict[str, dict[str, list[Observation]]] = defaultdict(lambda: defaultdict(list))
-        stored = database.observations(self.repro_key)
+        stored = [row for row in database.observations(self.repro_key) if is_current(row[1])]
         for settings, seen in _still_valid(stored, retry_untestable):
             self._kept[seen.revision][settings].append(seen)
 

@@ -14,6 +14,6 @@ def list_unneeded(context: Context, recipe: Recipe) -> list[str]:
     source = changed(recipe.source, good=None, bad=None)
     recipe = check_recipe(context, changed(recipe, source=source))
     with Database(context.cache) as database:
-        key = repro_key_of(recipe, unconfined=context.options.unconfined)
+        key = repro_key_of(recipe, context.options)
         log = ObservationLog(database, key, retry_untestable=False)
         return builder_for(context, recipe).planner(database, log.repro_key).unneeded()

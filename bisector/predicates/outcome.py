@@ -9,6 +9,7 @@ from pathlib import Path
 from bisector.diagnosis.causes import Cause, RunSetup
 from bisector.diagnosis.failures import ending, read_failure
 from bisector.diagnosis.hints import crash_summary
+from bisector.masking import mask
 from bisector.model import Failure, Outcome, Run
 from bisector.predicates.signatures import Signatures
 from bisector.repro.launcher import ReproLauncher
@@ -31,9 +32,7 @@ def run_watching(
         raise
     signatures.finish()
     if signatures.matched is not None:
-        signatures.matched = launcher.without_secrets(
-            launcher.log_paths.shorten(signatures.matched)
-        )
+        signatures.matched = mask(launcher.log_paths.shorten(signatures.matched))
     return done, signatures
 
 

@@ -1,6 +1,7 @@
 """Find what is wrong with a recipe before anything is downloaded or built, and pin it down."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -9,23 +10,27 @@ from bisector.builders import builder_kind
 from bisector.context import Context, Options
 from bisector.errors import MachineError, UsageError, did_you_mean
 from bisector.git import remotes
-from bisector.git.command import GitError, git
+from bisector.git.command import ask
 from bisector.git.names import is_date
+from bisector.git.patching import patched_paths
+from bisector.git.project import pin_changes
 from bisector.predicates import predicate_for
 from bisector.predicates.pytest import suite_files
-from bisector.recipe.contents import build_settings, repro_digest, repro_paths
+from bisector.probe.products import without_products
+from bisector.probe.runner import STASH_CURE
+from bisector.recipe.contents import build_settings, repro_digest
 from bisector.recipe.decoding import nearest_path
 from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 from bisector.recipe.variables import passed_variables
-from bisector.repro.caller import in_checkout, work_tree
-from bisector.repro.ignored import ask_git
+from bisector.repro.clone import in_checkout, work_tree
+from bisector.repro.inputs import Inputs, inputs_of
 from bisector.repro.programs import find_program
 from bisector.repro.python import active_environment
+from bisector.repro.scripts import text_of
 from bisector.repro.snapshot import take_snapshot
 from bisector.store import keys
-from bisector.store.files import file_digest, remove_tree
-from bisector.text import one_line
+from bisector.store.files import digest, file_digest
 
 
 def check_recipe(context: Context, recipe: Recipe) -> Recipe:
@@ -33,6 +38,8 @@ def check_recipe(context: Context, recipe: Recipe) -> Recipe:
     source, repro = recipe.source, recipe.repro
     check_settings(recipe, context.options)
     source = changed(source, repo=remotes.located(source.repo))
+    if not context.options.releases_only:
+        source = pin_changes(context.mirrors, source)
     if source.bad and not context.options.releases_only:
         try:
             ends = [*source.good_ends, source.bad]
@@ -47,11 +54,24 @@ def check_recipe(context: Context, recipe: Recipe) -> Recipe:
         suites = dict.fromkeys(file for test in repro.pytest for file in suite_files(test))
         repro = changed(repro, files=[*repro.files, *suites])
     recipe = _with_passed_values(changed(recipe, source=source, repro=repro))
-    if not (repro_paths(recipe) or repro.overlay):
-        return recipe
-    slot = context.enter_context(context.cache.slot("workspaces", "repro"))
-    context.callback(remove_tree, slot / "snapshot")
-    return take_snapshot(recipe, slot / "snapshot", context.cache.root)
+    recipe = without_products(context, take_snapshot(context, recipe))
+    _warn_of_what_is_missing(context, inputs_of(recipe))
+    return recipe
+
+
+def _warn_of_what_is_missing(context: Context, inputs: Inputs) -> None:
+    """Say at once what the repro will ask for in vain, since it may not fail for that."""
+    repro = inputs.original
+    scripts = [inputs.copy_of(path) for path in inputs.copied]
+    text = " ".join([*repro.command, *repro.prepare, *map(text_of, scripts)])
+    if inputs.has_stash and re.search(r"\bstash(@\{| +(apply|pop|show|list)\b)", text):
+        context.progress.warn(f"Your stash is not in the repro's checkouts. {STASH_CURE}")
+    entered = rf"\b(cd|pushd|-C) +[\"']?{re.escape(str(inputs.clone))}(?![\w.-])"
+    if inputs.clone and re.search(entered, text) and context.sandbox.name != "bubblewrap":
+        context.progress.warn(
+            f"The repro enters your clone, {inputs.clone}, which does not hold the revision that "
+            "is tested. Have it use $BISECTOR_SOURCE."
+        )
 
 
 def check_settings(recipe: Recipe, options: Options) -> None:
@@ -64,7 +84,9 @@ def check_settings(recipe: Recipe, options: Options) -> None:
     check_program(recipe)
     predicate_for(recipe).check(recipe)
     builder_kind(recipe).check(recipe)
-    _check_patches(recipe)
+    for settings in build_settings(recipe):
+        for patch in settings.patches:
+            patched_paths(patch)  # So that a damaged one is an error.
 
 
 def _with_passed_values(recipe: Recipe) -> Recipe:
@@ -86,33 +108,29 @@ def _for_build(folder: str, clone: Path | None) -> str:
     name = in_checkout(Path(folder), clone)
     if not clone or name == Path(folder):
         return folder
-    is_tracked = ask_git(clone, "ls-files", "--recurse-submodules", "--", str(name))
+    is_tracked = ask(clone, "ls-files", "--recurse-submodules", "--", str(name))
     return str("$BISECTOR_SOURCE" / name) if is_tracked else folder
 
 
-def repro_key_of(recipe: Recipe, *, unconfined: bool) -> str:
+def repro_key_of(recipe: Recipe, options: Options) -> str:
+    """Return what a checked recipe's runs are filed under."""
     active = active_environment() if recipe.repro.caller_setup else None
     if active and active.resolve() == Path(sys.prefix).resolve():
         active = None
-    return keys.repro_key(repro_digest(recipe), unconfined, _own_program(recipe), active)
+    key = keys.repro_key(repro_digest(recipe), options.unconfined, _own_program(recipe), active)
+    stdin = inputs_of(recipe).stdin
+    if options.network or options.writable or stdin:  # Each counts only when it is in use.
+        return digest(key, options.network, options.writable, stdin and file_digest(stdin))
+    return key
 
 
 def _own_program(recipe: Recipe) -> str:
     """A repro that is found on the caller's PATH may be edited like any other."""
     word, packages = (recipe.repro.command or ["/"])[0], recipe.environment
     found = None if "/" in word or packages.conda or packages.pip else find_program(word)
-    return file_digest(found) if found and str(found.parent) not in ("/bin", "/usr/bin") else ""
-
-
-def _check_patches(recipe: Recipe) -> None:
-    """Or a damaged patch would pass for one that fits no revision."""
-    for settings in build_settings(recipe):
-        for patch in settings.patches:
-            try:
-                git("-C", "/", "apply", "--numstat", patch)
-            except GitError as error:
-                cause = f"{patch} is not a patch: {one_line(error.stderr)}"
-                raise UsageError(cause, "Make it with `git diff` at the checkout's root.") from None
+    if not found or str(found.parent) in ("/bin", "/usr/bin"):
+        return ""
+    return file_digest(inputs_of(recipe).copy_of(found))
 
 
 def check_program(recipe: Recipe) -> None:

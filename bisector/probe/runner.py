@@ -1,11 +1,11 @@
 """Run the repro on one build as often as wanted, each time as if it were the first."""
 
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from bisector.context import Context
 from bisector.diagnosis.causes import cause_of_run
@@ -19,14 +19,14 @@ from bisector.predicates.outcome import as_run, failure_of, setup_of
 from bisector.predicates.pytest import pinned_files
 from bisector.predicates.reports import SuitePredicate
 from bisector.recipe.schema import Recipe
-from bisector.repro.caller import FindCaller, caller_setup
+from bisector.repro.caches import forget_results
 from bisector.repro.launcher import ReproLauncher, Subject
 from bisector.store.disk import has_filled_up
 from bisector.store.files import copy_entry, digest, emptied, lay_over
+from bisector.store.snapshot import Snapshot
 
+STASH_CURE = "Save it with `git stash show -p > fix.patch`, and give --patch fix.patch."
 _LEAST_PREPARING_SECONDS = 3600
-_CALLERS: WeakKeyDictionary[Context, FindCaller] = WeakKeyDictionary()
-"""Finding the caller's set-up reads the whole clone, so it is done once in an investigation."""
 
 
 class ReproRunner:
@@ -42,9 +42,10 @@ class ReproRunner:
         self._environments = context.environments
         self._repro = recipe.repro
         self._predicate = predicate_for(recipe)
-        find_caller = _CALLERS.setdefault(context, cache(caller_setup))
         subject = replace(subject, cache=context.cache.root)
-        self._launcher = ReproLauncher(recipe, context.sandbox, environment, subject, find_caller)
+        self._launcher = ReproLauncher(
+            recipe, context.sandbox, environment, subject, context.options
+        )
         self._subject = subject
         self._lend = lend
         self._overlays = [*overlays, *_pinned_tests(context, recipe), subject.scratch / "overlay"]
@@ -56,22 +57,19 @@ class ReproRunner:
         prepared = self.prepare()
         if prepared.outcome is not Outcome.PASS:
             return prepared
-        with self._lend():
-            self._lay_overlays()
+        with self._fresh_checkout():
             if isinstance(self._predicate, SuitePredicate):
                 return self._finish(self._predicate.run(self._launcher, tests))
             return self._finish(self._predicate.run(self._launcher))
 
     def interact(self, words: Sequence[str]) -> int:
-        with self._lend():
-            self._lay_overlays()
+        with self._fresh_checkout():
             return self._launcher.sandbox.interact(self._launcher.command(words))
 
     def prepare(self) -> Run:
         """Run the recipe's `prepare`, once. Any outcome but a pass makes the target untestable."""
         if self._prepared is None:
-            with self._lend() as snapshot:
-                self._lay_overlays()
+            with self._fresh_checkout() as snapshot:
                 self._prepared = self._finish(self._run_prepare())
                 self._overlays.append(emptied(self._subject.scratch / "prepared-in-source"))
                 snapshot.copy_changes(self._overlays[-1])
@@ -85,7 +83,7 @@ class ReproRunner:
         limits = replace(
             command.limits, seconds=max(command.limits.seconds, _LEAST_PREPARING_SECONDS)
         )
-        writable = [subject.source, emptied(subject.scratch / "prepared")]
+        writable = [subject.source, *subject.caches.values(), emptied(subject.scratch / "prepared")]
         done = launcher.execute(replace(command, writable=writable, limits=limits))
         if done.succeeded:
             return replace(as_run(done, Outcome.PASS, ""), ran=False)
@@ -100,11 +98,26 @@ class ReproRunner:
             for folder in (self._subject.scratch, Path(tempfile.gettempdir())):
                 if has_filled_up(folder, run.output):
                     raise DiskFullError.holding(folder)
+        if run.outcome is not Outcome.PASS and self._launcher.inputs.has_stash:
+            run = _blaming_the_stash(run)
         return run.with_text(self._launcher.log_paths.shorten)
 
-    def _lay_overlays(self) -> None:
-        for overlay in self._overlays:
-            lay_over(overlay, self._subject.source, lambda name: name == ".git")
+    @contextmanager
+    def _fresh_checkout(self) -> Iterator[Snapshot]:
+        """Add the repro's and the user's files for one run, and undo all that it writes."""
+        with self._lend() as snapshot:
+            for overlay in self._overlays:
+                lay_over(overlay, self._subject.source, lambda name: name == ".git")
+            forget_results(self._subject.caches)
+            with self._launcher.inputs.laid_in(self._subject.source):
+                yield snapshot
+
+
+def _blaming_the_stash(run: Run) -> Run:
+    if not re.search(r"No stash entries found|stash@\{\d+\}.? is not a valid", run.output):
+        return run
+    detail = "it asks git for your stash, which is in no checkout"
+    return replace(run, outcome=Outcome.UNTESTABLE, detail=detail, setup_hint=STASH_CURE)
 
 
 def _pinned_tests(context: Context, recipe: Recipe) -> list[Path]:

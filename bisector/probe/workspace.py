@@ -22,7 +22,9 @@ from bisector.probe.runner import ReproRunner
 from bisector.recipe.eras import in_eras
 from bisector.recipe.schema import Recipe
 from bisector.recipe.variables import add_secrets
+from bisector.repro.caches import CompilerCaches
 from bisector.repro.environment import environment_of
+from bisector.repro.inputs import inputs_of
 from bisector.repro.launcher import Subject
 from bisector.repro.log_paths import LogPaths
 from bisector.store.files import emptied
@@ -39,6 +41,7 @@ class Workspace:
         self._context = context
         self._recipe = recipe
         self._builder = builder
+        self._caches = CompilerCaches(context, recipe)
         self._is_for_releases = isinstance(builder, WheelBuilder)
         self._trees = Trees(context.mirrors, recipe.source)
         self._shown: tuple[Target, CheckedOut, list[str]] | None = None
@@ -122,6 +125,7 @@ class Workspace:
             variables=build.variables,
             readable=(*request.checked_out.borrowed, build.folder),
             writable=(build.folder,) if build.is_writable else (),
+            caches=self._caches.folders_for(request.checked_out.files),
             tools=build.tools,
         )
         environments = self._context.environments
@@ -188,6 +192,7 @@ class Workspace:
             failure=run.failure,
             tests=run.tests,
             selection=probe.tests,
+            read=inputs_of(request.recipe).read_so_far() if request.recipe.repro.snapshot else (),
             id=probe.id,
         )
         # A run's output is bounded already, and a predicate may compare all of it.

@@ -1,6 +1,7 @@
 """Lists the local files that a recipe refers to, and digests what could change its answer."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from itertools import islice
@@ -174,9 +175,14 @@ def _walk(root: Path) -> Iterator[Path]:
 def is_left_out(path: Path) -> bool:
     """Whether an entry of a repro's folder is no part of the repro."""
     if not path.is_dir():
-        return path.name in (RECIPE_FILE, ".DS_Store") or path.name.endswith(("~", ".swp"))
+        return path.name == RECIPE_FILE or is_backup(path.name)
     # A cache or a write-up kept beside the recipe would change the digest with every run.
     return is_output_folder(path) or path.name in _TOOLS_FOLDERS
+
+
+def is_backup(name: str) -> bool:
+    """Whether a file is one that an editor or a file manager keeps."""
+    return bool(re.fullmatch(r".*(~|\.swp)|\..*\.sw[a-p]|\.#.*|#.*#|\.DS_Store", name))
 
 
 def is_output_folder(path: Path) -> bool:

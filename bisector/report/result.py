@@ -236,10 +236,7 @@ class Result(BaseModel):
         """A result is made to be posted, so none can be made that holds a secret."""
         self.command = mask_command(self.command)
         self.signatures = list(map(mask_message, self.signatures))
-        self.findings = [Finding(**mask_data(each.model_dump())) for each in self.findings]
-        self.releases = [ReleaseRow(**mask_data(each.model_dump())) for each in self.releases]
-        for name in ("title", "stopped_by", "repository", "web", "clone_url"):
-            setattr(self, name, mask_data(getattr(self, name)))
+        _mask_fields(self)
         return self
 
     def as_data(self) -> dict[str, Any]:
@@ -249,6 +246,17 @@ class Result(BaseModel):
     def to_json(self) -> str:
         # ASCII only: no byte of it can steer a terminal.
         return json.dumps(self.as_data(), indent=2) + "\n"
+
+
+def _mask_fields(model: BaseModel) -> None:
+    for name, value in model:
+        inner = value if isinstance(value, list) else [value]
+        if not any(isinstance(each, BaseModel) for each in inner):
+            if name != "command" and (masked := mask_data(value)) != value:
+                setattr(model, name, masked)
+            continue
+        for each in inner:
+            _mask_fields(each)
 
 
 def read_result(text: str | bytes, origin: str) -> Result:

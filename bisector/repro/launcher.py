@@ -7,25 +7,24 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 
+from bisector.context import Options
 from bisector.environment.programs import is_shared
 from bisector.environment.provider import Environment
-from bisector.masking import mask
+from bisector.masking import add_urls, mask
 from bisector.recipe.contents import repro_paths
 from bisector.recipe.paths import split_word
 from bisector.recipe.schema import Recipe
 from bisector.recipe.variables import passed_variables
-from bisector.repro.caller import FindCaller, caller_setup, in_checkout, work_tree
-from bisector.repro.ignored import Extra, folder_as_extra, lay_extras
+from bisector.repro.clone import UserFile, files_in, in_checkout, lay_files
+from bisector.repro.inputs import as_given, inputs_of
 from bisector.repro.log_paths import LogPaths
-from bisector.repro.products import without_build_products
-from bisector.repro.programs import Reach, own_python, reach_of
-from bisector.repro.python import (
-    import_folders,
-)
-from bisector.repro.snapshot import as_given
+from bisector.repro.programs import ProgramNeeds, needs_of, own_python
+from bisector.repro.python import import_folders
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Limits, Sandbox, Watcher
-from bisector.sandbox.landlock import Landlock
 
+GIT_SETTINGS = Path(__file__).with_name("gitconfig")
+# The sandbox tells the JVM where its home is, and the JVM says so at every start.
+_JVM_NOTICE = re.compile(r"(?m)^Picked up JAVA_TOOL_OPTIONS: -Duser\.home=.*\n")
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
 
 
@@ -40,6 +39,8 @@ class Subject:
     variables: Mapping[str, str] = field(default_factory=dict)
     readable: tuple[Path, ...] = ()
     writable: tuple[Path, ...] = ()
+    caches: Mapping[str, Path] = field(default_factory=dict)
+    """Compilers' caches, by the variables that name them."""
     tools: Environment | None = None
     """What it was built with."""
     cache: Path | None = None
@@ -59,26 +60,16 @@ class ReproLauncher:
         sandbox: Sandbox,
         environment: Environment,
         subject: Subject,
-        find_caller: FindCaller = caller_setup,
+        options: Options | None = None,
     ) -> None:
         self.subject = subject
         self._repro = recipe.repro
-        self.given = as_given(recipe).repro
-        self._snapshot = recipe.repro.snapshot.folder if recipe.repro.snapshot else None
+        self._options = options or Options()
+        self.inputs = inputs = inputs_of(recipe)
+        self.given, self.clone, self.caller = inputs.original, inputs.clone, inputs.caller
+        self.as_given = inputs.as_given
         self.named = repro_paths(recipe)
-        originals = repro_paths(as_given(recipe))
-        self._files = [*originals, *map(self.in_snapshot, originals)]
-        if self._snapshot and sandbox.name == Landlock.name:
-            # Python imports a helper only from a folder that it may list.
-            helpers = [file for file in recipe.repro.files if file.suffix == ".py"]
-            self._files += [f.parent for f in helpers if f.is_relative_to(self._snapshot)]
-        self.clone = work_tree(recipe.source.repo)
-        self.caller = None
-        if recipe.repro.caller_setup:
-            self.caller = find_caller(recipe.source.repo, tuple(recipe.repro.files))
-        if self.caller and recipe.build and recipe.build.command:
-            kept = without_build_products(self.caller.ignored, subject.source)
-            self.caller = replace(self.caller, ignored=kept)
+        self._files = [*repro_paths(as_given(recipe)), *inputs.readable]
         self._passed = passed_variables(recipe.repro.pass_env)
         self.sandbox = sandbox
         self.environment = environment
@@ -92,37 +83,33 @@ class ReproLauncher:
 
     def execute(self, command: Command, watch: Watcher | None = None) -> Completed:
         done = self.sandbox.run(command, watch)
-        return replace(done, output=mask(done.output))
+        return replace(done, output=mask(_JVM_NOTICE.sub("", done.output)))
 
     def with_short_paths(self, done: Completed) -> Completed:
         """Shorten the output's paths before a line of it is cut out to name the failure."""
         return replace(done, output=self.log_paths.shorten(done.output))
 
-    def without_secrets(self, text: str) -> str:
-        return mask(text)
-
     def in_snapshot(self, path: Path) -> Path:
-        return self._snapshot / path.relative_to("/") if self._snapshot else path
-
-    def as_given(self, text: str) -> str:
-        """Put the user's own paths in place of the snapshot's."""
-        return text.replace(str(self._snapshot), "") if self._snapshot else text
+        return self.inputs.folder / path.relative_to("/")
 
     def command(self, words: Sequence[str], tools: Environment | None = None) -> Command:
-        """Return the confined command, and put the caller's files into the checkout for it."""
+        """Return the confined command, and put the folders that it names into the checkout."""
         subject = self.subject
         environment, tools = self.environment, tools or subject.tools or Environment()
         provided = any((folder / words[0]).is_file() for folder in environment.path)
         own = self._repro.overlay.get(words[0].removeprefix("$BISECTOR_SOURCE/"), words[0])
-        reach = Reach() if provided and "/" not in words[0] else reach_of(str(own))
+        needs = ProgramNeeds() if provided and "/" not in words[0] else needs_of(str(own))
         if self.caller:
-            reach = replace(reach, path=())  # The caller's PATH has them, in the caller's order.
+            needs = replace(needs, path=())  # The caller's PATH has them, in the caller's order.
         fallback = own_python()
-        path = [*environment.path, *tools.path, *reach.path, SYSTEM_PATH, *fallback.path]
+        path = [*environment.path, *tools.path, *needs.path, SYSTEM_PATH, *fallback.path]
         variables = {
             **tools.variables,
+            **{name: str(folder) for name, folder in subject.caches.items()},
+            **(_proxies() if self._options.network else {}),
             "PATH": os.pathsep.join(map(str, path)),
             "PYTHONDONTWRITEBYTECODE": "1",
+            "GIT_CONFIG_SYSTEM": str(GIT_SETTINGS),
             "BISECTOR_COMMIT": subject.commit,
             "BISECTOR_SOURCE": str(subject.source),
             "BISECTOR_BUILD": str(subject.build),
@@ -140,17 +127,26 @@ class ReproLauncher:
         passed, searched = self._passed_in(subject.source)
         variables |= passed
         variables["PYTHONPATH"] = self._python_path(variables.get("PYTHONPATH", ""), subject)
-        lay_extras(self._named_folders(words, subject.source), subject.source)
+        lay_files(self._named_folders(words, subject.source), subject.source)
         command = Command(
             argv=[_expand_word(word, before, variables) for before, word in pairwise(["", *words])],
             cwd=subject.source,
             env=variables,
             readable=[
-                *(*self._files, *environment.readable, *tools.readable, *reach.readable),
+                *(*self._files, *environment.readable, *tools.readable, *needs.readable),
                 *(*fallback.readable, *subject.readable, subject.scratch / "prepared"),
                 *(*searched, subject.scratch / "imports"),
             ],
-            writable=[subject.source, *subject.writable],
+            writable=[
+                subject.source,
+                *subject.writable,
+                *subject.caches.values(),
+                *self._options.writable,
+            ],
+            network=self._options.network,
+            aliases={self.clone: subject.source} if self.clone else {},
+            stdin=self.inputs.stdin,
+            terminal=self._repro.tty,
             limits=Limits(self._repro.timeout, self._repro.memory, self._repro.processes),
         )
         return self.caller.apply(command, subject.source) if self.caller else command
@@ -179,18 +175,25 @@ class ReproLauncher:
         entries += map(str, import_folders(folders, subject.scratch / "imports"))
         return os.pathsep.join(dict.fromkeys(filter(None, entries)))
 
-    def _named_folders(self, words: Sequence[str], checkout: Path) -> list[Extra]:
+    def _named_folders(self, words: Sequence[str], checkout: Path) -> list[UserFile]:
         """The repro's folders that a word names, where the checkout has nothing of that name."""
         names = {Path(split_word(word)[1]) for word in words[1:]}
         return [
-            extra
+            file
             for folder in self._repro.files
             for name in names
             if name.parts and not name.is_absolute()
             if folder.parts[-len(name.parts) :] == name.parts and folder.is_dir()
             if not os.path.lexists(checkout / name)
-            for extra in folder_as_extra(folder.resolve(), name)
+            for file in files_in(folder.resolve(), name)
         ]
+
+
+def _proxies() -> dict[str, str]:
+    """Without these, a repro that may use the network could still not get out of many."""
+    proxies = {name: os.environ[name] for name in os.environ if name.lower().endswith("_proxy")}
+    add_urls(" ".join(proxies.values()))
+    return proxies
 
 
 def _expand_word(word: str, before: str, variables: Mapping[str, str]) -> str:

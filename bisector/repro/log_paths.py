@@ -8,10 +8,10 @@ from pathlib import Path
 
 from bisector.environment.programs import is_shared
 from bisector.recipe.contents import repro_paths
-from bisector.recipe.relocation import is_installed
 from bisector.recipe.schema import Recipe
-from bisector.repro.caller import work_tree
-from bisector.repro.snapshot import as_given
+from bisector.repro.clone import work_tree
+from bisector.repro.copying import is_installed
+from bisector.repro.inputs import as_given, inputs_of
 
 _RELATIVE = "."
 _END_OF_NAME = r"(?![\w+~-]|\.\w)"
@@ -23,7 +23,7 @@ class LogPaths:
     """Makes paths relative to the checkout or the repro's folder, or starts them at a variable."""
 
     def __init__(self, recipe: Recipe, source: Path, variables: Mapping[str, Path | None]) -> None:
-        self._snapshot = recipe.repro.snapshot.folder if recipe.repro.snapshot else None
+        self._as_given = inputs_of(recipe).as_given if recipe.repro.snapshot else str
         names = {Path.home(): "~", **_name_users_folders(recipe)}
         names |= {folder: f"${name}" for name, folder in variables.items() if folder}
         names[source] = _RELATIVE
@@ -35,8 +35,7 @@ class LogPaths:
         self._private = re.compile(rf"{scratch}/bisector-\w{{8}}/(home|tmp){_END_OF_NAME}")
 
     def shorten(self, text: str) -> str:
-        if self._snapshot:
-            text = text.replace(str(self._snapshot), "")
+        text = self._as_given(text)
         text = self._private.sub(lambda found: "$HOME" if found[1] == "home" else "$TMPDIR", text)
         return self._folders.sub(self._replace, text)
 

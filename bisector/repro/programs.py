@@ -10,16 +10,20 @@ from bisector.environment.programs import installation
 
 
 @dataclass(frozen=True)
-class Reach:
+class ProgramNeeds:
+    """What a sandbox must add for a program to start: folders on PATH, and files."""
+
     path: tuple[Path, ...] = ()
     readable: tuple[Path, ...] = ()
 
 
-def own_python() -> Reach:
+def own_python() -> ProgramNeeds:
     """The Python that runs bisector: there is one, even where the system has none."""
     python = Path(sys.executable)
     package = Path(__file__).parents[1]  # pytest loads our plug-in, also from an editable install.
-    return Reach((python.parent,), (Path(sys.prefix), Path(sys.base_prefix), python, package))
+    return ProgramNeeds(
+        (python.parent,), (Path(sys.prefix), Path(sys.base_prefix), python, package)
+    )
 
 
 def find_program(name: str) -> Path | None:
@@ -32,22 +36,22 @@ def find_program(name: str) -> Path | None:
     return Path(found).absolute() if found else None
 
 
-def reach_of(word: str) -> Reach:
+def needs_of(word: str) -> ProgramNeeds:
     """For a command's first word: the program's installation, and its interpreter's."""
     program = Path(word) if word.startswith("/") else None if "/" in word else find_program(word)
     if not program or not program.is_file():
-        return Reach()
+        return ProgramNeeds()
     path = [] if "/" in word else [program.parent]
-    readable = _needs(program) if "/" not in word or not interpreter_of(program) else [program]
+    readable = _files_of(program) if "/" not in word or not interpreter_of(program) else [program]
     if named := interpreter_of(program):
         interpreter = Path(named) if "/" in named else find_program(named)
         if interpreter and interpreter.is_file():
             path += [] if "/" in named else [interpreter.parent]
-            readable += _needs(interpreter)
-    return Reach(tuple(path), tuple(readable))
+            readable += _files_of(interpreter)
+    return ProgramNeeds(tuple(path), tuple(readable))
 
 
-def _needs(program: Path) -> list[Path]:
+def _files_of(program: Path) -> list[Path]:
     venv = program.parent.parent
     return [*installation(program), *([venv] if (venv / "pyvenv.cfg").is_file() else [])]
 

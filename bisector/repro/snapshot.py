@@ -1,124 +1,231 @@
-"""Copy a repro's files before a search, so that editing them cannot change it halfway.
-
-The copy mirrors the file system's root. Whatever is not copied is a link to the original, so a
-script finds the same things beside itself, as far as the sandbox shows them.
-"""
+"""Take the user's inputs, once, before anything runs."""
 
 import os
+import select
 import shutil
-from contextlib import suppress
+import stat
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from bisector import masking
+from bisector.context import Context
+from bisector.environment.programs import is_shared
+from bisector.errors import UsageError
+from bisector.git.command import ask
 from bisector.recipe.contents import (
     MOST_BYTES,
-    MOST_ENTRIES,
+    build_settings,
     is_left_out,
     repro_digest,
     repro_paths,
 )
 from bisector.recipe.paths import changed, is_compiled
-from bisector.recipe.relocation import is_installed, moved_repro, mover
-from bisector.recipe.schema import Recipe, ReproSnapshot
-from bisector.store.files import emptied
+from bisector.recipe.schema import Recipe
+from bisector.repro.caller import caller_setup
+from bisector.repro.clone import UserFile, is_environment, untracked_files, work_tree
+from bisector.repro.copying import (
+    Copier,
+    entries_of,
+    is_installed,
+    is_system_file,
+    moved_repro,
+    mover,
+    stays_in_place,
+)
+from bisector.repro.inputs import Inputs, Reads, shown_for_links, with_inputs
+from bisector.repro.programs import find_program, interpreter_of
+from bisector.repro.scripts import MOST_HELPERS, find_helpers, named_paths, text_of, words_in
+from bisector.store.files import emptied, remove_tree
+from bisector.text import format_size
 
 _ATTEMPTS = 3
+_IDLE_SECONDS = 2
 
 
-def take_snapshot(recipe: Recipe, folder: Path, cache_root: Path) -> Recipe:
-    """Return the recipe pointed at a copy of its repro in `folder`, with the original's digest."""
-    named = [*repro_paths(recipe), *recipe.repro.overlay.values()]
-    paths = sorted({path for path in named if not _stays_in_place(path)})
-    if not paths:
-        return recipe
+def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
+    """Return the recipe pointed at copies of its inputs, which last until the context closes."""
+    folder = context.enter_context(context.cache.slot("workspaces", "repro")) / "snapshot"
+    context.callback(remove_tree, folder)
+    root, repro, options = emptied(folder) / "root", recipe.repro, context.options
+    clone = work_tree(recipe.source.repo)
+    caller = caller_setup(clone) if repro.caller_setup else None
+    named, patches = _list_named(recipe), _list_patches(recipe)
+    lasting = [path for path in named if any(map(path.is_relative_to, options.writable))]
+    small = [path for path in named if not (stays_in_place(path) or path in lasting)]
+    scripts = [path for path in small if path.is_file() and not is_compiled(path)]
+    outside = [file for file in scripts if not (clone and file.resolve().is_relative_to(clone))]
+    beside = [path for path in _list_beside(outside, context.cache.root) if path not in named]
+    beside = [path for path in beside if not any(map(path.is_relative_to, options.writable))]
+    on_path = _list_scripts_in(caller.path, clone) if caller else []
+    words = words_in(" ".join(map(text_of, [*scripts, *on_path])))
+    listed = {script.parent for script in on_path}
+
+    def is_linked(entry: Path) -> bool:
+        """The names in a home folder are private too, so only those in use are given away."""
+        is_in_use = entry.name in words or (entry.parent in listed and os.access(entry, os.X_OK))
+        return is_in_use or options.unconfined or entry.parent not in shared
+
+    copied = [*small, *beside, *on_path, *patches]
+    shared = set(filter(is_shared, {parent for path in copied for parent in path.parents}))
     for _ in range(_ATTEMPTS):
-        before = repro_digest(recipe)
-        _Copier(emptied(folder), cache_root).copy_all(paths)
-        if repro_digest(recipe) == before:
+        digest = repro_digest(recipe)
+        copier = Copier(emptied(root), context.cache.root)
+        copier.copy_all(copied, is_linked)
+        # A file that never stops changing, such as a log, gives a digest that no later search has.
+        if repro_digest(recipe) == digest:
             break
-    # A file that never stops changing, such as a log, gives a digest that no later search has.
-    snapshot = ReproSnapshot(folder, before, recipe.repro)
-    repro = moved_repro(recipe.repro, mover(paths, folder))
-    return changed(recipe, repro=repro.taken_from(snapshot))
+    files = _copy_untracked(untracked_files(clone), folder) if caller and clone else []
+    for file in copier.copied:
+        masking.add_file(root / file.relative_to("/"), is_private=file.name.startswith("."))
+    if caller:
+        path = [root / each.relative_to("/") if each in listed else each for each in caller.path]
+        caller = replace(caller, path=tuple(path))
+    program = find_program(repro.command[0]) if repro.command else None
+    in_place = {*named, *copier.linked, *([program] if program else [])} - {*copied, *lasting}
+    unnamed = [file for file in copier.copied if not any(map(file.is_relative_to, small))]
+    reads = Reads(
+        root,
+        [file for file in unnamed if file not in patches],
+        files,
+        [path for path in in_place if path.is_file() and not is_system_file(path)],
+    )
+    context.callback(reads.close)
+    inputs = Inputs(
+        root,
+        digest,
+        repro,
+        clone=clone,
+        caller=caller,
+        untracked=tuple(files),
+        copied=tuple(copied),
+        beside=tuple(beside),
+        readable=(root, *shown_for_links(files)),
+        stdin=_copy_stdin(context, folder) if options.replays_stdin and not repro.manual else None,
+        has_stash=bool(clone and ask(clone, "rev-parse", "--verify", "refs/stash")),
+        reads=reads,
+    )
+    moved = changed(recipe, repro=moved_repro(repro, mover(small, root)))
+    return with_inputs(_with_copied_patches(moved, inputs), inputs)
 
 
-def as_given(recipe: Recipe) -> Recipe:
-    """Return the recipe with the paths that the user gave."""
-    snapshot = recipe.repro.snapshot
-    return changed(recipe, repro=snapshot.original) if snapshot else recipe
+def _list_named(recipe: Recipe) -> list[Path]:
+    """List what the repro names, and the scripts and data that the build command does."""
+    in_build = named_paths(recipe.build.command or "") if recipe.build else []
+    in_build = [path for path in in_build if path.is_file() and os.access(path, os.R_OK)]
+    in_build = [path for path in in_build if not is_compiled(path)]
+    return sorted({*repro_paths(recipe), *recipe.repro.overlay.values(), *in_build})
 
 
-def _stays_in_place(path: Path) -> bool:
-    if is_installed(path) or "node_modules" in path.parts or not os.access(path, os.R_OK):
-        return True
-    if path.is_dir():
-        marks = ("pyvenv.cfg", "conda-meta", ".git")
-        is_foreign = any(os.path.lexists(path / mark) for mark in marks)
-        return is_foreign or is_left_out(path) or not 0 < _count_entries(path) < MOST_ENTRIES
-    if not path.is_file() or path.stat().st_size > MOST_BYTES // 4:
-        return True
-    return path.parent.name == "bin" and is_compiled(path)
+def _list_patches(recipe: Recipe) -> list[Path]:
+    return [*recipe.source.patches, *(p for each in build_settings(recipe) for p in each.patches)]
 
 
-def _count_entries(folder: Path) -> int:
-    return len(list(islice(folder.iterdir(), MOST_ENTRIES)))
+def _with_copied_patches(recipe: Recipe, inputs: Inputs) -> Recipe:
+    def copies(patches: list[Path]) -> list[Path]:
+        return list(map(inputs.copy_of, patches))
+
+    source, build = changed(recipe.source, patches=copies(recipe.source.patches)), recipe.build
+    if build:
+        eras = [changed(era, patches=copies(era.patches)) for era in build.eras]
+        build = changed(build, patches=copies(build.patches), eras=eras)
+    return changed(recipe, source=source, build=build)
 
 
-class _Copier:
-    def __init__(self, folder: Path, cache_root: Path) -> None:
-        self._folder = folder
-        self._cache_root = cache_root
-        self._bytes_left = MOST_BYTES
-        self._entries_left = MOST_ENTRIES
+def _list_beside(scripts: list[Path], cache_root: Path) -> list[Path]:
+    """List what lies beside these scripts.
 
-    def copy_all(self, paths: list[Path]) -> None:
-        real = {path.resolve() for path in paths}
-        ancestors = {parent for path in real for parent in path.parents}
-        for folder in sorted(ancestors):
-            self._mirrored(folder).mkdir(exist_ok=True)
-        # Breadth first and named files first: when the allowance ends, scripts are copied.
-        waiting = sorted(real, key=Path.is_dir)
-        for path in waiting:
-            if path in real or not path.is_symlink():
-                waiting += self._copy(path, is_named=path in real or path in ancestors)
-            else:
-                self._link(path, path.readlink())
-        for path in paths:
-            if path not in real and not self._mirrored(path.parent).is_symlink():
-                self._link_name(path, ancestors)
-        for folder in ancestors:
-            with suppress(PermissionError):
-                for sibling in islice(folder.iterdir(), MOST_ENTRIES):
-                    self._link(sibling, sibling)
+    That is the rest of a small folder. In a home folder, /tmp or any crowded one, it is only what
+    the scripts name.
+    """
+    found: list[Path] = []
+    real = [script.resolve() for script in scripts]
+    for folder in dict.fromkeys(script.parent for script in real):
+        entries = [entry for entry in entries_of(folder) if not is_left_out(entry)]
+        named = find_helpers([script for script in real if script.parent == folder], entries)
+        others = [] if is_shared(folder) else [e for e in entries if not e.name.startswith(".")]
+        named, others = (
+            [e for e in each if not (stays_in_place(e) or cache_root.is_relative_to(e))]
+            for each in (named, others)
+        )
+        named = [entry for entry in named if entry.is_file() or not entry.name.startswith(".")]
+        found += [entry for entry in named if _is_small([entry])]
+        found += others if _is_small(others) else []
+    return [path for path in dict.fromkeys(found) if not (path.is_symlink() or is_shared(path))]
 
-    def _link_name(self, path: Path, ancestors: set[Path]) -> None:
-        """Lead a name that goes through a symbolic link to the copy."""
-        link = next(step for step in (*reversed(path.parents), path) if step.is_symlink())
-        self._mirrored(link.parent).mkdir(parents=True, exist_ok=True)
-        ancestors.update(link.parents)
-        self._link(link, self._mirrored(link.resolve()))
-        if link != path:
-            rest = link.resolve() / path.relative_to(link)
-            if rest != rest.resolve():
-                self._link_name(rest, ancestors)
 
-    def _copy(self, path: Path, *, is_named: bool) -> list[Path]:
-        """Copy or link one entry, and return those in it that are still to do."""
-        self._entries_left -= 1
-        is_spent = self._entries_left < 0 or (path.is_file() and self._bytes_left < 0)
-        if not is_named and (is_spent or path == self._cache_root or _stays_in_place(path)):
-            self._link(path, path)
-        elif path.is_dir():
-            self._mirrored(path).mkdir(exist_ok=True)
-            return sorted(path.iterdir(), key=lambda child: child.lstat().st_size)
-        elif not os.path.lexists(self._mirrored(path)):
-            self._bytes_left -= path.stat().st_size
-            shutil.copy2(path, self._mirrored(path))
-        return []
+def _is_small(paths: Collection[Path]) -> bool:
+    inside = (entry for path in paths for entry in (path, *islice(path.rglob("*"), MOST_HELPERS)))
+    entries = list(islice(inside, MOST_HELPERS))
+    size = sum(entry.stat().st_size for entry in entries if entry.is_file())
+    return len(entries) < MOST_HELPERS and size <= MOST_BYTES // 4
 
-    def _link(self, path: Path, target: Path) -> None:
-        with suppress(FileExistsError):
-            self._mirrored(path).symlink_to(target)
 
-    def _mirrored(self, path: Path) -> Path:
-        return self._folder / path.relative_to("/")
+def _list_scripts_in(path: Iterable[Path], clone: Path | None) -> list[Path]:
+    """List the user's own helpers on PATH. Installed programs work only where they are."""
+    scripts = []
+    for folder in filter(Path.is_absolute, path):
+        is_personal = is_shared(folder.parent) or folder.parent.name == ".local"
+        is_foreign = is_installed(folder / "any") and not is_personal
+        is_foreign = is_foreign or is_system_file(folder) or is_environment(folder.parent)
+        if not (is_foreign or folder.name == "shims" or "node_modules" in folder.parts):
+            scripts += [
+                file
+                for file in entries_of(folder)
+                if not file.name.startswith(".") and not file.is_symlink()
+                if os.access(file, os.X_OK) and text_of(file) and interpreter_of(file)
+            ]
+    return scripts
+
+
+def _copy_untracked(files: list[UserFile], snapshot: Path) -> list[UserFile]:
+    kept = []
+    for file in files:
+        if file.kind == "copy":
+            copy = snapshot / "clone" / file.name
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                shutil.copy2(file.origin, copy, follow_symlinks=False)
+            except FileNotFoundError:  # The user goes on working there.
+                continue
+            if not file.is_dependency:
+                masking.add_file(copy, is_private=file.is_ignored or copy.name.startswith("."))
+            file = replace(file, origin=copy)
+        kept.append(file)
+    return kept
+
+
+def _copy_stdin(context: Context, snapshot: Path) -> Path | None:
+    """Keep a redirected standard input for every run. An idle pipe is not waited for."""
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return None
+    copy = snapshot / "stdin"
+    if stat.S_ISREG(mode):
+        # Its position is left alone, since a shell's loop may be reading the same file.
+        position = os.lseek(0, 0, os.SEEK_CUR)
+        with copy.open("wb") as file:
+            while piece := os.pread(0, 1 << 20, position):
+                position += file.write(piece)
+    elif stat.S_ISFIFO(mode) and select.select([0], [], [], 0)[0]:
+        with copy.open("wb") as file:
+            while is_ready := bool(select.select([0], [], [], _IDLE_SECONDS)[0]):
+                if not file.write(os.read(0, 1 << 20)):
+                    break
+                if file.tell() > MOST_BYTES:
+                    raise UsageError(
+                        f"The pipe on standard input gives more than {format_size(MOST_BYTES)}.",
+                        "Save what the repro needs, and give it with `< FILE`.",
+                    )
+        if not is_ready:
+            context.progress.warn(
+                "The pipe on standard input did not end, so the repro gets no input. "
+                "To give it some, save it and use `< FILE`."
+            )
+            return None
+    if not (copy.exists() and copy.stat().st_size):
+        return None
+    masking.add_file(copy, is_private=False)
+    return copy

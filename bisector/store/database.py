@@ -207,6 +207,7 @@ def _observation(facts: dict[str, Any]) -> Observation:
     known["grade"] = Grade(facts["grade"])
     known["outcome"] = Outcome(facts["outcome"])
     known["patches"] = tuple(facts["patches"])
+    known["read"] = tuple(map(tuple, facts.get("read", ())))
     known["left_out"] = tuple(facts.get("left_out", ()))
     known["obstacles"] = tuple(Obstacle(**each) for each in facts.get("obstacles", ()))
     if failure := facts.get("failure"):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from bisector.builders.command.shell import named_paths, own_scripts
 from bisector.builders.prebuilt import Archives
 from bisector.context import Context, Options
 from bisector.environment import pip
@@ -24,6 +23,7 @@ from bisector.recipe.schema import Recipe, Release, Source
 from bisector.report.result import Result
 from bisector.report.saving import publish
 from bisector.repro.environment import environment_of
+from bisector.repro.inputs import build_scripts
 from bisector.stopping import Stopped, check_stop, stop_after
 from bisector.store.cache import Cache
 from bisector.store.database import Database
@@ -149,10 +149,7 @@ class Survey:
 
 def _digest_with_build_scripts(recipe: Recipe) -> str:
     """Digest a recipe with the user's files that its build command names, wherever they lie."""
-    scripts = []
-    if recipe.build and recipe.build.command:
-        scripts = [path for path in named_paths(recipe.build.command) if path.is_file()]
-        scripts += own_scripts(recipe).values()
+    scripts = build_scripts(recipe) if recipe.build and recipe.build.command else []
     own = recipe_digest(recipe)
     return digest(own, list(map(file_digest, scripts))) if scripts else own
 

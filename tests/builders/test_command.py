@@ -183,22 +183,20 @@ def test_the_callers_stale_products_stand_in_for_nothing(tmp_path, single):
         (history.folder / name).write_text("#!/bin/sh\necho stale\n")
     (history.folder / "local.mk").write_text("CFLAGS = -DLOCAL\n")
     build = {
-        "command": "test ! -e build -a ! -e config.h && make",
+        "command": "mkdir build && { [ -e config.h ] || : > config.h; } && make && cp app build",
         "require": [{"define": "LOCAL"}],
     }
-    one = single(history, build, "./app && test ! -e build/app", caller_setup=True)
+    one = single(history, build, "./app && build/app && test ! -s config.h", caller_setup=True)
 
     assert not one.build("main")
     assert (one.run().status, one.run().output) == (0, "")
 
 
-@pytest.mark.parametrize("repro", ["./app", "./repro.sh", "dist/start"])
+@pytest.mark.parametrize("repro", ["./app", "./repro.sh"])
 def test_a_repro_that_names_a_stale_product_gets_the_revisions(tmp_path, monkeypatch, repro):
     history, _ = make_project(tmp_path / "repo", **{".gitignore": "dist\n"})
     monkeypatch.chdir(history.done().folder)
     shutil.copy("/bin/true", "app")
-    Path("dist").mkdir()
-    Path("dist/start").write_text("stale")
     Path("repro.sh").write_text("#!/bin/sh\n./app\n")
     given = {"source": {"bad": "main"}, "repro": {"command": [repro]}, "build": {"command": "make"}}
 

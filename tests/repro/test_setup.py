@@ -7,11 +7,15 @@ import sys
 
 import pytest
 
+from bisector.builders import builder_for
 from bisector.cli.choosing import chosen_recipe
 from bisector.cluster import bundle
 from bisector.context import Context, Options
+from bisector.model import Grade, Target
 from bisector.predicates.signatures import Signatures
+from bisector.probe.executor import Probe
 from bisector.probe.single import SingleRevision
+from bisector.probe.workspace import Workspace
 from bisector.progress import Progress
 from bisector.recipe.contents import repro_digest
 from bisector.store.cache import Cache
@@ -103,7 +107,9 @@ def test_a_worker_is_sent_the_ignored_files(clone, context, tmp_path):
     bundle.unpack(tmp_path / "parcel", tmp_path / "there")
     git(clone, "clean", "-qfdx")
     moved = bundle.relocated(recipe, packed, tmp_path / "there")
-    assert SingleRevision(context, moved).test("main", 1).output == "generated\ndependency\n"
+    workspace = Workspace(context, moved, builder_for(context, moved))
+    probe = Probe(Target(context.mirrors.resolve(str(clone), "main")), Grade.QUICK)
+    assert workspace.probe(probe).output == "generated\ndependency\n"
 
 
 def test_the_checkout_wins_over_an_editable_install(run, clone, monkeypatch):
@@ -154,7 +160,7 @@ def test_the_set_up_is_told_from_the_bug(run, command, outcome, detail):
 def test_line_ends_and_hidden_files_are_named(run, tmp_path):
     windows = write(tmp_path / "windows.sh", "if true; then\r\ntrue\r\nfi\r\n")
     assert "CRLF" in run(["bash", str(windows)]).detail
-    script = write(tmp_path / "repro.sh", '#!/bin/sh\n. "$(dirname "$0")/helper.sh"\n')
+    script = write(tmp_path / "bug/repro.sh", '#!/bin/sh\n. "$(dirname "$0")/../helper.sh"\n')
     helper = write(tmp_path / "helper.sh")
     assert f"--file {helper}" in run([str(script)]).setup_hint
     assert run([str(script)], files=[helper]).outcome == "pass"

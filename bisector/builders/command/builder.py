@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from bisector.builders.base import Build, Builder, BuildRequest, Planner
-from bisector.builders.command.shell import BuildShell, named_paths, own_scripts
+from bisector.builders.command.shell import BuildShell
 from bisector.builders.command.tree import BuiltTree, StoredBuild
 from bisector.builders.costs import CostPlanner, Measures
 from bisector.builders.runner import (
@@ -28,6 +28,7 @@ from bisector.git.mirrors import repository_key
 from bisector.model import Outcome, Run
 from bisector.network import retry_transient
 from bisector.recipe.schema import Recipe
+from bisector.repro.inputs import build_scripts
 from bisector.sandbox.command import Completed
 from bisector.store.database import Database
 from bisector.store.files import digest, file_digest
@@ -59,11 +60,9 @@ class CommandBuilder(Builder):
         assert build
         assert build.command
         shaping = {"command", "network", "env", "require", "run_env", "replacements"}
-        scripts = [path for path in named_paths(build.command) if path.is_file()]
-        scripts += own_scripts(recipe).values()
         return [
             build.model_dump(mode="json", include=shaping, exclude_defaults=True),
-            [file_digest(file) for file in (*build.patches, *scripts)],
+            [file_digest(file) for file in (*build.patches, *build_scripts(recipe))],
             self.context.environments.get(build.conda).key,
         ]
 

@@ -17,18 +17,19 @@ from bisector.builders.given import dates_of, passed_folders, with_their_files
 from bisector.builders.runner import BuildLog, Runner, expand
 from bisector.context import Context
 from bisector.environment.access import cache_variables, index_access
-from bisector.environment.programs import installation, is_shared, makers_programs
+from bisector.environment.programs import installation, makers_programs
 from bisector.environment.provider import Environment
 from bisector.errors import DiskFullError, MachineError
 from bisector.git.mirrors import repository_key
 from bisector.recipe.schema import Recipe
-from bisector.repro.caller import caller_setup, work_tree
+from bisector.repro.caches import CompilerCaches, forget_results
+from bisector.repro.clone import UserFile, lay_files, work_tree
 from bisector.repro.environment import environment_of
-from bisector.repro.ignored import Extra, ask_git
-from bisector.repro.products import is_build_product, without_build_products
-from bisector.repro.programs import Reach, find_program, reach_of
+from bisector.repro.inputs import inputs_of
+from bisector.repro.launcher import GIT_SETTINGS
+from bisector.repro.programs import ProgramNeeds, find_program, needs_of
 from bisector.repro.python import active_environment
-from bisector.repro.snapshot import as_given
+from bisector.repro.scripts import named_paths
 from bisector.repro.toolchains import cargo_files
 from bisector.sandbox.capacity import fitting_jobs
 from bisector.sandbox.command import SYSTEM_PATH, Command, Limits
@@ -36,9 +37,6 @@ from bisector.store.files import digest, emptied
 from bisector.text import one_line
 
 _C_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
-_SCRIPT = re.compile(
-    r"(?:(?:^|[;&|(])\s*(?=[\w.+-]+/)|\b(?:sh|bash|python3?|perl|node|make -f) +)([\w./+-]+)"
-)
 _WITHOUT_NETWORK = {
     # These fail at once and say why, where they would otherwise retry for minutes.
     "PIP_NO_INDEX": "1",
@@ -59,33 +57,6 @@ _QUIET = {
 }
 
 
-def named_paths(command: str) -> list[Path]:
-    """List the files and folders outside the checkout that a command names by their whole path."""
-    quoted = re.findall(r"""["'](/[^"']+)["']""", command)
-    bare = re.findall(r"""(?:^|[\s=:;&|(]|-[IL])(/[^\s:;&|()<>"']+)""", command)
-    paths = [Path(os.path.normpath(text)) for text in dict.fromkeys([*quoted, *bare])]
-    return [
-        path
-        for path in paths
-        if os.path.exists(path) and not is_shared(path)  # noqa: PTH110
-        if path.parts[1] not in ("dev", "proc", "sys")
-    ]
-
-
-def own_scripts(recipe: Recipe) -> dict[str, Path]:
-    """Find the untracked scripts in the caller's clone that the command starts."""
-    assert recipe.build
-    if not (recipe.repro.caller_setup and (clone := work_tree(recipe.source.repo))):
-        return {}
-    names = map(os.path.normpath, _SCRIPT.findall(recipe.build.command or ""))
-    return {
-        name: clone / name
-        for name in names
-        if not name.startswith(("/", "..")) and (clone / name).is_file()
-        if not ask_git(clone, "ls-files", "--", name) and not is_build_product(clone / name, clone)
-    }
-
-
 class BuildShell:
     """Serves all revisions that have one set of settings. Making it installs their packages."""
 
@@ -94,10 +65,10 @@ class BuildShell:
         assert recipe.build.command
         self.script = recipe.build.command
         self.compile_log = tree.state / "compile-commands"
-        self.caller = None
-        if recipe.repro.caller_setup:
-            self.caller = caller_setup(recipe.source.repo, recipe.repro.files)
-        self._scripts = own_scripts(recipe)
+        self._inputs = inputs_of(recipe)
+        self.caller = self._inputs.caller
+        self._laid: list[UserFile] = []
+        self._compiler_caches = CompilerCaches(context, recipe)
         self._context = context
         self._recipe = recipe
         self._settings = recipe.build
@@ -111,26 +82,26 @@ class BuildShell:
         if recipe.build.network:
             self._indexes = context.enter_context(index_access(work_tree(recipe.source.repo)))
         self._passed_folders = passed_folders(recipe)
-        self._reach = self._find_programs()
+        self._needs = self._find_programs()
         callers = [f for f in self.caller.path if f.is_absolute()] if self.caller else []
-        self._path = [*self._conda.path, *self._packages.path, *self._reach.path]
+        self._path = [*self._conda.path, *self._packages.path, *self._needs.path]
         system = map(Path, SYSTEM_PATH.split(os.pathsep))
         self._searched = [*self._path, *callers, *system]
         self._compilers = find_compilers(self._searched)
 
     def key(self, request: BuildRequest) -> str:
         """Digest what this machine adds to a build, so that a new compiler makes new builds."""
-        given = [*named_paths(self.script), *self._passed_folders]
-        programs = [*self._compilers.values(), *self._reach.readable, *with_their_files(given)]
+        inputs = self._inputs
+        in_place = [path for path in named_paths(self.script) if inputs.copy_of(path) == path]
+        given = [*in_place, *self._passed_folders]
+        programs = [*self._compilers.values(), *self._needs.readable, *with_their_files(given)]
         for word in re.findall(r"(?:^|[;&|(])\s*([\w.+-]+)", self.script):
             programs += [Path(found)] if (found := shutil.which(word)) else []
-        ignored = self.caller.ignored if self.caller else ()
-        waiting = list(without_build_products(ignored, request.checkout.folder))
-        for extra in waiting:
-            waiting += extra.children or ()
-        programs += [extra.origin for extra in waiting if extra.children is None]
         return digest(
-            dates_of(programs), self._venv(request), self.caller and self.caller.variables
+            dates_of(programs),
+            inputs.digest_for_build(self.script),
+            self._venv(request),
+            self.caller and self.caller.variables,
         )
 
     def prepare(self, request: BuildRequest, log: BuildLog, *, is_clean: bool) -> Runner:
@@ -154,15 +125,20 @@ class BuildShell:
             "BISECTOR_TOOLS": str(self._conda.prefix or "/usr"),
             "XDG_CACHE_HOME": str(cache),
             "PYTHONDONTWRITEBYTECODE": "1",
+            "GIT_CONFIG_SYSTEM": str(GIT_SETTINGS),
             "CMAKE_POLICY_VERSION_MINIMUM": "3.5",
         }
         readable = [
-            *(*self._conda.readable, *self._packages.readable, *self._reach.readable),
+            *(*self._conda.readable, *self._packages.readable, *self._needs.readable),
             *(*checked_out.borrowed, *named_paths(self.script), self._folder / "bin"),
-            *as_given(self._recipe).repro.files,
+            *(*self._inputs.original.files, *self._inputs.readable, GIT_SETTINGS),
             *(path for real in self._compilers.values() for path in installation(real)),
         ]
         writable = [tree.source, tree.build, tree.state, self._notes, cache]
+        if go := self._compiler_caches.folders_for(checked_out.files, ["GOCACHE"]):
+            forget_results(go)
+            variables["GOCACHE"] = str(go["GOCACHE"])
+            writable += go.values()
         if settings.network:
             writable.append(self._downloads)
             variables |= _pip_cache_variables(self._downloads, cache / "pip")
@@ -195,7 +171,7 @@ class BuildShell:
             variables[name] = expand(value, ours | {"PATH": variables["PATH"]})
         readable += self._passed_folders
         command = Command(
-            argv=["/bin/sh", "-c", self.script],
+            argv=["/bin/sh", "-c", self._inputs.moved(self.script)],
             cwd=tree.source,
             env=variables,
             readable=readable,
@@ -204,14 +180,12 @@ class BuildShell:
         )
         if self._indexes:
             command = self._indexes.given_to(command)
-        if not self.caller:
-            return command
-        ignored = without_build_products(self.caller.ignored, tree.source)
-        ignored += tuple(Extra(Path(name), file) for name, file in self._scripts.items())
-        return replace(self.caller, ignored=ignored).apply(command, tree.source)
+        self._laid = lay_files(self._inputs.for_build(self.script), tree.source)
+        return self.caller.apply(command, tree.source) if self.caller else command
 
     def finish(self, request: BuildRequest) -> None:
         """Complete a build that has worked."""
+        self._inputs.take_back(self._laid, self._tree.source)
         if venv := self._venv(request):
             venv.copy_extensions(self._tree.source)
 
@@ -239,15 +213,15 @@ class BuildShell:
             variables = kept | {"CARGO_NET_OFFLINE": "true"} | variables
         return tools, variables
 
-    def _find_programs(self) -> Reach:
+    def _find_programs(self) -> ProgramNeeds:
         """Find the programs that the command starts, unless the caller's whole PATH is there."""
         if self.caller:
-            return Reach()
+            return ProgramNeeds()
         words = re.findall(r"(?:^|[;&|(])\s*([\w./+-]+)", self.script)
-        reaches = [reach_of(word) for word in words if not re.match(r"python|pip", word)]
+        needs = [needs_of(word) for word in words if not re.match(r"python|pip", word)]
         system = SYSTEM_PATH.split(os.pathsep)
-        path = [folder for reach in reaches for folder in reach.path if str(folder) not in system]
-        return Reach(tuple(path), tuple(file for reach in reaches for file in reach.readable))
+        path = [folder for each in needs for folder in each.path if str(folder) not in system]
+        return ProgramNeeds(tuple(path), tuple(file for each in needs for file in each.readable))
 
     def _job_variables(self) -> dict[str, str]:
         jobs = self._settings.jobs

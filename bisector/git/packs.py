@@ -158,7 +158,8 @@ class VisibleHistory:
         if commit in self._commits:
             return
         mirror = self._mirror
-        if not self._has(commit):
+        is_there = any(mirror.is_known_ancestor(commit, other) for other in self._commits)
+        if not (is_there or self._has(commit)):
             # Git would walk down from the refs to find what they lack. The parents are nearer.
             parents = mirror.facts(commit).parents
             known = parents if all(map(self._has, parents)) else _tips(mirror.refs)

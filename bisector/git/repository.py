@@ -31,7 +31,7 @@ _SIGNS_OF_DAMAGE = re.compile(
     r"corrupt|inflate|packfile|packed.(object|refs)|index file|pack-?index|is empty|bad config"
     r"|not a git repository|bad (tree )?object|bad ref|broken|invalid (object|sha1)|missing"
     r"|(unable to|could not|failed to) (read(?! from remote| username| password)|unpack|parse)"
-    r"|not a tree|unresolved delta|necessary objects",
+    r"|not a tree|unresolved delta|commit-graph|necessary objects",
     re.IGNORECASE,
 )
 

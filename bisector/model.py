@@ -5,7 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -43,24 +43,26 @@ class Held:
     """The time, in ISO 8601, as of which unpinned versions are chosen. By default the commit's."""
     runtime: str = ""
     """The interpreter, such as "3.9". By default one that the revision supports."""
-    start: str = ""
-    """A commit whose versions are installed, whatever the revision asks for."""
-    start_date: str = ""
-    """The time as of which those are resolved. By default that commit's."""
+    is_unlocked: bool = False
+    """Whether to go by the date alone, without lock files."""
+    start: "Target | None" = None
+    """A target whose versions are installed, whichever the revision asks for."""
     moves: tuple[Move, ...] = ()
     """Changes to those versions."""
     upstream: Upstream | None = None
 
     @property
     def key(self) -> str:
-        return json.dumps({name: value for name, value in asdict(self).items() if value})
+        fields = vars(self) | {"start": self.start and self.start.key}
+        return json.dumps({name: value for name, value in fields.items() if value})
 
     @classmethod
     def from_key(cls, key: str) -> "Held":
         fields = json.loads(key)
         moves = tuple(Move(*move) for move in fields.pop("moves", ()))
         upstream = fields.pop("upstream", None)
-        return cls(**fields, moves=moves, upstream=upstream and Upstream(*upstream))
+        start = Target.from_key(fields.pop("start")) if "start" in fields else None
+        return cls(**fields, start=start, moves=moves, upstream=upstream and Upstream(*upstream))
 
     def __str__(self) -> str:
         if self.upstream:
@@ -68,8 +70,9 @@ class Held:
         if self.moves:
             more = f" and {len(self.moves) - 1} more moved" if self.moves[1:] else ""
             return f"{self.moves[-1].name} {self.moves[-1].after}{more}"
-        day = (self.start_date if self.start else self.date)[:10]
-        return f"the dependencies of {day or self.start[:10]}"
+        if self.start:
+            return str(self.start.held or f"the dependencies of {self.start}")
+        return f"the dependencies of {self.date[:10]}" if self.date else f"Python {self.runtime}"
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,12 @@ def test_held_dependencies_count_in_the_key_only_when_in_use():
     commit = "a" * 40
     move = Move("node", "@acme/lib", "1.0.0", "2.0.0+b1")
     upstream = Upstream("node", "@acme/lib", "2.0.0+b1", "/clones/a+b", "c" * 40)
-    held = Held("2024-05-01T00:00:00+00:00", start="b" * 40, moves=(move,), upstream=upstream)
+    held = Held(
+        "2024-05-01T00:00:00+00:00",
+        start=Target(B, held=Held("2024")),
+        moves=(move,),
+        upstream=upstream,
+    )
     target = Target(commit, (("dep", "d" * 40),), held=held)
     assert Target.from_key(target.key) == target
     assert Target(commit).key == commit

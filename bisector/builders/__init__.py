@@ -30,4 +30,10 @@ def builder_for(context: Context, recipe: Recipe) -> Builder:
     if recipe.build and recipe.repro.blame_build:  # A slim build would leave out the error.
         recipe = changed(recipe, build=changed(recipe.build, slim=False))
     builder = builder_kind(recipe)(context, recipe)
-    return PrebuiltBuilder(context, recipe, builder) if PrebuiltBuilder.serves(recipe) else builder
+    if PrebuiltBuilder.serves(recipe):
+        builder = PrebuiltBuilder(context, recipe, builder)
+    if recipe.repro.install or recipe.search.dependencies:
+        from bisector.builders.installing import InstallingBuilder
+
+        builder = InstallingBuilder(context, recipe, builder)
+    return builder

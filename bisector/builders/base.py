@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from bisector.search.decide import Prices
 from bisector.search.line import Line
 from bisector.store import keys
 from bisector.store.database import Database
+
+if TYPE_CHECKING:
+    from bisector.dependencies.installs import Installed, Installs
 
 CHECKOUT_SECONDS = 0.3
 """What it takes to check out and configure, or to put a stored build in place."""
@@ -102,6 +105,8 @@ class BuildRequest:
     """What the builder's planner has chosen for this probe."""
     run: Callable[[Build], Run]
     """Runs the repro, for a builder that must see whether a short cut has done harm."""
+    installed: "Installed | None" = None
+    """The target's own dependencies, if it gets them."""
 
 
 class Planner:
@@ -164,6 +169,8 @@ class Builder(ABC):
     """Whether builds are made on this machine, which takes time and can fail."""
     may_be_stale = True
     """Whether a quick build can differ from a clean one, so that it must not decide an answer."""
+    installs: "Installs | None" = None
+    """What gives each target its own dependencies, if anything does."""
 
     def __init__(self, context: Context, recipe: Recipe) -> None:
         self.context = context

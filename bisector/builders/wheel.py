@@ -1,15 +1,16 @@
-"""A published release needs no build: it is installed once, and shared between issues."""
-
-from __future__ import annotations
+"""A published release needs no build: it is installed once, with the dependencies of its day."""
 
 import csv
 import glob
+import json
 import os
 import re
+import sys
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime, time
 from pathlib import Path
 
 from packaging.specifiers import Specifier
@@ -18,10 +19,10 @@ from packaging.version import Version
 
 from bisector.builders.base import Build, Builder, BuildRequest
 from bisector.context import Context
-from bisector.diagnosis.build_log import first_error
-from bisector.environment import pip
+from bisector.environment import index, pip
 from bisector.environment.access import index_access
 from bisector.environment.installer import NoSolution, precompile
+from bisector.environment.interpreters import choose_python
 from bisector.environment.provider import Environment, running_python, running_python_name
 from bisector.errors import BisectorError, UsageError, from_os_error
 from bisector.masking import mask
@@ -30,66 +31,18 @@ from bisector.recipe.schema import Recipe, Release, Releases
 from bisector.repro.environment import environment_of
 from bisector.sandbox.command import SYSTEM_PATH, Command, Limits
 from bisector.store import keys
-from bisector.store.cache import Cache
-from bisector.store.files import digest, file_digest, write_atomically
-from bisector.text import one_line
+from bisector.store.files import digest, emptied, file_digest, write_atomically
 
 # What the installer adds to a wheel's own files. Scripts hold the interpreter's path.
 _INSTALLERS_FILE = re.compile(r"^bin/|\.dist-info/(INSTALLER|REQUESTED|direct_url|uv_\w+)")
-_IMPORTS_PKG_RESOURCES = re.compile(rb"(?m)^(import|from) pkg_resources\b")
-_WITH_PKG_RESOURCES = "setuptools<81"
 _LONGEST_BUILD_SECONDS = 3600
-
-
-class WheelBuilder(Builder):
-    compiles = may_be_stale = False
-
-    def __init__(self, context: Context, recipe: Recipe) -> None:
-        super().__init__(context, recipe)
-        assert recipe.releases
-        self._releases = recipe.releases
-        self._packages = environment_of(recipe, context.environments, python=True)
-        # No one list of packages suits all the releases on an index.
-        self._preferred = [] if recipe.releases.versions else recipe.environment.pip
-        self._wheels: dict[Target, InstalledRelease | ReleaseUnavailable] = {}
-
-    def build(self, request: BuildRequest) -> Build:
-        wheel = self._install(request.target)
-        if isinstance(wheel, ReleaseUnavailable):
-            failure = Run(Outcome.UNTESTABLE, wheel.cause, str(wheel), ran=False)
-            return Build(request.workspace, failure=failure, may_work_later=True)
-        variables = {"PYTHONPATH": str(wheel.folder), **self._releases.run_env}
-        return Build(
-            wheel.folder, is_writable=False, variables=variables, commit=wheel.commit or ""
-        )
-
-    def key(self, recipe: Recipe, target: Target) -> str:
-        """Install the release, since its runs are filed under what the wheel holds."""
-        wheel = self._install(target)
-        if isinstance(wheel, ReleaseUnavailable):
-            return ""
-        return keys.release_settings_key(self._packages.key, wheel.key, self._releases.run_env)
-
-    def commit_of(self, target: Target) -> str | None:
-        wheel = self._install(target)
-        return None if isinstance(wheel, ReleaseUnavailable) else wheel.commit
-
-    def _install(self, target: Target) -> InstalledRelease | ReleaseUnavailable:
-        if target not in self._wheels:
-            assert target.release
-            release = Release(package=target.release[0], version=target.release[1])
-            wheel = installed(
-                self.context, self._releases, release, self._packages, self._preferred
-            )
-            try:
-                self._wheels[target] = self.context.enter_context(wheel)
-            except ReleaseUnavailable as error:
-                self._wheels[target] = error
-        return self._wheels[target]
+_UNDATED = (
+    "The package index gives no dates, so releases got today's versions of their dependencies."
+)
 
 
 class ReleaseUnavailable(BisectorError):
-    """The index has nothing of it that installs on this Python, so the release is untestable."""
+    """The index has nothing of it that installs, so the release is untestable."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +53,75 @@ class InstalledRelease:
     """What the wheel itself says that it was built from."""
     key: str
     """A digest of the installed files."""
+    runtime: str = ""
+    """The Python of its day, if that is not the one that the recipe gets."""
+    notes: tuple[str, ...] = ()
+    """Where it has not got the dependencies that it should."""
+
+
+class WheelBuilder(Builder):
+    compiles = may_be_stale = False
+
+    def __init__(self, context: Context, recipe: Recipe) -> None:
+        super().__init__(context, recipe)
+        assert recipe.releases
+        self._releases = recipe.releases
+        self._packages = environment_of(recipe, context.environments, python=True)
+        self._wheels: dict[Target, InstalledRelease | ReleaseUnavailable] = {}
+
+    def build(self, request: BuildRequest) -> Build:
+        wheel = self._install(request.target)
+        if isinstance(wheel, ReleaseUnavailable):
+            failure = Run(Outcome.UNTESTABLE, wheel.cause, str(wheel), ran=False)
+            return Build(request.workspace, failure=failure, may_work_later=True)
+        return Build(
+            wheel.folder,
+            is_writable=False,
+            variables={"PYTHONPATH": str(wheel.folder), **self._releases.run_env},
+            commit=wheel.commit or "",
+            environment=self._environment(wheel),
+        )
+
+    def key(self, recipe: Recipe, target: Target) -> str:
+        """Install the release, since its runs are filed under what the wheel holds."""
+        wheel = self._install(target)
+        if isinstance(wheel, ReleaseUnavailable):
+            return ""
+        packages = self._environment(wheel)
+        return keys.release_settings_key(packages.key, wheel.key, self._releases.run_env)
+
+    def commit_of(self, target: Target) -> str | None:
+        wheel = self._install(target)
+        return None if isinstance(wheel, ReleaseUnavailable) else wheel.commit
+
+    def notes(self) -> list[str]:
+        """Say where the releases so far have not got the dependencies that they should."""
+        wheels = [each for each in self._wheels.values() if isinstance(each, InstalledRelease)]
+        return list(dict.fromkeys(note for wheel in wheels for note in wheel.notes))
+
+    def _environment(self, wheel: InstalledRelease) -> Environment:
+        return self.context.environments.python(wheel.runtime) if wheel.runtime else self._packages
+
+    def _install(self, target: Target) -> InstalledRelease | ReleaseUnavailable:
+        if target not in self._wheels:
+            assert target.release
+            release = Release(package=target.release[0], version=target.release[1])
+            given = self.recipe.environment
+            wheel = installed(
+                self.context,
+                self._releases,
+                release,
+                self._packages,
+                # No one list of packages suits all the releases on an index.
+                preferred=[] if self._releases.versions else given.pip,
+                may_choose_python=not (given.conda or given.pip),
+                needs_pytest=bool(self.recipe.repro.pytest),
+            )
+            try:
+                self._wheels[target] = self.context.enter_context(wheel)
+            except ReleaseUnavailable as error:
+                self._wheels[target] = error
+        return self._wheels[target]
 
 
 def tag_of(releases: Releases, release: Release) -> str:
@@ -113,98 +135,192 @@ def installed(
     release: Release,
     environment: Environment,
     preferred: Sequence[str] = (),
+    *,
+    may_choose_python: bool = False,
+    needs_pytest: bool = False,
 ) -> Iterator[InstalledRelease]:
     """Install a release. Its dependencies come too, unless the environment lists Python packages.
 
     With `preferred` requirements they come all the same, in those versions if the release allows.
     """
-    has_dependencies = bool(preferred) or not environment.has_requirements
-    cache, progress = context.cache, context.progress
     package = release.package or releases.package
-    requirement = f"{package}=={release.version}"
-    python = environment.python or running_python()
-    name = re.sub(r"[^\w.]+", "-", requirement)[:80]
+    name = re.sub(r"[^\w.]+", "-", f"{package}=={release.version}")[:80]
     identity = digest(
-        requirement,
+        (package, release.version, may_choose_python, needs_pytest),
         environment.key,
         environment.python is None and running_python_name(),
         _local_files(releases, package, release.version),
-        *preferred,
+        preferred,
     )
 
-    def build_from_source(site: Path, otherwise: str) -> None:
-        folders = [folder.absolute() for folder in releases.find_links]
-        arguments = [requirement] if has_dependencies else ["--no-deps", requirement]
-        try:
-            # The index is no stand-in for a folder that lacks the release.
-            if not folders or _local_files(releases, package, release.version, own_only=True):
-                progress.working(f"Building {package} {release.version}", is_slow=True)
-                if install_from_source(context, environment, python, arguments, site, folders):
-                    return
-        except SdistFailed as error:
-            otherwise = f"has no wheel, and does not build: {error}"
-        raise ReleaseUnavailable(
-            f"{package} {release.version} {otherwise}",
-            "Check [releases] in the recipe, and the Python under [environment].",
-        ) from None
-
     def make(entry: Path) -> None:
-        progress.working(f"Installing {package} {release.version}", is_slow=True)
-        site = entry / "site"
-        options = [
-            f"--target={site}",
-            *(f"--find-links={f.absolute()}" for f in releases.find_links),
-        ]
-        # Building from source would run the package's code outside the sandbox.
-        options.append("--only-binary=:all:")
-        if releases.find_links:
-            # uv would take a rebuilt wheel for the one that it has unpacked under that name.
-            options.append("--no-cache")
-        try:
-            only_local = ["--no-index"] if releases.find_links else []
-            pip.install(cache, python, [requirement], [*options, "--no-deps", *only_local])
-            if has_dependencies:
-                _install_dependencies(cache, python, requirement, options, preferred, entry)
-                if _lacks_pkg_resources(site):
-                    with suppress(NoSolution):
-                        pip.install(cache, python, [_WITH_PKG_RESOURCES], options)
-        except NoSolution as error:
-            reason = re.sub(r"^No solution found.*?Because ", "", one_line(str(error), 700))
-            build_from_source(site, f"cannot be installed: {reason}")
-        precompile(python, site)
-        write_atomically(entry / "key", _content_key(site))
+        context.progress.working(f"Installing {package} {release.version}", is_slow=True)
+        job = _Installation(context, releases, package, release.version, environment, entry)
+        if preferred or not environment.has_requirements:
+            job.look_up_its_day(may_choose_python=may_choose_python)
+            job.install(preferred, ["pytest"] if needs_pytest and job.runtime else [])
+        else:
+            job.install_alone()
+        precompile(job.python, job.site)
+        facts = [_content_key(job.site), job.runtime, job.notes]
+        write_atomically(entry / "facts.json", json.dumps(facts))
 
     with ExitStack() as held:
         with from_os_error():
-            entry = held.enter_context(cache.entry("releases", f"{name}-{identity}", make))
+            entry = held.enter_context(context.cache.entry("releases", f"{name}-{identity}", make))
+        key, runtime, notes = json.loads((entry / "facts.json").read_text())
         commit = _commit(entry / "site", releases.commit_file)
-        yield InstalledRelease(entry / "site", commit, (entry / "key").read_text())
+        yield InstalledRelease(entry / "site", commit, key, runtime, tuple(notes))
 
 
-def _install_dependencies(
-    cache: Cache,
-    python: Path,
-    requirement: str,
-    options: list[str],
-    preferred: Sequence[str],
-    entry: Path,
-) -> None:
-    if preferred:
-        constraints = entry / "constraints.txt"
-        constraints.write_text("\n".join(re.sub(r"\[.*?\]", "", each) for each in preferred))
-        # When the release cannot do with those versions, its own word decides.
-        with suppress(NoSolution):
-            constrained = [*options, f"--constraint={constraints.as_uri()}"]
-            return pip.install(cache, python, [requirement], constrained)
-    return pip.install(cache, python, [requirement], options)
+class _Installation:
+    def __init__(
+        self,
+        context: Context,
+        releases: Releases,
+        package: str,
+        version: str,
+        environment: Environment,
+        entry: Path,
+    ) -> None:
+        self._context = context
+        self._releases = releases
+        self._package, self._version = package, version
+        self._requirement = f"{package}=={version}"
+        self._environment = environment
+        self._folders = [folder.absolute() for folder in releases.find_links]
+        self._constraints = entry / "constraints.txt"
+        self._day: datetime | None = None
+        self.site = entry / "site"
+        self.runtime = ""
+        self.notes: list[str] = []
 
+    @property
+    def python(self) -> Path:
+        return self._environment.python or running_python()
 
-def _lacks_pkg_resources(site: Path) -> bool:
-    """Whether a release imports it undeclared, as many did while every Python came with it."""
-    if (site / "pkg_resources").exists():
-        return False
-    sources = (file for file in site.rglob("*.py") if file.is_file())
-    return any(_IMPORTS_PKG_RESOURCES.search(file.read_bytes()) for file in sources)
+    def look_up_its_day(self, *, may_choose_python: bool) -> None:
+        listed = index.all_files(self._package, self._folders)
+        files = next((listed[each] for each in listed if _may_satisfy(each, self._version)), [])
+        if not (released := index.released_at(files)):
+            return
+        # What it needs is often uploaded minutes after it.
+        self._day = datetime.combine(released.astimezone(UTC), time.max, UTC)
+        tags = re.findall(r"-cp3(\d+)-cp\S*linux", " ".join(file.name for file in files))
+        is_pure = any(file.name.endswith("-any.whl") for file in files)
+        with_wheels = [] if is_pure else list(map(int, tags))
+        runtime = choose_python(released, files[0].requires_python, with_wheels)
+        if may_choose_python and runtime != "{}.{}".format(*sys.version_info):
+            self.runtime, self._environment = runtime, self._context.environments.python(runtime)
+
+    def install_alone(self) -> None:
+        self._from_wheels_or_source(lambda run_uv: run_uv(["--no-deps"]), [])
+
+    def install(self, preferred: Sequence[str], further: Sequence[str]) -> None:
+        """Install it with the dependencies of its day, and each preferred version that fits."""
+        pins = [re.sub(r"\[.*?\]", "", each) for each in preferred if re.search("[<>=]", each)]
+
+        def with_pins(run_uv: Callable[[Sequence[str]], None]) -> None:
+            try:
+                return self._as_of_its_day(run_uv, pins)
+            except NoSolution:
+                if not pins:
+                    raise
+            kept: list[str] = []
+            for pin in pins:
+                with suppress(NoSolution):
+                    self._as_of_its_day(run_uv, [*kept, pin])
+                    kept.append(pin)
+            self._as_of_its_day(run_uv, kept)
+            lost = [pin for pin in pins if pin not in kept]
+            self.notes += [
+                f"A release that does not allow the pin {pin} went without it." for pin in lost
+            ]
+            return None
+
+        self._from_wheels_or_source(with_pins, further)
+        if pip.lacks_pkg_resources(self.site):
+            with suppress(NoSolution):
+                pip.install(
+                    self._context.cache, self.python, [pip.WITH_PKG_RESOURCES], self._options()
+                )
+
+    def _as_of_its_day(self, run_uv: Callable[[Sequence[str]], None], pins: list[str]) -> None:
+        self._constraints.write_text("\n".join(pins))
+        constrained = f"--constraint={self._constraints.as_uri()}"
+        if not self._day:
+            run_uv([constrained])
+            self.notes = [_UNDATED] * (len(list(self.site.glob("*.dist-info"))) > 1)
+            return
+        exempt = [self._package, *(re.split(r"[^\w.-]", pin)[0] for pin in pins)]
+        _, undated = pip.as_of(self._day, exempt, lambda dating: run_uv([constrained, *dating]))
+        self.notes = [_UNDATED] * bool(undated)
+
+    def _from_wheels_or_source(
+        self, install: Callable[[Callable[[Sequence[str]], None]], None], further: Sequence[str]
+    ) -> None:
+        """Call `install` with a way to run uv on wheels alone, and if need be a confined one."""
+        requirements = [self._requirement, *further]
+
+        def from_wheels(options: Sequence[str]) -> None:
+            emptied(self.site)
+            cache, wheels = self._context.cache, self._options()
+            if self._folders:  # The index is no stand-in for a folder that lacks the release.
+                pip.install(
+                    cache, self.python, requirements[:1], [*wheels, "--no-deps", "--no-index"]
+                )
+            if not (self._folders and "--no-deps" in options):
+                pip.install(cache, self.python, requirements, [*wheels, *options])
+
+        try:
+            return install(from_wheels)
+        except NoSolution as error:
+            reason = f"cannot be installed: {pip.explain(str(error))}"
+        if not self._folders or _local_files(
+            self._releases, self._package, self._version, own_only=True
+        ):
+            self._context.progress.working(
+                f"Building {self._package} {self._version}", is_slow=True
+            )
+            try:
+                return install(lambda options: self._from_source([*options, *requirements]))
+            except NoSolution as error:
+                if re.search("Failed to (?:download and )?build", error.log):
+                    reason = f"has no wheel, and does not build: {error}"
+        raise ReleaseUnavailable(
+            f"{self._package} {self._version} {reason}",
+            "Check [releases] in the recipe, and the Python under [environment].",
+        )
+
+    def _options(self) -> list[str]:
+        # Building from source would run the package's code outside the sandbox.
+        options = [f"--target={self.site}", "--only-binary=:all:"]
+        # uv would take a rebuilt wheel for the one that it has unpacked under that name.
+        options += ["--no-cache"] if self._folders else []
+        return [*options, *(f"--find-links={folder}" for folder in self._folders)]
+
+    def _from_source(self, arguments: Sequence[str]) -> None:
+        """Run uv in the sandbox. It has the network, from which a build takes its requirements."""
+        from uv import find_uv_bin
+
+        uv, environment = Path(find_uv_bin()), self._environment
+        options = [f"--python={self.python}", f"--target={self.site}", "--no-cache"]
+        options += [f"--find-links={folder}" for folder in self._folders]
+        # Before 2019 there were none that uv can build with.
+        options += [f"--exclude-newer-package={name}=false" for name in pip.BUILD_TOOLS]
+        path = os.pathsep.join([*map(str, environment.path), SYSTEM_PATH])
+        command = Command(
+            argv=[str(uv), "pip", "install", *options, *arguments],
+            cwd=emptied(self.site),
+            env={**environment.variables, "PATH": path, "UV_PYTHON_DOWNLOADS": "never"},
+            readable=[uv, *environment.readable, *self._folders, self._constraints],
+            writable=[self.site],
+            limits=Limits(seconds=_LONGEST_BUILD_SECONDS),
+        )
+        with index_access(npm_logins="none") as access:
+            done = self._context.sandbox.run(access.given_to(command))
+        if not done.succeeded:
+            raise NoSolution(pip.explain(log := mask(done.output)), log)
 
 
 def _local_files(
@@ -251,42 +367,3 @@ def _commit(site: Path, commit_file: str | None) -> str | None:
     # The first is enough: a careless release script appends the hash once for each attempt.
     found = re.search(r"\b[0-9a-f]{40}", (site / commit_file).read_text(errors="replace"))
     return found[0] if found else None
-
-
-class SdistFailed(Exception):
-    """There is a source distribution, and it does not build. Its text is the first error."""
-
-
-def install_from_source(
-    context: Context,
-    environment: Environment,
-    python: Path,
-    arguments: Sequence[str],
-    site: Path,
-    folders: Sequence[Path],
-) -> bool:
-    """Run the installer in the sandbox, as it runs the package's code. False if there is no source.
-
-    It has the network, from which a build takes its own requirements.
-    """
-    from uv import find_uv_bin
-
-    uv = Path(find_uv_bin())
-    options = [f"--python={python}", f"--target={site}", "--no-cache"]
-    options += [f"--find-links={folder}" for folder in folders]
-    site.mkdir(exist_ok=True)
-    path = os.pathsep.join([*map(str, environment.path), SYSTEM_PATH])
-    command = Command(
-        argv=[str(uv), "pip", "install", *options, *arguments],
-        cwd=site,
-        env={**environment.variables, "PATH": path, "UV_PYTHON_DOWNLOADS": "never"},
-        readable=[uv, *environment.readable, *folders],
-        writable=[site],
-        limits=Limits(seconds=_LONGEST_BUILD_SECONDS),
-    )
-    with index_access(npm_logins="none") as access:
-        done = context.sandbox.run(access.given_to(command))
-    if done.succeeded or not re.search("Failed to (?:download and )?build", done.output):
-        return done.succeeded
-    output = mask(done.output.partition("hint:")[0])
-    raise SdistFailed(one_line(first_error(output.partition("[stderr]")[2] or output), 300))

@@ -7,15 +7,13 @@ import tarfile
 import zipfile
 import zlib
 from dataclasses import dataclass, replace
-from email.message import Message
 from email.parser import HeaderParser
 from itertools import islice
 from pathlib import PurePosixPath
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from bisector.draft.versions import package_key
-from bisector.environment.index import PublishedFile
+from bisector.environment.index import PublishedFile, find_repository
 
 _LARGEST_ARCHIVE = 24 << 20
 _LARGEST_MEMBER = 256 << 10
@@ -25,16 +23,6 @@ _WANTED = re.compile(
     r"(?:^|/)(?:METADATA|PKG-INFO|entry_points\.txt|top_level\.txt|requires\.txt)$"
     r"|^(?:[^/]+/){0,3}\w+\.py$"
 )
-_FORGE = re.compile(
-    r"(?:git\+)?(?:https?|git)://(?:www\.)?((?:github\.com|codeberg\.org|bitbucket\.org)"
-    r"/(?!sponsors/|orgs/|users/)\w[\w.-]*/[\w.-]+|git\.sr\.ht/~[\w.-]+/[\w.-]+"
-    r"|gitlab\.com(?:/\w[\w.-]*){2,}?(?=/-/|/(?:issues|tree|blob)\b|/?(?:$|[#?])))",
-    re.ASCII,
-)
-_OTHER_HOST = re.compile(r"(?:git\+)?(https?://\w[\w.:-]*(?:/[\w.~+-]+)+?)(?:/-/.*|/?)", re.ASCII)
-_ON_DISK = re.compile(r"(?:git\+)?(file:///[\w./%~+-]+)", re.ASCII)
-_SOURCE_LABEL = re.compile(r"(?i)\W*(?:source|repo|code|git|vcs)")
-_HOME_LABEL = re.compile(r"(?i)home|issue|bug|tracker|download|change")
 _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*) *: *([A-Za-z_][\w.]*)(?: *\[.*\])?", re.ASCII)
 # A checkout lacks both the file that a build generates and the record of an installation.
 _NEEDS_INSTALLING = re.compile(
@@ -87,7 +75,7 @@ def read_metadata(files: list[PublishedFile]) -> Metadata:
     has_c = any(path.endswith((".c", ".cpp", ".pyx", ".rs")) for path in members)
     is_for_today = re.search(r"Python :: 3\.\d\d", " ".join(headers.get_all("Classifier", [])))
     return Metadata(
-        repo=_find_repo(headers, file.is_local) or _find_repo_in_description(headers),
+        repo=find_repository(headers, file.is_local),
         requirements=_parse_requirements(required),
         requires_python=str(headers.get("Requires-Python", "")),
         modules=frozenset(_top_modules(members) if wheels else member("top_level.txt").split()),
@@ -125,38 +113,6 @@ def _unpack(name: str, content: bytes) -> dict[str, str]:
 def _top_modules(members: dict[str, str]) -> set[str]:
     paths = [PurePosixPath(path) for path in members if path.endswith((".py", ".so", ".pyd"))]
     return {path.parts[0].partition(".")[0] for path in paths}
-
-
-def _find_repo(headers: Message, is_local: bool) -> str:
-    """Choose among a package's links. Only a package on this disk may point to this disk."""
-    links = [("home", str(headers.get(name, ""))) for name in ("Home-page", "Download-URL")]
-    for entry in headers.get_all("Project-URL", []):
-        label, _, url = str(entry).partition(",")
-        links.append((label, url.strip()))
-    links = [(label, url) for label, url in links if len(url) < 300]
-    for url in [url for label, url in links if _SOURCE_LABEL.match(label)]:
-        if forge := _FORGE.match(url):
-            return f"https://{forge[1].removesuffix('.git')}"
-        if other := _OTHER_HOST.fullmatch(url) or (is_local and _ON_DISK.fullmatch(url)):
-            return other[1]
-    for url in [url for label, url in links if _HOME_LABEL.search(label)]:
-        if forge := _FORGE.match(url):
-            return f"https://{forge[1].removesuffix('.git')}"
-        other = _OTHER_HOST.fullmatch(re.sub(r"(?:/-)?/issues/?$", "", url))
-        if other and re.search(r"(?:\.git|/issues/?)$", url):
-            return other[1]
-        if on_disk := is_local and _ON_DISK.fullmatch(url):
-            return on_disk[1]
-    return ""
-
-
-def _find_repo_in_description(headers: Message) -> str:
-    """Return the repository of the package's name that its description links to most."""
-    text = f"{headers.get('Description', '')} {headers.get_payload()}"
-    name = package_key(str(headers.get("Name", "")))
-    linked = [found[1].removesuffix(".git") for found in _FORGE.finditer(text)]
-    own = [repo for repo in linked[:200] if package_key(repo.rpartition("/")[2]) == name]
-    return f"https://{max(own, key=own.count)}" if own else ""
 
 
 def _parse_requirements(lines: list[str]) -> tuple[Requirement, ...]:

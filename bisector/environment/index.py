@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from email.message import Message
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
@@ -15,12 +16,22 @@ from packaging.version import InvalidVersion, Version
 
 from bisector import network
 from bisector.environment.settings import python_sources, uv_settings, uv_variables
-from bisector.errors import MachineError, UsageError
+from bisector.errors import MachineError, TransientError, UsageError
 
 PACKAGE_NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _LONGEST_PAGE = 64 << 20
 # Only the JSON form is sure to have dates.
 _FORMS = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+_FORGE = re.compile(
+    r"(?:git\+)?(?:https?|git)://(?:www\.)?((?:github\.com|codeberg\.org|bitbucket\.org)"
+    r"/(?!sponsors/|orgs/|users/)\w[\w.-]*/[\w.-]+|git\.sr\.ht/~[\w.-]+/[\w.-]+"
+    r"|gitlab\.com(?:/\w[\w.-]*){2,}?(?=/-/|/(?:issues|tree|blob)\b|/?(?:$|[#?])))",
+    re.ASCII,
+)
+_OTHER_HOST = re.compile(r"(?:git\+)?(https?://\w[\w.:-]*(?:/[\w.~+-]+)+?)(?:/-/.*|/?)", re.ASCII)
+_ON_DISK = re.compile(r"(?:git\+)?(file:///[\w./%~+-]+)", re.ASCII)
+_SOURCE_LABEL = re.compile(r"(?i)\W*(?:source|repo|code|git|vcs)")
+_HOME_LABEL = re.compile(r"(?i)home|issue|bug|tracker|download|change")
 _ENDINGS = r"-(\d[^-]*)(?:(?:-[^-]+){3,4}\.whl|\.tar\.gz|\.zip)"
 
 
@@ -109,6 +120,42 @@ def all_files(
     return {spellings[version]: files[version] for version in sorted(files)}
 
 
+def is_on_this_machine(url: str) -> bool:
+    return url.startswith("file:") or urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+
+
+def find_repository(headers: Message, is_local: bool) -> str:
+    """Choose among a release's links. Only a package from this machine may point to this disk."""
+    links = [("home", str(headers.get(name, ""))) for name in ("Home-page", "Download-URL")]
+    for entry in headers.get_all("Project-URL", []):
+        label, _, url = str(entry).partition(",")
+        links.append((label, url.strip()))
+    links = [(label, url) for label, url in links if len(url) < 300]
+    for url in [url for label, url in links if _SOURCE_LABEL.match(label)]:
+        if forge := _FORGE.match(url):
+            return f"https://{forge[1].removesuffix('.git')}"
+        if other := _OTHER_HOST.fullmatch(url) or (is_local and _ON_DISK.fullmatch(url)):
+            return other[1]
+    for url in [url for label, url in links if _HOME_LABEL.search(label)]:
+        if forge := _FORGE.match(url):
+            return f"https://{forge[1].removesuffix('.git')}"
+        other = _OTHER_HOST.fullmatch(re.sub(r"(?:/-)?/issues/?$", "", url))
+        if other and re.search(r"(?:\.git|/issues/?)$", url):
+            return other[1]
+        if on_disk := is_local and _ON_DISK.fullmatch(url):
+            return on_disk[1]
+    return _find_repo_in_description(headers)
+
+
+def _find_repo_in_description(headers: Message) -> str:
+    """Return the repository of the package's name that its description links to most."""
+    text = f"{headers.get('Description', '')} {headers.get_payload()}"
+    name = canonicalize_name(str(headers.get("Name", "")))
+    linked = [found[1].removesuffix(".git") for found in _FORGE.finditer(text)]
+    own = [repo for repo in linked[:200] if canonicalize_name(repo.rpartition("/")[2]) == name]
+    return f"https://{max(own, key=own.count)}" if own else ""
+
+
 def _read_page(page: str, package: str, is_optional: bool) -> list[PublishedFile]:
     """List the files that a page of an index links to, or that a folder holds."""
     if page.startswith(("http://", "https://")):
@@ -155,7 +202,7 @@ def _download(page: str, package: str, is_optional: bool) -> tuple[bytes, str]:
     except network.HttpError as error:
         if error.status == 404:
             return b"", page
-        raise MachineError(
+        raise (TransientError if isinstance(error, TransientError) else MachineError)(
             f"The releases of {package} could not be listed at {urlsplit(page).hostname}: "
             f"{error.cause}.",
             "Check the network, or name a mirror in PIP_INDEX_URL or pip.conf.",

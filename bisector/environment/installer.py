@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisector.errors import DiskFullError, MachineError, TransientError
+from bisector.masking import mask
 from bisector.process import run_child
 from bisector.store.disk import mentions_full_disk
 from bisector.text import head_and_tail, printable
@@ -28,7 +29,11 @@ _CREDENTIALS = re.compile(r"(?<=://)[^/\s@]+@|(?<=/t/)[\w-]{8,}(?=/)")
 
 
 class NoSolution(Exception):
-    """The index answered, but has no package that fits."""
+    """The index answered, but has no package that fits, or one that does not install."""
+
+    def __init__(self, reason: str, log: str = "") -> None:
+        super().__init__(reason)
+        self.log = log
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ def run_installer(argv: Sequence[str | Path], variables: Mapping[str, str]) -> F
     except OSError as error:
         raise MachineError(f"Could not start {argv[0]}: {error.strerror}.") from None
     output, stderr = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
-    return Finished(done.returncode, output, _clean_stderr(stderr))
+    return Finished(done.returncode, output, mask(printable(stderr)))
 
 
 def is_refusal(stderr: str) -> bool:
@@ -55,8 +60,13 @@ def is_refusal(stderr: str) -> bool:
 
 def fault(task: str, finished: Finished, settings: str) -> MachineError:
     """Make the error for a failed `task`. `settings` says where a mirror can be configured."""
-    stderr = finished.stderr or f"The installer ended with status {finished.status}."
-    cause = f"Could not {task}:\n{stderr}"
+    stderr = _clean_stderr(finished.stderr) or f"The installer ended with status {finished.status}."
+    return known_fault(task, stderr, settings) or MachineError(f"Could not {task}:\n{stderr}")
+
+
+def known_fault(task: str, stderr: str, settings: str) -> MachineError | None:
+    """Make the error for a failure of the machine or the network, if that is what it was."""
+    cause = f"Could not {task}:\n{_clean_stderr(stderr)}"
     if mentions_full_disk(stderr):
         return DiskFullError(f"Could not {task}: the disk is full.")
     if _UNTRUSTED.search(stderr):
@@ -67,7 +77,7 @@ def fault(task: str, finished: Finished, settings: str) -> MachineError:
         return TransientError(
             cause, f"Check the network and HTTPS_PROXY, or name a mirror in {settings}."
         )
-    return MachineError(cause)
+    return None
 
 
 def precompile(python: Path, folder: Path) -> None:

@@ -2,15 +2,26 @@
 
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import TypeVar
 
+from packaging.utils import canonicalize_name
+
+from bisector.environment.index import all_files, released_at
 from bisector.environment.installer import NoSolution, fault, is_refusal, run_installer
 from bisector.environment.settings import uv_settings, uv_variables
 from bisector.errors import UsageError
 from bisector.network import retry_transient
 from bisector.store.cache import Cache
+from bisector.text import head_and_tail, one_line
 
+BUILD_TOOLS = ("setuptools", "wheel")
+WITH_PKG_RESOURCES = "setuptools<81"
+_T = TypeVar("_T")
+_IMPORTS_PKG_RESOURCES = re.compile(rb"(?m)^(import|from) pkg_resources\b")
+_UNDATED = re.compile(r"([\w.-]+?)-\d\S* is missing an upload date")
 _UNSATISFIABLE = re.compile(r"No solution found|Failed to parse|Couldn't parse requirement")
 # Symlinks would break on pruning.
 _FORCED = {"UV_LINK_MODE": "hardlink", "UV_PYTHON_DOWNLOADS": "never", "NO_COLOR": "1"}
@@ -57,6 +68,47 @@ def install(
     _uv(cache, f"install {', '.join(requirements)}", [*arguments, "--", *requirements])
 
 
+def as_of(
+    date: datetime, exempt: Sequence[str], run_uv: Callable[[Sequence[str]], _T]
+) -> tuple[_T, list[str]]:
+    """Call `run_uv` with the options that leave out later releases, but for the exempt packages.
+
+    uv leaves out every file that has no date. So a package whose index gives none gets today's
+    version, and those are returned too.
+    """
+    undated: list[str] = []
+    while True:
+        options = [f"--exclude-newer-package={name}=false" for name in {*exempt, *undated}]
+        try:
+            return run_uv([f"--exclude-newer={date.isoformat()}", *options]), sorted(undated)
+        except NoSolution as error:
+            names = set(map(canonicalize_name, _UNDATED.findall(error.log))) - {*exempt, *undated}
+            # A folder of wheels may have undated copies of what an index has with dates.
+            found = [name for name in names if not any(map(released_at, all_files(name).values()))]
+            if not found:
+                raise
+            undated += found
+
+
+def explain(log: str) -> str:
+    """Say in one line why uv has failed."""
+    log = log.partition("\nhint:")[0]
+    if found := re.search(
+        r"No solution found.*?(?:Because |cause: )(?:Because )?(.*)", log, re.DOTALL
+    ):
+        return one_line(found[1], 700)
+    errors = re.findall(r"(?m)^\s*(?:[\w.]*(?:Error|Exception): .*|.*\berror: .*)", log)
+    return one_line(" ".join(dict.fromkeys([*errors[:1], *errors[-1:]])) or log[-300:], 300)
+
+
+def lacks_pkg_resources(site: Path) -> bool:
+    """Whether a package imports it undeclared, as many did while every Python came with it."""
+    if (site / "pkg_resources").exists():
+        return False
+    sources = (file for file in site.rglob("*.py") if file.is_file())
+    return any(_IMPORTS_PKG_RESOURCES.search(file.read_bytes()) for file in sources)
+
+
 def _uv(cache: Cache, task: str, arguments: Sequence[str]) -> str:
     import tomlkit
     from uv import find_uv_bin
@@ -69,7 +121,7 @@ def _uv(cache: Cache, task: str, arguments: Sequence[str]) -> str:
         if not finished.status:
             return finished.output
         if reason := no_solution(finished.stderr):
-            raise NoSolution(reason)
+            raise NoSolution(head_and_tail(reason.strip(), 3000), finished.stderr)
         raise fault(task, finished, "PIP_INDEX_URL or pip.conf")
 
     with (

@@ -13,7 +13,8 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from bisector.environment import conda, pip
-from bisector.environment.installer import NoSolution, precompile
+from bisector.environment.installer import NoSolution, precompile, run_installer
+from bisector.environment.interpreters import find_python
 from bisector.environment.programs import (
     ccache_version,
     identify,
@@ -75,6 +76,8 @@ class _Request:
     conda: tuple[str, ...]
     pip: tuple[str, ...]
     python: bool
+    interpreter: Path | None = None
+    """The Python for a virtual environment, if not the running one."""
 
     @property
     def may_use_running_python(self) -> bool:
@@ -95,6 +98,7 @@ class Environments:
         self._progress = progress
         self._held = ExitStack()
         self._environments: dict[_Request, Environment] = {}
+        self._missing_pythons: set[str] = set()
         self._toolchains: dict[tuple[tuple[str, ...], bool], Toolchain] = {}
 
     def __enter__(self) -> Self:
@@ -116,8 +120,28 @@ class Environments:
         If Python is needed and conda provides none, it has a venv of the running interpreter.
         """
         request = _Request(_normalize(conda), _normalize(pip), python or bool(pip))
-        if not (request.conda or request.python):
-            return Environment()
+        return self._get(request) if request.conda or request.python else Environment()
+
+    def python(self, version: str, conda: Sequence[str] = ()) -> Environment:
+        """Return these packages with a Python such as "3.9": this machine's, or conda-forge's."""
+        if version in ("", "{}.{}".format(*sys.version_info)):
+            return self.get(conda, python=True)
+        if found := find_python(version):
+            return self._get(_Request(_normalize(conda), (), True, found))
+        if version not in self._missing_pythons:
+            try:
+                return self.get([*conda, f"python={version}"])
+            except DiskFullError:
+                raise
+            except (MachineError, UsageError) as error:
+                self._missing_pythons.add(version)
+                self._progress.warn(
+                    f"Old code may need Python {version}, and gets {running_python_name()}. "
+                    f"{one_line(error.cause)}"
+                )
+        return self.get(conda, python=True)
+
+    def _get(self, request: _Request) -> Environment:
         if request not in self._environments:
             prefix = _installed_prefix(self._cache, request, self._progress)
             self._environments[request] = self._held.enter_context(prefix)
@@ -266,6 +290,7 @@ def _installed_prefix(cache: Cache, request: _Request, progress: Progress) -> It
         platform.machine(),
     )
     # A prefix has its own path, and its interpreter's, written into it.
+    name = digest(name, request.interpreter) if request.interpreter else name
     entry = digest(name, cache.root, uses_running_python and running_python())
     lock_file = cache.root / "locked" / f"{name}.json"
 
@@ -305,8 +330,11 @@ def _install(cache: Cache, request: _Request, prefix: Path, lock: dict[str, Any]
             lock["conda"] = conda.solve(cache, request.conda)
         conda.install(cache, lock["conda"], prefix)
     if request.python and not _find_python(prefix):
-        pip.make_venv(cache, running_python(), prefix / "venv" if request.conda else prefix)
+        folder = prefix / "venv" if request.conda else prefix
+        pip.make_venv(cache, request.interpreter or running_python(), folder)
         lock["python"] = running_python_name()
+        if request.interpreter:
+            lock["python"] = run_installer([request.interpreter, "-V"], {}).output.strip()
     if not (python := _find_python(prefix)):
         return
     if request.pip:
@@ -332,7 +360,8 @@ def _describe(prefix: Path, request: _Request) -> Environment:
     path = [python.parent, prefix / "bin"] if python else [prefix / "bin"]
     readable = [prefix]
     if "python" in lock:  # A virtual environment needs the interpreter that it was made from.
-        readable.append(Path(sys.base_prefix).resolve())
+        own = [Path(sys.base_prefix).resolve()]
+        readable += installation(request.interpreter) if request.interpreter else own
     return Environment(
         key=digest(builds, lock.get("pip"), lock.get("python")),
         prefix=prefix,

@@ -18,6 +18,7 @@ import platformdirs
 
 from bisector import masking
 from bisector.errors import UsageError
+from bisector.store.files import digest
 
 CHANNEL = "conda-forge"
 _UV_KEYS = """index index-url extra-index-url no-index find-links index-strategy keyring-provider
@@ -169,6 +170,12 @@ def npm_settings(clone: Path | None = None) -> list[tuple[str, str]]:
         if re.search(r"_auth|_password|^key", key) and "${" not in value:
             masking.add_secret(value.strip("\"'"))
     return pairs
+
+
+def sources_key() -> str:
+    """Digest where packages come from. New credentials do not change it."""
+    registries = [pair for pair in npm_settings() if pair[0].endswith("registry")]
+    return digest(re.sub(r"://[^/@\s]+@", "://", repr([python_sources(), registries])))
 
 
 def pnpm_folder() -> Path:

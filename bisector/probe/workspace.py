@@ -129,7 +129,9 @@ class Workspace:
             tools=build.tools,
         )
         environments = self._context.environments
-        environment = environment_of(request.recipe, environments, python=self._is_for_releases)
+        environment = build.environment or environment_of(
+            request.recipe, environments, python=self._is_for_releases
+        )
         lend = build.lend or self._checkout.lent
         runner = ReproRunner(
             self._context, request.recipe, environment, subject, lend, build.overlays
@@ -186,6 +188,7 @@ class Workspace:
             toolchain=build.toolchain,
             patches=request.checked_out.patches,
             inputs=build.inputs,
+            dependencies=build.dependencies,
             value=run.value,
             watched=probe.watched,
             obstacles=run.obstacles,

@@ -6,12 +6,13 @@ import zipfile
 from pathlib import Path
 
 
-def write_wheel(folder, package, version, files=None, *, requires=(), tag="py3-none-any"):
+def write_wheel(folder, package, version, files=None, *, requires=(), repo="", tag="py3-none-any"):
     """`files` maps paths to text. By default there is one module, which holds `VERSION`."""
     name = package.replace("-", "_")
     info = f"{name}-{version}.dist-info"
     metadata = ["Metadata-Version: 2.1", f"Name: {package}", f"Version: {version}"]
     metadata += [f"Requires-Dist: {requirement}" for requirement in requires]
+    metadata += [f"Project-URL: Source, {repo}"] if repo else []
     contents = {
         **(files or {f"{name}/__init__.py": f"VERSION = {version!r}\n"}),
         f"{info}/METADATA": "\n".join(metadata) + "\n",

@@ -76,6 +76,7 @@ class CommandBuilder(Builder):
             self._tree = BuiltTree(request.workspace / "built", request.checkout.folder)
             self.context.callback(self._tree.stop_watching)
         tree, (shell, family) = self._tree, self._shell_for(request, self._tree)
+        family += f"{request.installed.environment.key}-" if request.installed else ""
         name = family + digest(request.target.key, request.checked_out.left_out)
         clean, incremental = f"{name}-clean", f"{name}-incremental"
         wanted = [clean] if request.is_clean else [clean, incremental]

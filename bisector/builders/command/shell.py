@@ -33,7 +33,7 @@ from bisector.repro.scripts import named_paths
 from bisector.repro.toolchains import cargo_files
 from bisector.sandbox.capacity import fitting_jobs
 from bisector.sandbox.command import SYSTEM_PATH, Command, Limits
-from bisector.store.files import digest, emptied
+from bisector.store.files import digest, emptied, lay_over
 from bisector.text import one_line
 
 _C_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".pyx")
@@ -143,6 +143,10 @@ class BuildShell:
             writable.append(self._downloads)
             variables |= _pip_cache_variables(self._downloads, cache / "pip")
         path: list[Path | str] = [*self._path, SYSTEM_PATH]
+        if installed := request.installed:
+            lay_over(installed.overlay, tree.source)
+            path = [*installed.environment.path, *path]
+            readable += installed.environment.readable
         if venv:
             venv.create()
             path.insert(0, venv.folder / "bin")
@@ -158,16 +162,17 @@ class BuildShell:
                 variables["CCACHE_NODIRECT"] = "1"
             readable += installation(ccache)
             writable.append(self._ccache.folder)
-        for name in {"CC", "CXX"} & variables.keys():
-            if Path(variables[name]).name in self._compilers:
-                variables[name] = str(self._folder / "bin/first" / Path(variables[name]).name)
+        variables |= self._wrap_compilers(variables)
         if any(proof.define for proof in settings.require):
             variables["BISECTOR_COMPILES"] = str(self.compile_log)
         path = [self._folder / "bin/first", *path, self._folder / "bin/last"]
         readable += self._own_programs
         variables["PATH"] = os.pathsep.join(map(str, path))
         ours = {name: value for name, value in variables.items() if name.startswith("BISECTOR_")}
-        for name, value in settings.env.items():
+        for name, value in [
+            *(installed.variables.items() if installed else ()),
+            *settings.env.items(),
+        ]:
             variables[name] = expand(value, ours | {"PATH": variables["PATH"]})
         readable += self._passed_folders
         command = Command(
@@ -182,6 +187,12 @@ class BuildShell:
             command = self._indexes.given_to(command)
         self._laid = lay_files(self._inputs.for_build(self.script), tree.source)
         return self.caller.apply(command, tree.source) if self.caller else command
+
+    def _wrap_compilers(self, variables: dict[str, str]) -> dict[str, str]:
+        """Point CC and CXX at the launchers of the compilers that they name."""
+        names = {name: Path(variables[name]).name for name in {"CC", "CXX"} & variables.keys()}
+        first = self._folder / "bin/first"
+        return {name: str(first / file) for name, file in names.items() if file in self._compilers}
 
     def finish(self, request: BuildRequest) -> None:
         """Complete a build that has worked."""
@@ -232,6 +243,8 @@ class BuildShell:
         return variables
 
     def _venv(self, request: BuildRequest) -> VirtualEnv | None:
+        if request.installed and request.installed.environment.python:
+            return None
         return self._python if uses_python(self.script, request.checked_out.files) else None
 
     @cached_property

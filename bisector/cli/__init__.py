@@ -1,5 +1,6 @@
 """The command line: parse, call, print."""
 
+import gc
 import sys
 
 from bisector import __version__, unsupported_system
@@ -13,6 +14,7 @@ def main() -> None:
         from bisector.cli.output import exit_with_error
 
         exit_with_error(3, refusal)
+    gc.disable()  # Until the command is loaded: imports make no garbage to look for.
     from bisector.cli.app import run_app
 
     run_app()

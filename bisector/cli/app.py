@@ -1,5 +1,6 @@
 """The table of commands, and the one place where errors become messages and exit statuses."""
 
+import gc
 import os
 import sys
 from collections import Counter
@@ -123,7 +124,10 @@ def run_app() -> None:
     loaded = COMMANDS if "_BISECTOR_COMPLETE" in os.environ else sys.argv[1:3]
     try:
         with from_os_error():
-            make_app(loaded)(prog_name="bisector")
+            app = make_app(loaded)
+            gc.freeze()
+            gc.enable()
+            app(prog_name="bisector")
     except SystemExit as ending:
         # Typer exits while it handles its own error, which it has printed.
         if ending.code == 2 and (message := getattr(ending.__context__, "format_message", None)):

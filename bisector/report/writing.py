@@ -2,10 +2,14 @@
 
 import json
 import re
+import sys
+from contextlib import suppress
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
 from bisector.report.comment import as_comment
 from bisector.report.contents import contents
@@ -65,6 +69,15 @@ def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Keeps templates as Python keeps modules. Compiling them takes a tenth of a short search."""
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        if not sys.dont_write_bytecode:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -74,6 +87,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         auto_reload=False,
+        bytecode_cache=_CompiledTemplates(str(Path(cache_from_source(__file__)).parent)),
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     return environment

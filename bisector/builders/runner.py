@@ -12,15 +12,13 @@ from typing import Literal
 
 from bisector.builders.base import BuildRequest, Effort
 from bisector.builders.ccache import STATISTICS, Counts
-from bisector.diagnosis.build_log import names_an_error
 from bisector.diagnosis.causes import BuildSetup, cause_of_build
+from bisector.diagnosis.obstacles import obstacles_before_failure
 from bisector.environment.access import CERTIFICATES, proxy_variables
-from bisector.errors import DiskFullError
 from bisector.masking import mask
-from bisector.model import Run
+from bisector.model import Obstacle, Run
 from bisector.recipe.schema import Proof
 from bisector.sandbox.command import Command, Completed, Sandbox, Watcher
-from bisector.store.disk import is_nearly_full, is_tight, mentions_full_disk
 from bisector.text import format_duration
 
 Stage = Literal["configure", "compile", "link", "require", "time"]
@@ -42,6 +40,9 @@ class BuildLog:
     outputs: list[str] = field(default_factory=list)
     cpu_seconds: float = 0
     counts: Counts = field(default_factory=Counts)
+    watched: bool = False
+    """Whether the sandbox is to record what it refuses."""
+    obstacles: tuple[Obstacle, ...] = ()
 
     @property
     def text(self) -> str:
@@ -112,11 +113,11 @@ class Runner:
             command = replace(command, env=variables, readable=readable, network=True)
         seconds_left = command.limits.seconds - (time.monotonic() - self._started)
         limits = replace(command.limits, seconds=max(seconds_left, 0.1))
-        done = self._sandbox.run(replace(command, argv=list(map(str, argv)), limits=limits), watch)
+        command = replace(command, limits=limits, is_build=True, watched=self.log.watched)
+        done = self._sandbox.run(replace(command, argv=list(map(str, argv))), watch)
         self.log.cpu_seconds += done.cpu_seconds
         self.log.counts.take(self.notes / STATISTICS)
-        if not done.succeeded and _is_disk_to_blame(done, command.cwd):
-            raise DiskFullError(f"The disk filled up during a build in {command.cwd}.")
+        self.log.obstacles += obstacles_before_failure(done)
         return done
 
     def _check_time(self, done: Completed) -> None:
@@ -142,14 +143,6 @@ def expand(value: str, variables: Mapping[str, object]) -> str:
     """Fill in these variables, and leave all others as they are."""
     # Template would also turn $$ into $, which $$ORIGIN must survive.
     return Template(value.replace("$$", "$$$$")).safe_substitute(variables)
-
-
-def _is_disk_to_blame(done: Completed, folder: Path) -> bool:
-    # ccache passes a compiler's complaint on through a file, which a full disk leaves empty.
-    is_mute = "\nFAILED: " in done.output and not names_an_error(done.output)
-    return (
-        mentions_full_disk(done.output) or is_nearly_full(folder) or (is_mute and is_tight(folder))
-    )
 
 
 def name_setup_failure(failure: Run, request: BuildRequest) -> Run:

@@ -46,10 +46,6 @@ def was_starved(done: Completed) -> bool:
     return bool(done.exceeded or was_killed or _OUT_OF_MEMORY.search(done.output))
 
 
-def names_an_error(log: str) -> bool:
-    return bool(_BUILD_ERROR.search(log))
-
-
 def lost_the_network(log: str) -> bool:
     return bool(_NETWORK.search(log))
 

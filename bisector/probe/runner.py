@@ -1,7 +1,6 @@
 """Run the repro on one build as often as wanted, each time as if it were the first."""
 
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +9,7 @@ from pathlib import Path
 from bisector.context import Context
 from bisector.diagnosis.causes import cause_of_run
 from bisector.environment.provider import Environment
-from bisector.errors import DiskFullError, UsageError
+from bisector.errors import UsageError
 from bisector.git.checkout import Checkout, Lend
 from bisector.git.trees import Trees
 from bisector.model import Outcome, Run, Target
@@ -21,7 +20,6 @@ from bisector.predicates.reports import SuitePredicate
 from bisector.recipe.schema import Recipe
 from bisector.repro.caches import forget_results
 from bisector.repro.launcher import ReproLauncher, Subject
-from bisector.store.disk import has_filled_up
 from bisector.store.files import copy_entry, digest, emptied, lay_over
 from bisector.store.snapshot import Snapshot
 
@@ -53,10 +51,11 @@ class ReproRunner:
             copy_entry(file.resolve(), self._overlays[-1] / name)
         self._prepared: Run | None = None if recipe.repro.prepare else Run(Outcome.PASS)
 
-    def run(self, tests: Sequence[str] = ()) -> Run:
+    def run(self, tests: Sequence[str] = (), *, watched: bool = False) -> Run:
         prepared = self.prepare()
         if prepared.outcome is not Outcome.PASS:
             return prepared
+        self._launcher.watched = watched
         with self._fresh_checkout():
             if isinstance(self._predicate, SuitePredicate):
                 return self._finish(self._predicate.run(self._launcher, tests))
@@ -93,11 +92,7 @@ class ReproRunner:
         return replace(run, ran=False, setup_hint=failure.cure if failure else "")
 
     def _finish(self, run: Run) -> Run:
-        """Take this machine's folders out of the run's texts, unless the disk is to blame."""
-        if run.outcome is not Outcome.PASS:
-            for folder in (self._subject.scratch, Path(tempfile.gettempdir())):
-                if has_filled_up(folder, run.output):
-                    raise DiskFullError.holding(folder)
+        """Take this machine's folders out of the run's texts."""
         if run.outcome is not Outcome.PASS and self._launcher.inputs.has_stash:
             run = _blaming_the_stash(run)
         return run.with_text(self._launcher.log_paths.shorten)

@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from bisector.context import Options
+from bisector.diagnosis.obstacles import obstacles_before_failure
 from bisector.environment.programs import is_shared
 from bisector.environment.provider import Environment
 from bisector.masking import add_urls, mask
@@ -63,6 +64,8 @@ class ReproLauncher:
         options: Options | None = None,
     ) -> None:
         self.subject = subject
+        self.watched = False
+        """Whether the sandbox is to record what it refuses the commands of this run."""
         self._repro = recipe.repro
         self._options = options or Options()
         self.inputs = inputs = inputs_of(recipe)
@@ -83,6 +86,8 @@ class ReproLauncher:
 
     def execute(self, command: Command, watch: Watcher | None = None) -> Completed:
         done = self.sandbox.run(command, watch)
+        if done.lines_after and not (watch and watch("")):  # Or a signature showed where it began.
+            done = replace(done, obstacles=obstacles_before_failure(done))
         return replace(done, output=mask(_JVM_NOTICE.sub("", done.output)))
 
     def with_short_paths(self, done: Completed) -> Completed:
@@ -147,6 +152,7 @@ class ReproLauncher:
             aliases={self.clone: subject.source} if self.clone else {},
             stdin=self.inputs.stdin,
             terminal=self._repro.tty,
+            watched=self.watched,
             limits=Limits(self._repro.timeout, self._repro.memory, self._repro.processes),
         )
         return self.caller.apply(command, subject.source) if self.caller else command

@@ -11,8 +11,7 @@ from bisector.sandbox.files import prefixes
 
 _PROGRAMS = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /nix/store"
 # Thread pools and allocators size themselves by these.
-_HARDWARE = """/sys/devices/system/cpu /sys/devices/system/node /sys/fs/cgroup
-    /sys/kernel/mm/transparent_hugepage"""
+_HARDWARE = """/sys/devices/system /sys/fs/cgroup /sys/kernel/mm"""
 # Never all of /etc: root needs no capability to read its own keys there, and files that anyone
 # may read, such as pip.conf and a container's mounted secrets, hold passwords too.
 _SETTINGS = """alternatives ld.so.cache ld.so.conf ld.so.conf.d ld-musl-* passwd group nsswitch.conf

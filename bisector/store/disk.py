@@ -29,10 +29,6 @@ class DiskWatch:
                 self.full = folder
 
 
-def has_filled_up(folder: _Folder, output: str) -> bool:
-    return is_nearly_full(folder) or (mentions_full_disk(output) and is_tight(folder))
-
-
 def is_nearly_full(folder: _Folder) -> bool:
     """Whether a failure there may be the disk's fault, whatever the failing program said."""
     return _has_less_than(folder, _NO_ROOM, _NO_FILES)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bisector.errors import DiskFullError, MachineError
+from bisector.errors import MachineError
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from tests.support.history import History
@@ -45,18 +45,10 @@ def test_a_compiler_killed_for_memory_gets_fewer_jobs(tmp_path):
     assert [" -j4 " in step for step in steps if " -j" in step] == [True, False]
 
 
-@pytest.mark.parametrize(
-    ("script", "error"),
-    [
-        (KILL_THE_COMPILER, MachineError),
-        ("echo data | cat > /dev/full || exit 1", DiskFullError),
-        (KILL_NINJA, MachineError),
-    ],
-    ids=["memory", "disk", "ninja is killed"],
-)
-def test_a_fault_of_the_machine_marks_no_revision(tmp_path, script, error):
+@pytest.mark.parametrize("script", [KILL_THE_COMPILER, KILL_NINJA], ids=["compiler", "ninja"])
+def test_a_kill_marks_no_revision(tmp_path, script):
     app = project(tmp_path / "app", files=launched_by(script))
-    with pytest.raises(error, match="disk" if error is DiskFullError else "memory"):
+    with pytest.raises(MachineError, match="memory"):
         investigate(tmp_path, app, app.heads["main"], tune(app, 1)[0], APP, build={})
     with Database(Cache(tmp_path / "cache")) as database:
         assert database.count_observations() == 0

@@ -13,7 +13,7 @@ from bisector.environment.provider import Environment
 from bisector.git.checkout import CheckedOut, Checkout, Lend
 from bisector.git.patching import changes_key
 from bisector.git.ranges import CommitRange
-from bisector.model import Grade, Observation, Outcome, Run, Target
+from bisector.model import Grade, Observation, Obstacle, Outcome, Run, Target
 from bisector.recipe.schema import Recipe
 from bisector.repro.environment import environment_of
 from bisector.search.decide import Prices
@@ -44,6 +44,7 @@ class Effort:
     units_compiled: int = 0
     units_from_cache: int = 0
     remote_hits: int = 0
+    obstacles: tuple[Obstacle, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,8 @@ class BuildRequest:
     """What the builder's planner has chosen for this probe."""
     run: Callable[[Build], Run]
     """Runs the repro, for a builder that must see whether a short cut has done harm."""
+    is_watched: bool = False
+    """Whether to record what the sandbox refuses the build. No stored build will do then."""
     installed: "Installed | None" = None
     """The target's own dependencies, if it gets them."""
 

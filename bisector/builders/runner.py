@@ -50,9 +50,9 @@ class BuildLog:
 
     def effort(self, *, compiled: bool) -> Effort:
         counts = self.counts
-        return Effort(
-            self.text, self.cpu_seconds, compiled, counts.compiled, counts.hits, counts.remote_hits
-        )
+        units = counts.compiled, counts.hits, counts.remote_hits
+        obstacles = tuple(dict.fromkeys(self.obstacles))
+        return Effort(self.text, self.cpu_seconds, compiled, *units, obstacles)
 
 
 class Runner:

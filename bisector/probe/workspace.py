@@ -58,7 +58,9 @@ class Workspace:
         shown, self._shown, self._runs = self._shown, None, []
         started = time.monotonic()
         if build := self.build(request):
-            run = self.judge(build) or self.runner(request, build).run(probe.tests)
+            run = self.judge(build) or self.runner(request, build).run(
+                probe.tests, watched=probe.watched
+            )
             probed = self._report(probe, request, build, run, time.monotonic() - started)
         else:
             nothing = Observation(probe.target.key, probe.grade, Outcome.UNTESTABLE, id=probe.id)
@@ -74,7 +76,7 @@ class Workspace:
             self._shown = (target, *self._switch_to(target, recipe))
 
         def run_for_builder(build: Build) -> Run:
-            self._runs.append(self.runner(request, build).run(probe.tests))
+            self._runs.append(self.runner(request, build).run(probe.tests, watched=probe.watched))
             return self._runs[-1]
 
         request = BuildRequest(
@@ -88,6 +90,7 @@ class Workspace:
             may_compile=probe.may_build,
             shortcut=probe.shortcut,
             run=run_for_builder,
+            is_watched=probe.watched and recipe.repro.blame_build,
         )
         return request
 
@@ -109,7 +112,8 @@ class Workspace:
         """Return the outcome of a build, or None if it takes a run of the repro to tell."""
         if build.run or (build.failure and not build.is_broken):
             return build.run or build.failure
-        return predicate_for(self._recipe).judge_build(build.failure)
+        run = predicate_for(self._recipe).judge_build(build.failure)
+        return run and replace(run, obstacles=build.effort.obstacles)
 
     def runner(self, request: BuildRequest, build: Build) -> ReproRunner:
         """Return the runner for a build. One is kept, so that `prepare` is not repeated."""

@@ -80,7 +80,10 @@ class CommandBuilder(Builder):
         name = family + digest(request.target.key, request.checked_out.left_out)
         clean, incremental = f"{name}-clean", f"{name}-incremental"
         wanted = [clean] if request.is_clean else [clean, incremental]
+        if request.is_watched:
+            wanted = []
         attempts = _Attempts(self.context, request, shell, tree)
+        attempts.log.watched = request.is_watched
         at_hand = self._store.keys(family)
         stored = next(filter(None, (self._take(key) for key in wanted if key in at_hand)), None)
         if not stored:
@@ -184,6 +187,7 @@ class _Attempts:
         self.failure, self.is_broken, self.may_work_later = None, False, False
         self.was_from_clean = is_clean
         self.log.outputs.clear()  # An incremental build's errors may be no fault of the revision.
+        self.log.obstacles = ()
         how = " from clean" if is_clean else ""
         self.context.progress.working(f"Building {self.request.target}{how}")
         try:
@@ -204,7 +208,10 @@ class _Attempts:
         if done.succeeded:
             self._measure(done)
             return runner
-        if build_log.was_starved(done):
+        # Where the build is the test, the search compares its kills with those of passing builds.
+        is_killed = any(obstacle.kind == "kill" for obstacle in done.obstacles)
+        is_for_search = is_killed and self.request.recipe.repro.blame_build
+        if build_log.was_starved(done) and not is_for_search:
             raise MachineError(
                 f"The build of {self.request.target} was killed for lack of memory or processes.",
                 "Have it run fewer jobs at once, then repeat the command.",

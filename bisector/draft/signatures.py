@@ -84,11 +84,11 @@ def _stable_part(symptom: Symptom) -> str:
 def _generalised(message: str) -> str:
     pieces, end = [], 0
     for varying in VARYING.finditer(message):
-        pieces += [_escaped(message[end : varying.start()]), _STANDS_FOR[str(varying.lastgroup)]]
+        pieces += [escaped(message[end : varying.start()]), _STANDS_FOR[str(varying.lastgroup)]]
         end = varying.end()
-    return "".join([*pieces, _escaped(message[end:])])
+    return "".join([*pieces, escaped(message[end:])])
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """Unlike re.escape, this leaves spaces and dashes readable."""
     return re.sub(r"[][\\.^$*+?{}|()]", r"\\\g<0>", text)

@@ -37,6 +37,7 @@ from bisector.probe.checks import check_recipe, repro_key_of
 from bisector.probe.executor import Executor, ExecutorFactory
 from bisector.probe.local import LocalExecutor, in_process
 from bisector.probe.machine import describe_machine
+from bisector.probe.trial import settle_choices
 from bisector.progress import Progress
 from bisector.recipe.eras import in_eras
 from bisector.recipe.schema import Recipe, Releases
@@ -110,7 +111,7 @@ class Investigation:
                 "Leave out --scheduler, and unset BISECTOR_SCHEDULER.",
             )
         with from_os_error(), self._context as context:
-            self._recipe = check_recipe(context, self._recipe)
+            self._recipe = check_recipe(context, settle_choices(context, self._recipe))
             if self._folder:
                 self._folder.parent.mkdir(parents=True, exist_ok=True)
                 earlier_result(self._folder)  # One in a newer format is refused before any work.
@@ -263,7 +264,7 @@ class Investigation:
             url=recipe.url,
             state="unfinished"
             if stopped_by
-            else _state(self._work.releases, findings, releases_only),
+            else _state(recipe, self._work.releases, findings, releases_only),
             stopped_by=stopped_by,
             releases_only=releases_only,
             repository=without_credentials(recipe.source.repo),
@@ -286,10 +287,14 @@ def _with_commits(rows: list[ReleaseRow], findings: list[Finding]) -> list[Relea
     return [row.model_copy(update={"commit": commits.get(row.version, row.commit)}) for row in rows]
 
 
-def _state(releases: list[ReleaseRow], findings: list[Finding], releases_only: bool) -> State:
+def _state(
+    recipe: Recipe, releases: list[ReleaseRow], findings: list[Finding], releases_only: bool
+) -> State:
     statuses = {finding.status for finding in findings}
     if releases_only:
-        is_answered = any(row.verdict != "untestable" for row in releases)
+        # A draft that no release bears out may just be wrong.
+        telling = ["bad"] if recipe.choices else ["good", "bad"]
+        is_answered = any(row.verdict in telling for row in releases)
     else:
         is_answered = "found" in statuses and statuses.isdisjoint({"range", "unfinished"})
     return "answered" if is_answered else "inconclusive"

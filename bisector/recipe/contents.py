@@ -91,6 +91,9 @@ def recipe_digest(recipe: Recipe) -> str:
     del data["source"]["web"]
     if recipe.source.patches:
         data["source"]["patches"] = [_fingerprint(patch) for patch in recipe.source.patches]
+    if recipe.choices:
+        commands = [[Path(word).name for word in each] for each in recipe.choices.commands]
+        data["choices"] = _dump(recipe.choices) | {"commands": commands}
     search = _dump(recipe.search)
     search.pop("parallel", None)
     if search:

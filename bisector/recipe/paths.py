@@ -13,7 +13,7 @@ from bisector.errors import UsageError
 from bisector.process import run_child
 from bisector.recipe.decoding import exists, nearest_path
 from bisector.recipe.layers import Layers, expand_home
-from bisector.recipe.schema import Build, Recipe, Repro, Source
+from bisector.recipe.schema import Build, Choices, Recipe, Repro, Source
 from bisector.recipe.toml_file import Key
 from bisector.recipe.variables import add_secrets
 
@@ -64,6 +64,7 @@ def resolve_paths(recipe: Recipe, layers: Layers) -> Recipe:
         repro=resolver.repro(recipe.repro, source.repo),
         releases=releases,
         build=recipe.build and resolver.build(recipe.build),
+        choices=recipe.choices and resolver.choices(recipe.choices, source.repo),
     )
 
 
@@ -114,6 +115,11 @@ class _Resolver:
                 name: self._file(file, ("repro", "overlay", name))
                 for name, file in repro.overlay.items()
             },
+        )
+
+    def choices(self, choices: Choices, repo: str) -> Choices:
+        return changed(
+            choices, commands=[self._words(c, "command", repo) for c in choices.commands]
         )
 
     def paths(self, paths: list[Path], *key: str | int) -> list[Path]:

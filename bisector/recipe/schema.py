@@ -394,6 +394,23 @@ class Hints(Table):
     """Releases to try first, when those on the index are searched."""
 
 
+class Choices(Table):
+    """What a draft leaves open. The first run tries it, and keeps what tells the releases apart."""
+
+    commands: list[Words] = []
+    """Further commands that may be the repro, besides the one under [repro]."""
+    bad: Texts = []
+    """Releases that the report names, and that may have the bug."""
+    good: Texts = []
+    """Releases that the report seems to say work."""
+    outputs: Texts = []
+    """What the report shows a run to print, with the bug or without it."""
+    wrong: Texts = []
+    """Outputs that show the bug."""
+    right: Texts = []
+    """Outputs of a run without the bug."""
+
+
 class SearchSettings(Table):
     """How to search, and how far to go."""
 
@@ -426,6 +443,7 @@ class Recipe(Table):
     environment: Packages = Packages()
     releases: Releases | None = None
     build: Build | None = None
+    choices: Choices | None = None
     hints: Hints = Hints()
     search: SearchSettings = SearchSettings()
 

@@ -1,0 +1,89 @@
+"""Make the runs that settle a draft's choices, and remember how they came out."""
+
+from functools import cache
+
+from bisector.builders import builder_for
+from bisector.builders.wheel import WheelBuilder
+from bisector.context import Context
+from bisector.draft.choices import Reading, Shown, Trial
+from bisector.environment.index import list_versions
+from bisector.git.project import Project
+from bisector.model import Grade, Outcome, Target
+from bisector.probe.checks import check_recipe
+from bisector.probe.executor import Probe
+from bisector.probe.workspace import Workspace
+from bisector.recipe.contents import recipe_digest
+from bisector.recipe.paths import changed
+from bisector.recipe.schema import Choices, Recipe
+from bisector.store.database import Database
+from bisector.store.files import digest
+
+_RECORD = "choices"
+
+
+def settle_choices(context: Context, recipe: Recipe) -> Recipe:
+    """Return the recipe with the repro that runs bear out. Raises Unconfirmed if none can be."""
+    if not recipe.choices or recipe.repro.selected or not recipe.repro.command:
+        return recipe
+    name = digest(recipe_digest(recipe), recipe.repro.files)  # A reading has absolute paths.
+    with Database(context.cache) as database:
+        stored = None if context.options.start_over else database.get(_RECORD, name)
+        reading = Reading(*stored) if stored else _try_choices(context, recipe, recipe.choices)
+        if not reading:
+            return recipe
+        database.put(_RECORD, name, reading)
+    context.progress.say(f"Runs confirm the draft: {reading.reason}.")
+    return _with_repro(recipe, reading.command, reading.signatures)
+
+
+def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Reading | None:
+    source, releases = recipe.source, recipe.releases
+    if source.good_ends and source.bad and not outer.options.releases_only:
+        revisions = [source.good_ends[0], source.bad]
+        choices, releases = changed(choices, good=revisions[:1], bad=revisions[1:]), None
+    elif releases:
+        listed = {each.version: each.package or releases.package for each in releases.versions}
+        revisions = list(listed) or list_versions(releases.package, releases.find_links)
+    else:
+        return None
+    with Context(outer.cache, outer.options, outer.progress) as context:
+
+        @cache
+        def workspace_for(command: tuple[str, ...]) -> Workspace:
+            variant = check_recipe(context, _with_repro(recipe, list(command), []))
+            builder = WheelBuilder(context, variant) if releases else builder_for(context, variant)
+            return Workspace(context, variant, builder)
+
+        @cache
+        def show(command: tuple[str, ...], name: str) -> Shown | None:
+            context.progress.working(f"Trying the draft's choices on {name}")
+            workspace = workspace_for(command)
+            if releases:
+                target = Target(release=(listed.get(name, releases.package), name))
+                return _run_twice(workspace, Probe(target, Grade.QUICK))
+            project = Project(context.mirrors, recipe, context.progress)
+            commit = project.resolve(name).commit
+            probe = Probe(Target(commit), Grade.CAREFUL, project.eras_of(commit))
+            return _run_twice(workspace, probe)
+
+        commands = [recipe.repro.command, *choices.commands]
+        patterns = recipe.repro.signatures
+        trial = Trial(choices, commands, patterns, revisions, lambda c, n: show(tuple(c), n))
+        return trial.settle()
+
+
+def _run_twice(workspace: Workspace, probe: Probe) -> Shown | None:
+    first = workspace.probe(probe)
+    if first.observation.outcome is Outcome.UNTESTABLE:
+        return None
+    again = set(workspace.probe(probe).output.split("\n"))
+    lines = first.output.rstrip("\n").split("\n")
+    # A frame's line of source follows it, and both change with any edit of that file.
+    in_frames = {at + n for at, line in enumerate(lines) if '  File "' in line for n in (0, 1)}
+    steady = (line for at, line in enumerate(lines) if line in again and at not in in_frames)
+    own = tuple(line for line in steady if "$BISECTOR_" not in line)
+    return Shown(first.observation.status, first.output, own)
+
+
+def _with_repro(recipe: Recipe, command: list[str], signatures: list[str]) -> Recipe:
+    return changed(recipe, repro=changed(recipe.repro, command=command, signatures=signatures))

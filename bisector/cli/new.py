@@ -41,8 +41,14 @@ def new(
     typer.echo(printable(_summary(draft_recipe(issue, from_report, recipes))))
 
 
-def _summary(draft: Draft) -> str:
+def _choices(draft: Draft) -> str:
+    commands, outputs = len(draft.programs.commands), len(draft.report.outputs.outputs)
+    if commands < 2 and not outputs:
+        return ""
+    return f"{count(commands, 'program')} and {count(outputs, 'output')}, for the first run to try"
 
+
+def _summary(draft: Draft) -> str:
     report, code, package = draft.report, draft.report.repro, draft.package
     length = code and count(code.text.count("\n"), "line")
     names = report.hints.functions or report.hints.files
@@ -50,7 +56,8 @@ def _summary(draft: Draft) -> str:
         "Title": report.title,
         "Code": f"{code.language.name}, {length}, in {code.language.file}" if code else "none",
         "Test": "" if code else report.test,
-        "Signatures": f"\n{'':14}".join(draft.script.signatures) or "none",
+        "Signatures": f"\n{'':14}".join(report.signatures) or "none",
+        "Choices": _choices(draft),
         "Frames": f"{report.frames}{f', from {one_line(names[0])}' if names else ''}",
         "Versions": named_versions(report),
         "Package": package.name if package else "",

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from bisector.diagnosis.frames import is_frame, log_lines
 from bisector.diagnosis.symptoms import symptoms
-from bisector.draft.languages import PYTHON, SHELL, C, Language, marked, tagged
 from bisector.draft.sessions import find_prompt, is_set_up, read_session, typed_at
 
 _FENCE = re.compile(r"\s*(?P<mark>`{3,}|~{3,})\s*(?P<tag>[\w+#-]*)[^`~]*$")
@@ -25,7 +24,81 @@ _COMMENT = re.compile(r"#(?!#)|//|/\*|\*[ /]")
 _FRAGMENT = re.compile(r"(?!(?:[a-z]+ ){3})[a-z_\"'(].*(?<![.:?!])$")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*=")
 _LONGEST_LINE = 1000
+_BARE_COMMAND = re.compile(r"[a-z][\w-]*(?: \S+){0,20}? (?:--?[a-z]|\S+\.[a-z]{1,5}(?!\S)).*")
 _MOST_CODES = 100
+_MOST_INPUTS = 4
+_BUILT = "$BISECTOR_PREPARED/repro"
+
+
+@dataclass(frozen=True)
+class Language:
+    name: str
+    file: str
+    command: str
+    tags: str
+    """What a fence calls it."""
+    marks: str = ""
+    """A regular expression for the start of a line that only this language has."""
+    prepare: str = ""
+
+
+PYTHON = Language(
+    "Python",
+    "repro.py",
+    "python3 repro.py",
+    "python python2 python3 py pycon ipython",
+    r"import [\w.]+(?:, ?[\w.]+)*(?: as \w+)?(?: +#.*)?$|from [\w.]+ import [\w*(]|#!.*python"
+    r"|(?:async )?def \w+\(|class \w+(?:\(.*\))?:$|(?:try|else|finally|except\b.*):$"
+    r"|for [\w, ()]+ in .+:$|(?:with|if|elif|while) (?:\S+|.*[(=<>].*):$|@\w+(?:\.\w+|\(.*\))$",
+)
+C = Language(
+    "C",
+    "repro.c",
+    _BUILT,
+    "c h",
+    r"#\s?include\s*[<\"]|#define \w|(?:int|void) main\s?\(",
+    f"$CC -g repro.c -o {_BUILT}",
+)
+CPP = Language(
+    "C++",
+    "repro.cc",
+    _BUILT,
+    "c++ cpp cc cxx",
+    r"#\s?include\s*(?:<\w+>|[<\"].*\.(?:hpp|hh)[>\"])|using namespace |template\s?<"
+    r"|(?!//|/?\*)[^\"]*\w::\w.*[;{]$",
+    f"$CXX -g repro.cc -o {_BUILT}",
+)
+SHELL = Language("shell", "repro.sh", "bash repro.sh", "sh bash shell zsh", r"#!.*\b(?:ba|z)?sh\b")
+_RUST = Language(
+    "Rust", "repro.rs", _BUILT, "rust rs", r"fn main\(\)", f"rustc -g repro.rs -o {_BUILT}"
+)
+# Of two whose marks a text has, the earlier wins: C++ has all of C's, and Rust one of C++'s.
+LANGUAGES = (
+    SHELL,
+    _RUST,
+    Language("Go", "repro.go", "go run repro.go", "go golang", r"package main$"),
+    CPP,
+    C,
+    PYTHON,
+    Language("JavaScript", "repro.js", "node repro.js", "javascript js node"),
+    Language("Julia", "repro.jl", "julia repro.jl", "julia jl"),
+    Language("R", "repro.R", "Rscript repro.R", "r"),
+    Language("Ruby", "repro.rb", "ruby repro.rb", "ruby rb"),
+    Language("Perl", "repro.pl", "perl repro.pl", "perl pl"),
+    Language("Lua", "repro.lua", "lua repro.lua", "lua"),
+    Language("Java", "Repro.java", "java Repro.java", "java"),
+)
+_MARKS = {language: re.compile(language.marks) for language in LANGUAGES if language.marks}
+_LONGEST_MARKED_LINE = 400
+
+
+def tagged(tag: str) -> Language | None:
+    return next((each for each in LANGUAGES if tag.lower() in each.tags.split()), None)
+
+
+def marked(lines: list[str]) -> Language | None:
+    short = [line.strip() for line in lines if len(line) <= _LONGEST_MARKED_LINE]
+    return next((each for each, mark in _MARKS.items() if any(map(mark.match, short))), None)
 
 
 @dataclass(frozen=True)
@@ -35,9 +108,9 @@ class Code:
     files: dict[str, str] = field(default_factory=dict)
     """What a terminal session lists or names, by path."""
     shown: tuple[str, ...] = ()
-    """What a Python session shows it to print."""
-    runs: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    """Of a terminal session's last command: the version and the output of each run."""
+    """What a session shows it to print, each time."""
+    is_typed: bool = False
+    """Whether it is a Python session's input."""
     place: int = 0
     """Which of the report's blocks it is in."""
 
@@ -50,6 +123,10 @@ class Block:
     caption: str
     """The line of prose above it."""
     lines: list[str]
+
+    @property
+    def text(self) -> str:
+        return textwrap.dedent("\n".join(self.lines)) + "\n"
 
 
 @dataclass
@@ -75,44 +152,42 @@ def separated(body: str) -> Parts:
             caption = next(filter(str.strip, reversed(lines)), "")[-_LONGEST_LINE:]
         else:
             parts.blocks.append(Block(place, caption, lines))
-    parts.codes = parts.codes or _find_inline(body)
-    parts.codes = [_with_named_files(code, parts) for code in parts.codes[:_MOST_CODES]]
-    parts.codes.sort(key=_likelihood, reverse=True)
+    parts.codes += _find_inline("\n".join(parts.rest))
+    given = (each for code in parts.codes[:_MOST_CODES] for each in _with_named_files(code, parts))
+    parts.codes = sorted(given, key=_likelihood, reverse=True)
     return parts
 
 
-def _find_inline(body: str) -> list[Code]:
-    """Find one-line repros between backticks: Python that imports, or a `python -c` command."""
-    codes = []
-    for text in re.findall(r"(?<!`)`([^`\n]{1,500})`", body):
-        if re.match(r"(?:import [\w.]+(?:;|$| as )|from [\w.]+ import )", text):
-            codes.append(Code(PYTHON, text + "\n"))
-        elif re.match(r"python[\d.]* -c ", text):
-            codes.append(Code(SHELL, text + "\n"))
-    return codes
+def _find_inline(prose: str) -> list[Code]:
+    """Find one-line repros: a `python -c` command, or Python in backticks that imports."""
+    commands = re.findall(r"python[\d.]* -c (?:\"[^\"\n]{1,500}\"|'[^'\n]{1,500}')", prose)
+    lines = re.findall(r"(?<!`)`((?:from [\w.]+ )?import [\w.]+(?:[; ][^`\n]{1,500})?)`", prose)
+    codes = [Code(SHELL, f"{text}\n", place=-1) for text in commands]
+    return codes + [Code(PYTHON, f"{text}\n", place=-1) for text in lines]
 
 
-def _with_named_files(code: Code, parts: Parts) -> Code:
-    """Give commands the files that they name, where the report shows them in other blocks."""
+def _with_named_files(code: Code, parts: Parts) -> list[Code]:
+    """Give commands the files that they name. Any block may be one that no caption accounts for."""
     if code.language is not SHELL or re.fullmatch(r"python[\d.]* \S+\n", code.text):
-        return code
+        return [code]
     files = dict(code.files)
     named = set(re.findall(r"(?<= )\w[\w-]{0,80}\.[a-z]{1,5}(?![^\s;])", code.text)) - set(files)
+    named -= set(re.findall(r"(?:> ?|-m )(\S+)", code.text))
     commands = {each.place for each in parts.codes if each.language is SHELL}
-    others = [b for b in parts.blocks if b.place not in commands and not any(map(_is_log, b.lines))]
-    programs = [each for each in parts.codes if each.language is PYTHON]
+    others = [b for b in parts.blocks if b.place not in commands and not any(map(is_log, b.lines))]
     for name in sorted(named)[:_MOST_CODES]:
         mention = re.compile(rf"(?<![\w.-]){re.escape(name)}\b")
-        captioned = [
-            block
-            for block in others
-            if mention.search(block.caption) or any(map(mention.search, block.lines[:1]))
-        ]
-        if captioned:
-            files[name] = textwrap.dedent("\n".join(captioned[0].lines)) + "\n"
-        elif programs and [name] == [each for each in named if each.endswith(".py")]:
-            files[name] = programs[0].text
-    return replace(code, files=files)
+        for block in reversed(others):
+            is_header = any(mention.search(e) and _COMMENT.match(e) for e in block.lines[:1])
+            if is_header or mention.search(block.caption):
+                files[name] = block.text
+    if len(unknown := named - set(files)) != 1:
+        return [replace(code, files=files)]
+    name, programs = unknown.pop(), {each.place for each in parts.codes}
+    # A file is mostly shown before the command that reads it, and Python's is told by its look.
+    others.sort(key=lambda b: (name.endswith(".py") != (b.place in programs), b.place > code.place))
+    inputs = [block.text for block in others if block.text not in files.values()][:_MOST_INPUTS]
+    return [replace(code, files=files | {name: text}) for text in inputs] or [code]
 
 
 def _pasted_output(lines: list[str], rest: set[str]) -> list[str]:
@@ -122,19 +197,26 @@ def _pasted_output(lines: list[str], rest: set[str]) -> list[str]:
         line
         for above, line, below in zip(filled, filled[1:], filled[2:], strict=False)
         if line in rest
-        and (above.endswith(":") or typed_at(None, above) or _is_log(below))
+        and (above.endswith(":") or typed_at(None, above) or is_log(below))
         and not (
             line.endswith((":", ".", "?", ")")) or line.startswith("#") or _SENTENCE.search(line)
         )
     ]
 
 
-def _likelihood(code: Code) -> tuple[bool, bool, bool, bool, int]:
+def _likelihood(code: Code) -> tuple[int, ...]:
     """Rank commands with their files first, then programs: failing, whole and long ones first."""
     is_whole = re.search(r"(?m)^(?:import|from) \w|\bmain ?\(", code.text)
-    fails = any(map(_is_log, code.shown))
+    fails = any(is_log(line) for text in code.shown for line in text.split("\n"))
     is_program = code.language is not SHELL
-    return bool(code.files), is_program, fails, bool(is_whole), code.text.count("\n")
+    return (
+        code.place >= 0,
+        bool(code.files),
+        is_program,
+        fails,
+        bool(is_whole),
+        code.text.count("\n"),
+    )
 
 
 def _blocks(body: str) -> Iterator[tuple[str | None, list[str]]]:
@@ -169,7 +251,7 @@ def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
     if prompt and (starts_as_session or (language in (None, SHELL) and not marked(lines[:1]))):
         return _terminal(textwrap.dedent("\n".join(lines)).split("\n"), prompt)
     # People tag logs and sessions too, for the colours.
-    is_mixed = any(_is_log(line) or re.match(r"\s*(?:>>>|\$|In \[\d+\]:) ", line) for line in lines)
+    is_mixed = any(is_log(line) or re.match(r"\s*(?:>>>|\$|In \[\d+\]:) ", line) for line in lines)
     if not is_mixed and any(lines):
         found = marked(lines)
         if language and (found or language not in (PYTHON, SHELL) or _is_script(language, lines)):
@@ -178,6 +260,8 @@ def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
             return [_code(language, kept)] if any(kept) else [], set_up
         if found and not tag and _is_code(next(filter(None, lines)).strip(), first=False):
             return [_code(found, lines)], []
+        if len(lines) == 1 and _BARE_COMMAND.fullmatch(lines[0]) and not _is_code(lines[0]):
+            return ([], lines) if is_set_up(lines[0]) else ([_code(SHELL, lines)], [])
     return _loose(lines, fenced=True)
 
 
@@ -188,9 +272,8 @@ def _terminal(lines: list[str], prompt: re.Pattern[str]) -> tuple[list[Code], li
         return [Code(PYTHON, text) for text in programs], session.rest
     # A command is often repeated on another release.
     commands = dict.fromkeys(command.text for command in session.commands)
-    last = [each for each in session.commands if each.text == session.commands[-1].text]
-    runs = tuple((each.version, tuple(each.output)) for each in last)
-    return [Code(SHELL, "\n".join(commands) + "\n", session.files, runs=runs)], session.rest
+    shown = tuple("\n".join(command.output) for command in session.commands)
+    return [Code(SHELL, "\n".join(commands) + "\n", session.files, shown)], session.rest
 
 
 def _unfenced(lines: list[str]) -> tuple[list[Code], list[str]]:
@@ -214,7 +297,7 @@ def _is_script(language: Language, lines: list[str]) -> bool:
     return not any(re.match(r"\s*(?:[A-Z][a-z]|\[|\S+: )", line) for line in lines)
 
 
-def _is_log(line: str) -> bool:
+def is_log(line: str) -> bool:
     return line.startswith("Traceback (") or is_frame(next(log_lines(line)))
 
 
@@ -244,7 +327,8 @@ def _loose(lines: list[str], fenced: bool = False) -> tuple[list[Code], list[str
         line, end = lines[at], at + 1
         prompt = _PROMPT.match(line)
         if prompt and (typed or "..." not in prompt[0]):
-            typed.append(line[prompt.end() :])
+            # IPython's own commands are not Python.
+            typed.append(re.sub(r"^[%!].*", r"# \g<0>", line[prompt.end() :]))
             is_answer = True
         elif command := typed_at(None, line):
             (rest if is_set_up(command) else commands).append(command)
@@ -253,7 +337,7 @@ def _loose(lines: list[str], fenced: bool = False) -> tuple[list[Code], list[str
             shown.append(re.sub(r"^Out ?\[\d+\]: ?", "", line.strip()))
             rest.append(line)
         # A traceback echoes a line of source under each frame.
-        elif not _is_log(line) and not (at and _is_log(lines[at - 1])) and _is_code(line.strip()):
+        elif not is_log(line) and not (at and is_log(lines[at - 1])) and _is_code(line.strip()):
             end = _end_of_run(lines, at)
             language = _language_of_run(lines[at:end], fenced)
             codes += [_code(language, lines[at:end])] if language else []
@@ -263,7 +347,7 @@ def _loose(lines: list[str], fenced: bool = False) -> tuple[list[Code], list[str
             is_answer = False
         at = end
     if any(typed):
-        codes.append(replace(_code(PYTHON, typed), shown=tuple(filter(None, shown))))
+        codes.append(replace(_code(PYTHON, typed), shown=("\n".join(shown),), is_typed=True))
     if commands:
         codes.append(_code(SHELL, commands))
     return codes, rest
@@ -281,7 +365,7 @@ def _end_of_run(lines: list[str], start: int) -> int:
         is_inside = depth > 0 or in_string or continued or indent > margin
         is_sure = is_inside or _is_code(line)
         is_possible = _COMMENT.match(line) or indent >= margin > 0 or _FRAGMENT.match(line)
-        if _is_log(line) or not (is_sure or (is_possible and not _is_message(line))):
+        if is_log(line) or not (is_sure or (is_possible and not _is_message(line))):
             break
         # What may be code is part of the run only when more code follows.
         end = at + 1 if is_sure else end

@@ -9,13 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bisector.draft.fetching import REPORT_LIMIT, fetch_report
-from bisector.draft.layout import recipe_text
-from bisector.draft.leftovers import leftovers
+from bisector.draft.layout import leftovers, recipe_text
 from bisector.draft.package import Package, find_package
-from bisector.draft.programs import complete
+from bisector.draft.programs import Programs, complete, write_programs
 from bisector.draft.report import BugReport, parse_report
-from bisector.draft.scripts import Script, write_script
-from bisector.draft.shared import find_shared_settings
+from bisector.draft.subjects import find_shared_settings
 from bisector.errors import DiskFullError, UsageError
 from bisector.recipe.decoding import decode, exists, read_text, within_limit
 from bisector.recipe.layers import RECIPE_FILE
@@ -36,7 +34,7 @@ class Draft:
     """The settings that it extends."""
     todo: list[str]
     package: Package | None
-    script: Script
+    programs: Programs
 
 
 def draft_recipe(issue: str, origin: str, suite: Path | None = None) -> Draft:
@@ -45,21 +43,21 @@ def draft_recipe(issue: str, origin: str, suite: Path | None = None) -> Draft:
     folder = suite / _name(issue)
     _refuse_existing(folder)
     report = read_report(origin)
-    shared = find_shared_settings(report, suite)
+    shared = find_shared_settings(report.mentions, suite)
     package = None if shared else find_package(report)
-    if package and report.repro:
-        report = replace(
-            report, codes=[complete(report.repro, [], set(package.provided)), *report.codes[1:]]
-        )
-    script = write_script(report, package)
+    if package:
+        modules = set(package.provided & package.metadata.modules or package.provided)
+        report = replace(report, codes=[complete(code, [], modules) for code in report.codes])
+    entry_points = package.metadata.scripts if package else None
+    programs = write_programs(report.programs, report.signatures, entry_points)
     todo = leftovers(report, shared.data if shared else {}, package)
     extends = ""
     if shared:
         is_beside = shared.path.parent == suite
         extends = f"../{shared.path.name}" if is_beside else str(shared.path)
-    recipe = recipe_text(report, script, package, extends, todo)
-    _create(folder, {**script.files, RECIPE_FILE: recipe, "report.txt": report.text})
-    return Draft(folder, report, shared.path if shared else None, todo, package, script)
+    recipe = recipe_text(report, programs, package, extends, todo)
+    _create(folder, {**programs.files, RECIPE_FILE: recipe, "report.txt": report.text})
+    return Draft(folder, report, shared.path if shared else None, todo, package, programs)
 
 
 def read_report(origin: str) -> BugReport:

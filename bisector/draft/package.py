@@ -7,15 +7,14 @@ from importlib.metadata import packages_distributions
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_version
 from packaging.version import Version
 
-from bisector.draft.languages import PYTHON, SHELL
+from bisector.draft.code import PYTHON, SHELL
 from bisector.draft.metadata import Metadata, read_metadata
 from bisector.draft.programs import find_undefined
-from bisector.draft.report import BugReport, project_name
-from bisector.draft.subjects import find_commands, weigh
-from bisector.draft.versions import choose_ends, package_key, select_own
+from bisector.draft.report import BugReport
+from bisector.draft.subjects import find_commands, project_name, weigh
+from bisector.draft.versions import own_versions, package_key
 from bisector.environment.index import PACKAGE_NAME, PublishedFile, list_files
 from bisector.errors import BisectorError
 from bisector.text import one_line
@@ -50,6 +49,7 @@ _PACKAGE_OF = {
 
 _MOST_USED = 100
 _MOST_LOOKED_UP = 8
+_MOST_NAMED = 4
 _OLDEST_PYTHON, _NEWEST_PYTHON = 6, 14
 
 
@@ -59,10 +59,11 @@ class Package:
 
     name: str
     metadata: Metadata = field(default_factory=Metadata)
-    versions: list[str] = field(default_factory=list)
-    """The releases that the report points at."""
+    good: list[str] = field(default_factory=list)
+    """The releases that the report names and that seem to work; `bad` has the others."""
+    bad: list[str] = field(default_factory=list)
     absent: str = ""
-    """The report's bad version, if the index does not offer it."""
+    """The report's newest version, if the index does not offer it."""
     python: str = ""
     """Such as "3.8", when the running Python does not suit those releases."""
     requirements: list[str] = field(default_factory=list)
@@ -87,12 +88,14 @@ def find_package(report: BugReport) -> Package | None:
     code = report.repro
     if not code or code.language not in (PYTHON, SHELL):
         return None
-    used = [*find_commands(code), *report.imports][:_MOST_USED]
+    commands = [name for each in report.programs for name in find_commands(each)]
+    used = list(dict.fromkeys([*commands, *report.imports]))[:_MOST_USED]
     # A module that the repro forgot to import looks like a variable. Its versions must prove it.
     is_unsure = not used and code.language is PYTHON
     if is_unsure:
         used = [name for name in find_undefined(code.text) if f"{name}." in code.text][:2]
-    if not used or (is_unsure and not any(report.ends)):
+        used += [report.project.replace("-", "_")] * bool(report.project)
+    if not used or (is_unsure and not report.versions):
         return None
     names = _list_names(report, used)
     candidates: list[_Candidate] = []
@@ -108,10 +111,9 @@ def find_package(report: BugReport) -> Package | None:
     subject = max(candidates, key=lambda each: _weigh(each, report), default=None)
     if not subject or not _is_subject(subject, report, used, candidates):
         return None
-    if is_unsure and not set(report.ends) - {""} <= set(subject.releases):
-        return None
     others = [each for each in candidates if each is not subject and not is_unsure]
-    return _describe(subject, others, report)
+    package = _describe(subject, others, report)
+    return None if is_unsure and not (package.good or package.bad) else package
 
 
 def _list_names(report: BugReport, used: list[str]) -> list[str]:
@@ -190,13 +192,13 @@ def _guess(report: BugReport, used: list[str], problem: str) -> Package | None:
 
 def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) -> Package:
     published = list(subject.releases)
-    ends = choose_ends(select_own(report.versions, _names_of(subject)), report.heading)
-    good, bad = _find_published(ends, published)
-    is_absent = ends[1] and canonicalize_version(ends[1]) != canonicalize_version(bad)
-    versions = [version for version in published if version in (good, bad)]
+    strangers = [name for other in others for name in _names_of(other)]
+    named = own_versions(report.versions, _names_of(subject), strangers)
+    (good, _), (bad, absent) = (_find_published(each, published) for each in named)
+    bad = [version for version in bad if version not in good]
     # The commits to search are of the bad release's time. The newest knows where they are now.
-    then = _read_or(subject.releases[bad], subject.metadata) if bad else subject.metadata
-    files = [subject.releases[version] for version in versions or published[-1:]]
+    then = _read_or(subject.releases[bad[-1]], subject.metadata) if bad else subject.metadata
+    files = [subject.releases[version] for version in [*good, *bad] or published[-1:]]
     minor = _choose_python(files, then, report)
     extras = _find_extras(subject.name, report.text)
     needed = [text for each in then.requirements if (text := _if_needed(each, minor, extras))]
@@ -205,31 +207,22 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
     return Package(
         name=subject.name,
         metadata=replace(then, repo=repo),
-        versions=versions,
+        good=good,
+        bad=bad,
         python="" if minor == sys.version_info.minor else f"3.{minor}",
-        absent=ends[1] if is_absent else "",
+        absent=absent,
         requirements=[*needed, *(o.name for o in others if package_key(o.name) not in listed)],
         provided=subject.provides.union(*(other.provides for other in others)),
     )
 
 
-def _find_published(ends: tuple[str, str], published: list[str]) -> tuple[str, str]:
-    """Return the releases nearest to a good and a bad version, which may have been yanked.
-
-    One named end brings in its neighbour, as a bug is often in a single release.
-    """
-    good, bad = (Version(end) if end else None for end in ends)
-    if not (good or bad):
-        return "", ""
-
-    def is_older(version: str) -> bool:
-        return Version(version) <= good if good else Version(version) < (bad or Version("0"))
-
-    def is_newer(version: str) -> bool:
-        return Version(version) >= bad if bad else not is_older(version)
-
-    older, newer = filter(is_older, reversed(published)), filter(is_newer, published)
-    return next(older, ""), next(newer, "")
+def _find_published(numbers: list[str], published: list[str]) -> tuple[list[str], str]:
+    """Return the newest releases among these versions, and a newer one that the index lacks."""
+    named = sorted(map(Version, numbers))
+    found = [version for version in published if Version(version) in named][-_MOST_NAMED:]
+    majors = set(map(_major, published))
+    later = [each for each in named if not found or each > Version(found[-1])]
+    return found, next((str(each) for each in later if each.major in majors), "")
 
 
 def _read_or(files: list[PublishedFile], otherwise: Metadata) -> Metadata:

@@ -1,16 +1,19 @@
-"""Make a program of a report's Python: what a session, a test runner or the reader would supply."""
+"""Make programs of a report's code: supply what a session, a test runner or a reader would."""
 
 import ast
 import builtins
 import keyword
 import re
+import shlex
 import sys
 import warnings
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from bisector.draft.code import Code
-from bisector.draft.languages import PYTHON
+from bisector.draft.code import PYTHON, SHELL, Code
+from bisector.draft.signatures import SIGNAL_SIGNATURES
 
 _NOT_CODE = re.compile(r"(?s:\"\"\".*?\"\"\"|'''.*?''')|\"[^\"\n]*\"|'[^'\n]*'|#.*")
 _USUAL_IMPORTS = {
@@ -24,6 +27,67 @@ _USUAL_IMPORTS = {
     "timedelta": "from datetime import timedelta",
     "pytest": "import pytest",
 }
+# On a release the installer has made the command. A checkout has only the function behind it.
+_COMMAND = """{name}() {{
+    if [ -x "$BISECTOR_BUILD/bin/{name}" ]; then "$BISECTOR_BUILD/bin/{name}" "$@"; return; fi
+    python3 -c 'import sys, {module}; sys.argv[0] = "{name}"; sys.exit({call}())' "$@"
+}}
+"""
+_AS_TYPED = "as_typed.py"
+_RESERVED = re.compile(r"recipe\.toml|report\.txt|repro\W.*|as_typed\.py")
+_MOST_PROGRAMS = 6
+
+EntryPoints = Sequence[tuple[str, str, str]]
+
+
+@dataclass
+class Programs:
+    """The commands that may be the repro, the likeliest first, and their files."""
+
+    commands: list[list[str]] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+
+
+def write_programs(
+    codes: Sequence[Code], signatures: list[str], entry_points: EntryPoints | None
+) -> Programs:
+    """`entry_points` are the commands of the package that the report is about, if it is."""
+    programs = Programs()
+    for number, code in enumerate(codes[:_MOST_PROGRAMS], 1):
+        file = code.language.file.replace(".", f"-{number}." if number > 1 else ".")
+        command = code.language.command.replace(code.language.file, file).split()
+        if code.language is SHELL:
+            programs.files |= _shell_files(code, file, entry_points)
+        else:
+            programs.files[file] = code.text
+        is_silent = not signatures and "print" not in code.text
+        if code.language is PYTHON and (code.is_typed or is_silent):
+            command.insert(1, _AS_TYPED)
+            programs.files[_AS_TYPED] = Path(__file__).with_name(_AS_TYPED).read_text()
+        # A program dies of a signal in silence: it is the shell that names the signal.
+        shell = ["sh", "-c", '"$@"; exit', "sh"] * bool(set(signatures) & set(SIGNAL_SIGNATURES))
+        programs.commands.append([*shell, *command])
+    return programs
+
+
+def _shell_files(code: Code, file: str, entry_points: EntryPoints | None) -> dict[str, str]:
+    """Return a script, which puts the session's files in place before its commands, and those."""
+    files: dict[str, str] = {}
+    start = ['here=$(cd "$(dirname "$0")" && pwd)\n'] if code.files else []
+    if entry_points is not None:
+        start.append('cd "$(mktemp -d)"  # Away from the checkout and its settings.\n')
+    for name, text in code.files.items():
+        top = name.partition("/")[0]
+        is_taken = _RESERVED.fullmatch(top) or (top != name and top in code.files)
+        is_free = file == SHELL.file and not is_taken
+        stored = name if is_free else f"{file.removesuffix('.sh')}-{name.replace('/', '-')}"
+        files[stored] = text
+        start.append(f'install -D -- "$here"/{shlex.quote(stored)} {shlex.quote(name)}\n')
+    for name, module, function in entry_points or ():
+        if re.search(rf"(?<![\w./-]){re.escape(name)}(?!\S)", code.text):
+            start.append(_COMMAND.format(name=name, module=module, call=f"{module}.{function}"))
+    commands = re.sub(r"(?m)(^|[|;&] *)(?:\S*/bin/)?python[\d.]*(?= )", r"\1python3", code.text)
+    return {**files, file: "".join([*start, "\n" if start else "", commands])}
 
 
 def parse_python(text: str) -> ast.Module | SyntaxError:
@@ -56,10 +120,11 @@ def find_undefined(text: str) -> list[str]:
     return [] if "import *" in bare else missing
 
 
-def complete(code: Code, others: list[Code], projects: set[str]) -> Code:
+def complete(code: Code, others: Sequence[Code], projects: set[str]) -> Code:
     """Add the earlier blocks that code builds on, the imports it omits, and calls of its tests.
 
-    `projects` are the names that may be imported besides the standard library's.
+    `projects` are the names that may be imported besides the standard library's. If there is
+    one, it is taken to have the functions and classes that nothing defines.
     """
     if code.language is not PYTHON or not isinstance(parse_python(code.text), ast.Module):
         return code
@@ -77,42 +142,12 @@ def complete(code: Code, others: list[Code], projects: set[str]) -> Code:
             imports.append("from datetime import datetime")
         elif is_module and f"{name}." in text:
             imports.append(f"import {name}")
+        elif len(projects) == 1 and f"{name}(" in text and "import *" not in text:
+            imports.append(f"from {next(iter(projects))} import {name}")
     tests = re.findall(r"(?m)^def (test\w*)\(\)", text)
     calls = [f"{name}()" for name in tests if text.count(f"{name}()") == 1]
     pieces = ["\n".join(imports), text.rstrip("\n"), "\n".join(calls)]
     return replace(code, text="\n\n".join(filter(None, pieces)) + "\n")
-
-
-def print_values(text: str) -> str:
-    """Make each top-level expression print its value, as it does in a session."""
-    tree = parse_python(text)
-    if not isinstance(tree, ast.Module):
-        return text
-    # Columns count bytes.
-    lines = [line.encode(errors="replace") for line in text.split("\n")]
-    shown = [node for node in tree.body if isinstance(node, ast.Expr) and not _prints(node)]
-    for node in reversed(shown):
-        last = (node.end_lineno or node.lineno) - 1
-        is_tuple = isinstance(node.value, ast.Tuple)
-        before, after = (b"sys.displayhook((", b"))") if is_tuple else (b"sys.displayhook(", b")")
-        lines[last] = (
-            lines[last][: node.end_col_offset] + after + lines[last][node.end_col_offset :]
-        )
-        first = lines[node.lineno - 1]
-        lines[node.lineno - 1] = first[: node.col_offset] + before + first[node.col_offset :]
-    if shown:
-        futures = [
-            n for n in tree.body if isinstance(n, ast.ImportFrom) and n.module == "__future__"
-        ]
-        lines.insert(futures[-1].end_lineno or 0 if futures else 0, b"import sys")
-    return b"\n".join(lines).decode()
-
-
-def _prints(node: ast.Expr) -> bool:
-    """Whether a statement needs no help: it calls print, or it is a docstring."""
-    if isinstance(node.value, ast.Call):
-        return isinstance(node.value.func, ast.Name) and node.value.func.id == "print"
-    return isinstance(node.value, ast.Constant)
 
 
 def _nodes(text: str) -> list[ast.AST]:

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 from bisector.diagnosis.frames import is_frame, log_lines, stack_frames
 from bisector.diagnosis.hints import crash_hints
-from bisector.draft.code import Code, separated
+from bisector.draft.code import PYTHON, SHELL, Code, Parts, is_log, separated
 from bisector.draft.envelope import opened
-from bisector.draft.languages import PYTHON, SHELL
-from bisector.draft.outputs import Output, find_output
 from bisector.draft.programs import complete
 from bisector.draft.signatures import signatures
-from bisector.draft.subjects import Mention, find_imports, find_mentions, weigh
-from bisector.draft.versions import Version, choose_ends, select_own, versions
-from bisector.recipe.schema import Hints
+from bisector.draft.subjects import Mention, find_imports, find_mentions, project_name
+from bisector.draft.versions import Version, versions
+from bisector.recipe.schema import Choices, Hints
 
 _TEST = re.compile(
     r"(?<![\w./-])(?P<file>(?:[\w.-]+/){0,12}(?:test_\w{1,80}|\w{1,80}_test))(?:\.py::?|[.:])"
@@ -24,7 +22,13 @@ _FLAKY = re.compile(
     r"(?i)\b(?:flaky|intermittent|non.?deterministic|sporadic|occasionally|sometimes|randomly"
     r"|random (?:crash|fail|seg))"
 )
+_LABEL = re.compile(
+    r"(?i)(?:\W*|#+ (?:\w+ ){1,3})(?:(?P<right>expect(?:ed)?)|actual(?:ly)?|observed|got)"
+    r"(?: \w+){0,2}?(?:\W*$|\W*?:[* ]*(?P<value>.+))"
+)
+"""The heading or field of an issue's template that says which output follows."""
 _MOST_MENTIONS = 300
+_MOST_OUTPUTS, _MOST_OUTPUT_LINES = 12, 40
 _FORGE = re.compile(r"(https?://[^/]+/.+?/[^/]+?)(?:/-)?/(?:issues|work_items|pull)/\d+")
 
 
@@ -44,13 +48,10 @@ class BugReport:
     test: str
     """The node ID of a test that it names."""
     signatures: list[str]
-    output: Output | None
-    """What tells the bug, when no error does."""
+    outputs: Choices
     frames: int
     hints: Hints
     versions: list[Version]
-    ends: tuple[str, str]
-    """A good and a bad version of the project."""
     imports: list[str]
     """Without those of the standard library."""
     mentions: list[Mention]
@@ -62,6 +63,20 @@ class BugReport:
         """None when there is no code, or only commands that lead up to a test."""
         code = self.codes[0] if self.codes else None
         return None if code and code.language is SHELL and self.test else code
+
+    @property
+    def programs(self) -> list[Code]:
+        """The repro, and the other code that could be run in its place."""
+        if not self.repro or self.repro.language not in (PYTHON, SHELL):
+            return [self.repro] if self.repro else []
+        others = [each for each in self.codes[1:] if each.language in (PYTHON, SHELL)]
+        # A piece that is part of a program, or that only starts one, is none itself.
+        return [self.repro] + [
+            each
+            for each in others
+            if not re.fullmatch(r"python[\d.]* \S+\.py\n", each.text) or each.files
+            if each.files or each.text not in self.repro.text
+        ]
 
 
 def parse_report(text: str, url: str = "") -> BugReport:
@@ -78,17 +93,21 @@ def parse_report(text: str, url: str = "") -> BugReport:
     project = key[1].lower() if key else project_name(repo)
     # The last line of a JIRA mail gives JIRA's own version.
     lines = [line for line in lines if not re.match(r"\(v\S+#", line)]
-    imported = find_imports(parts.codes[0]) if parts.codes else []
+    imported = [name for code in parts.codes for name in find_imports(code)]
     named = versions(lines, {project, *imported})
-    codes = list(parts.codes)
-    if codes:
-        modules = {project, *(v.name for v in named), *re.findall(r"\w+", letter.heading.lower())}
-        codes[0] = complete(codes[0], codes[1:], {name.replace("-", "_") for name in modules})
+    modules = {project, *(v.name for v in named), *re.findall(r"\w+", letter.heading.lower())}
+    modules = {name.replace("-", "_") for name in modules} | {""}
+    completed = (complete(code, parts.codes, modules) for code in parts.codes)
+    codes = list({(code.text, *code.files.values()): code for code in completed}.values())
     code = codes[0] if codes else None
-    signs = dict.fromkeys(find_mentions(code, rest, letter.heading, project, named))
+    signs = dict.fromkeys(find_mentions(codes, rest, letter.heading, project, named))
     mentions = list(signs)[:_MOST_MENTIONS]
-    ends = choose_ends(select_own(named, _likeliest_names(mentions)), letter.heading)
-    errors = signatures(rest, "\n".join(parts.output))
+    outputs = _find_outputs(parts)
+    # An error that is expected is not the bug.
+    expected = set("\n".join(outputs.right).split("\n")) - set("\n".join(outputs.wrong).split("\n"))
+    errors = signatures(
+        "\n".join(e for e in parts.rest if e not in expected), "\n".join(parts.output)
+    )
     if code and code.language is PYTHON and _is_failed_assertion(code, errors):
         errors = ["AssertionError"]
     return BugReport(
@@ -101,25 +120,40 @@ def parse_report(text: str, url: str = "") -> BugReport:
         codes=codes,
         test=_named_test(letter.body),
         signatures=errors,
-        output=find_output(parts.codes[0], parts, ends) if code and not errors else None,
+        outputs=outputs,
         frames=len(stack_frames(rest)),
         hints=crash_hints(rest),
         versions=named,
-        ends=ends,
-        imports=find_imports(code) if code else [],
+        imports=list(dict.fromkeys(name for each in codes for name in find_imports(each))),
         mentions=mentions,
         variables=dict(_VARIABLE.findall(prose)[:10]),
         is_flaky=bool(_FLAKY.search(prose)),
     )
 
 
-def _likeliest_names(mentions: list[Mention]) -> set[str]:
-    """Return what the report's project is called, if its tracker or its repro tells."""
-    names = [each.name for each in mentions if each.sign in ("tracker", "code")]
-    likeliest = max(names, key=lambda name: weigh(mentions, [name]), default="")
-    # A package's name often holds that of its module, as `PyYAML` does.
-    named = [each.name for each in mentions if each.sign in ("claim", "version")]
-    return {likeliest, *(name for name in named if likeliest.lower() in name)} if names else set()
+def _find_outputs(parts: Parts) -> Choices:
+    """Gather what a run may have printed: blocks that are not code, sessions, and quoted words."""
+    captions = {block.place: block.caption for block in parts.blocks}
+    places = {code.place for code in parts.codes}
+    blocks = [block for block in parts.blocks if block.place not in places]
+    # Of a traceback only the error counts.
+    shown = [(b.caption, b.lines[-1] if any(map(is_log, b.lines)) else b.text) for b in blocks]
+    shown += [(captions.get(code.place, ""), text) for code in parts.codes for text in code.shown]
+    fields = (label for line in parts.rest if (label := _LABEL.match(line[:300])))
+    shown += [(label[0], label["value"].strip("`. ")) for label in fields if label["value"]]
+    if not shown:
+        quoted = re.findall(r"`([^`\n]{1,200})`", "\n".join(parts.rest))
+        noted = [line.partition(" # ")[2] for code in parts.codes for line in code.text.split("\n")]
+        shown = [("", text) for text in (*quoted, *noted)]
+    found: dict[str, list[str]] = {"outputs": [], "wrong": [], "right": []}
+    for caption, text in shown:
+        label = _LABEL.match(caption)
+        kind = found["right" if label["right"] else "wrong"] if label else found["outputs"]
+        lines = [line for line in text.strip("\n").split("\n") if not is_log(line)]
+        lines = lines[-_MOST_OUTPUT_LINES:]
+        if (kept := "\n".join(lines)).strip() and kept not in kind and len(kind) < _MOST_OUTPUTS:
+            kind.append(kept)
+    return Choices(**found)
 
 
 def _is_failed_assertion(code: Code, errors: list[str]) -> bool:
@@ -134,9 +168,3 @@ def _named_test(text: str) -> str:
     if not named:
         return ""
     return f"{named['file']}.py::" + re.sub(r"^(Test\w+)\.", r"\1::", named["test"])
-
-
-def project_name(repo: str) -> str:
-    """Apache's projects lose their prefix when they graduate."""
-    name = re.split(r"[/:]", repo.rstrip("/"))[-1]
-    return name.lower().removesuffix(".git").removeprefix("incubator-")

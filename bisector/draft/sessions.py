@@ -39,8 +39,6 @@ _LONGEST_COMMAND_LINES = 1000
 class Command:
     text: str
     output: list[str] = field(default_factory=list)
-    version: str = ""
-    """The one that the session last installed or showed."""
 
 
 @dataclass
@@ -79,7 +77,7 @@ def is_set_up(command: str) -> bool:
 def read_session(lines: list[str], prompt: re.Pattern[str]) -> Session:
     session = Session()
     commands = _split_commands(lines, prompt)
-    renamed, version = {}, ""
+    renamed: dict[str, str] = {}
     for command in commands:
         listing = _LISTING.match(command.text)
         is_made_here = listing and any(listing[2] in each.text for each in session.commands)
@@ -90,11 +88,9 @@ def read_session(lines: list[str], prompt: re.Pattern[str]) -> Session:
             continue  # Listed again after an edit that the session does not show.
         elif not command.text or is_set_up(command.text) or command.text.startswith("cd "):
             session.rest += [command.text, *command.output]
-            version = _version_shown(command) or version
         else:
             for listed, name in renamed.items():
                 command.text = command.text.replace(listed, name)
-            command.version = version
             session.commands.append(command)
             session.rest += command.output
     return session
@@ -122,16 +118,6 @@ def _is_listed(line: str, typed: str, last: Command) -> bool:
     if not listing or not line.lstrip().startswith(("#", ">")):
         return False
     return not (_USUAL_COMMAND.match(typed) or listing[2] in typed.split()[1:])
-
-
-def _version_shown(command: Command) -> str:
-    """Return the version that a command installs or prints, unless it is Python's."""
-    if re.fullmatch(r"(?:python|pip)\S* \S+|uname.*|echo.*", command.text):
-        return ""
-    installed = [line for line in command.output if line.startswith("Successfully installed")]
-    text = "\n".join([command.text, *(installed if "install" in command.text else command.output)])
-    found = re.search(r"(?<!python)(?<![\d.])\d+\.\d+(?:\.\d+)*", text)
-    return found[0] if found else ""
 
 
 def _is_unfinished(command: str) -> bool:

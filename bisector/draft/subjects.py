@@ -2,22 +2,25 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from bisector.draft.code import Code
-from bisector.draft.languages import CPP, PYTHON, SHELL, C
+from bisector.draft.code import CPP, PYTHON, SHELL, C, Code
 from bisector.draft.versions import Version, package_key
+from bisector.errors import UsageError
+from bisector.recipe.decoding import exists
+from bisector.recipe.layers import Layers
+from bisector.recipe.suite import shipped_suite
 
-Sign = Literal["tracker", "code", "helper", "title", "log", "claim", "version", "link", "install"]
+Sign = Literal["tracker", "code", "helper", "title", "log", "version", "link", "install"]
 
 _WEIGHTS: dict[Sign, int] = {
     "tracker": 100,
     "code": 5,
     "title": 3,
     "log": 3,
-    "claim": 3,
     "helper": 2,
     "version": 2,
     "link": 2,
@@ -60,7 +63,7 @@ def weigh(mentions: Iterable[Mention], names: Iterable[str]) -> int:
     return sum(_WEIGHTS[sign] for sign in signs)
 
 
-def is_about(mentions: list[Mention], names: set[str]) -> bool:
+def _is_about(mentions: list[Mention], names: set[str]) -> bool:
     """Whether a project has signs, and no other has more. `app-gpu` is taken for `app`."""
     own = names | {m.name for m in mentions if m.name.lower().partition("-")[0] in names}
     # A word of the title is no project unless something else says so.
@@ -94,12 +97,12 @@ def find_commands(code: Code) -> list[str]:
 
 
 def find_mentions(
-    code: Code | None, prose: str, title: str, project: str, versions: list[Version]
+    codes: list[Code], prose: str, title: str, project: str, versions: list[Version]
 ) -> Iterator[Mention]:
     """Yield each sign of a project. `project` is the one whose tracker holds the report."""
     if project:
         yield Mention(project, "tracker")
-    if code:
+    for code in codes:
         includes = _INCLUDE.findall(code.text) if code.language in (C, CPP) else []
         for name in (*find_commands(code), *find_imports(code), *includes):
             yield Mention(name, "helper" if name in _HELPERS else "code")
@@ -108,7 +111,7 @@ def find_mentions(
         yield Mention("".join(groups), "log")
     for version in versions:
         if version.name and not version.is_of_a_tool:
-            yield Mention(version.name, "claim" if version.claim else "version")
+            yield Mention(version.name, "version")
     for sentence in re.split(r"\n|\. ", prose):
         if not _IN_PASSING.search(sentence):
             for name in _LINK.findall(sentence):
@@ -122,3 +125,45 @@ def _words_of_title(title: str) -> list[str]:
     """List the words, bar those that the title only compares something with."""
     asides = r"(?i)\b(?:(?:un)?like|than|as in|from|similar to|compared (?:to|with)) \S+"
     return re.findall(r"[A-Za-z][\w-]*", re.sub(asides, "", title))
+
+
+@dataclass(frozen=True)
+class SharedSettings:
+    path: Path
+    data: dict[str, Any]
+
+
+def find_shared_settings(mentions: list[Mention], suite: Path) -> SharedSettings | None:
+    """Look at the top of the suite, and then at the top of the shipped one."""
+    places = [place for place in (suite, shipped_suite()) if exists(place)]
+    for path in (path for place in places for path in sorted(place.glob("*.toml"))):
+        try:
+            data = Layers.read(path).merged()
+        except UsageError:
+            continue
+        is_a_recipe = {"command", "pytest"} & _table(data, "repro").keys()
+        is_usable = "repo" in _table(data, "source") and not is_a_recipe
+        if is_usable and _is_about(mentions, project_names(data)):
+            return SharedSettings(path, data)
+    return None
+
+
+def project_names(data: Mapping[str, Any]) -> set[str]:
+    """Return what settings call their project: the names of its repository and its packages."""
+    source, releases = _table(data, "source"), _table(data, "releases")
+    listed = releases.get("versions")
+    tables = [releases, *(listed if isinstance(listed, list) else ())]
+    names = {project_name(str(source.get(key, ""))) for key in ("repo", "web")}
+    names |= {str(each.get("package", "")).lower() for each in tables if isinstance(each, dict)}
+    return names - {""}
+
+
+def _table(data: Mapping[str, Any], name: str) -> dict[str, Any]:
+    value = data.get(name)
+    return value if isinstance(value, dict) else {}
+
+
+def project_name(repo: str) -> str:
+    """Apache's projects lose their prefix when they graduate."""
+    name = re.split(r"[/:]", repo.rstrip("/"))[-1]
+    return name.lower().removesuffix(".git").removeprefix("incubator-")

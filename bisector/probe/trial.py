@@ -46,6 +46,7 @@ def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Reading | 
         revisions = list(listed) or list_versions(releases.package, releases.find_links)
     else:
         return None
+    outer.progress.say("Trying the draft's choices.")
     with Context(outer.cache, outer.options, outer.progress) as context:
 
         @cache

@@ -1,5 +1,6 @@
 """Drafts about a package on an index, which these tests make."""
 
+import json
 import socket
 import sys
 import tomllib
@@ -8,7 +9,7 @@ import pytest
 
 from bisector.draft.draft import draft_recipe
 from tests.support.history import History
-from tests.support.running import run_json
+from tests.support.running import bisector, run_json
 from tests.support.wheels import write_wheel
 
 CODE = "```python\nimport units\nprint(units.read('-3'))\n```\n"
@@ -79,7 +80,7 @@ def test_a_draft_runs_unedited_to_both_commits(draft, index, tmp_path, text):
     made, recipe = draft(text)
     assert recipe["environment"] == {"pip": ["new"]}
     file = made.folder / "recipe.toml"
-    assert recipe["hints"]["versions"] == ["1.2", "1.3"]
+    assert recipe["hints"]["versions"] == recipe["choices"]["bad"] == ["1.3"]
     result = run_json(tmp_path, "--recipe", file, "--steady", "--no-revert")
 
     assert [each["commit"] for each in result["findings"]] == changed[3:5]
@@ -111,6 +112,41 @@ def test_an_old_release_gets_the_pkg_resources_that_it_never_declared(draft, ind
     made, _ = draft(f"{CODE}Expected: -3")
     result = run_json(tmp_path, "--recipe", made.folder, "--steady", "--releases-only")
     assert [row["verdict"] for row in result["releases"]] == ["good", "bad"]
+
+
+@pytest.mark.parametrize(
+    ("text", "verdicts"),
+    [
+        ("In 1.0 and 2.0:\n```\n-3\n```\n```\n3\n```", []),
+        ("It fails in 2.0.\n```\nKeyError: 'sign'\n```", ["good", "good"]),
+    ],
+    ids=["output", "error"],
+)
+def test_a_guess_that_no_run_confirms_is_no_answer(draft, index, tmp_path, text, verdicts):
+    for version in ("1.0", "2.0"):
+        publish(index, "units", version, {"units.py": "read = int"}, SOURCE)
+    made, _ = draft(CODE + text)
+    repo = History(tmp_path / "app").folder
+    options = ["--recipe", made.folder, "--repo", repo, "--steady", "--releases-only"]
+    result = run_json(tmp_path, *options, status=1)
+    assert [row["verdict"] for row in result.get("releases", [])] == verdicts
+
+
+def test_without_releases_the_ends_settle_the_choices_once(draft, tmp_path):
+    app = History(tmp_path / "app")
+    good = app.commit(files={"units.py": "read = int"})
+    culprit = app.commit(files={"units.py": "read = lambda text: abs(int(text))"})
+    other = "```python\nimport units\nimport os\nprint(units.__name__)\n```\n"
+    made, recipe = draft(f"{other}{CODE}```\n3\n```\n```\n-3\n```")
+    assert recipe["choices"]["commands"] == [["python3", "repro-2.py"]]
+    options = ["--recipe", made.folder, "--repo", app.done(), "--good", good, "--bad", "main"]
+
+    for is_first in (True, False):
+        done = bisector(tmp_path, "run", "--json", "--steady", "--no-revert", *options, status=0)
+
+        assert json.loads(done.stdout)["findings"][0]["commit"] == culprit
+        assert ("Trying the draft's choices" in done.stderr) == is_first
+        assert "main prints “3”" in done.stderr
 
 
 def test_of_several_imports_the_one_with_the_signs_is_the_subject(draft, index):
@@ -180,11 +216,11 @@ def test_the_repository(draft, index, header, repo):
     assert "environment" not in recipe
 
 
-def test_a_yanked_release_is_named_and_its_neighbours_are_tried(draft, index):
+def test_a_yanked_release_is_named(draft, index):
     for version in ("1.0", "1.1", "1.3", "1.4"):
         publish(index, "units", version, {"units.py": ""}, SOURCE)
     made, recipe = draft(f"It fails in 1.2.\n{CODE}")
-    assert recipe["hints"] == {"versions": ["1.1", "1.3"]}
+    assert "bad" not in recipe["choices"]
     assert any("does not offer units 1.2" in item for item in made.todo)
 
 

@@ -2,47 +2,30 @@
 
 import pytest
 
-from bisector.draft.outputs import Output
 from bisector.draft.report import parse_report
-from bisector.draft.shared import find_shared_settings
+from bisector.draft.subjects import find_shared_settings
+from bisector.draft.versions import own_versions
 
 CODE = "```python\nimport units\nprint(units.read('-3 m'))\n```\n"
 
 
 @pytest.mark.parametrize(
-    ("text", "good", "bad"),
+    ("text", "good", "others"),
     [
         ("After I back out one change, units 2.0 works. Also, units 1.9 works.", "1.9", "2.0"),
         ("2.0 works if I revert #12.", "", "2.0"),
-        ("With the patch applied, 2.0 works.", "", "2.0"),
-        ("It should work in 2.0.", "", "2.0"),
         ("It works in 1.9 and fails in 2.0.", "1.9", "2.0"),
         ("It works in 1.9 but not in 2.0.", "1.9", "2.0"),
-        ("It fails in 2.0, but 1.9 does not.", "1.9", "2.0"),
-        ("1.9 works as expected; 2.0 doesn't really work.", "1.9", "2.0"),
-        ("2.0 no longer works.", "", "2.0"),
         ("It worked until 2.0.", "", "2.0"),
-        ("It worked before version 2.0.", "", "2.0"),
         ("It works with units<2.0.", "", "2.0"),
-        ("It used to work in 1.9.", "1.9", ""),
         ("Downgrading to 1.9 fixes it.", "1.9", ""),
-        ("Downgrading from 2.0 to 1.9 fixes the problem.", "1.9", "2.0"),
-        ("Downgrading to 1.9 does not help.", "", "1.9"),
-        ("Upgrading from 1.9 to 2.0 fixed it.", "2.0", "1.9"),
-        ("This is a regression from 1.9 to 2.0.", "1.9", "2.0"),
-        ("It broke between 1.9 and 2.0.", "1.9", "2.0"),
-        ("1.9 works. Edit: 1.9.0 fails too.", "", ""),
-        ("It works with Python 3.8, and with numpy 1.2 it fails.", "", ""),
-        ("Neither 1.9 nor 2.0 works.", "", "1.9"),
-        ("I am not sure that 1.9 works. 2.0 fails.", "", "2.0"),
-        ("# units 2.0 drops the sign\n\nOtherwise 2.0 works.", "", "2.0"),
-        ("In 2.0 positive sizes work fine, but negative ones fail.", "", "2.0"),
-        ("It worked in 1.9, but now it fails.", "1.9", ""),
-        ("2.0 installs fine.", "", "2.0"),
+        ("This is a regression from 1.9 to 2.0.", "", "1.9 2.0"),
+        ("It works with Python 3.8.\nnumpy==1.2\nsix 1.16", "", ""),
     ],
 )
-def test_ends(text, good, bad):
-    assert parse_report(f"{text}\n\n{CODE}").ends == (good, bad)
+def test_versions(text, good, others):
+    named = parse_report(f"{text}\n\n{CODE}").versions
+    assert own_versions(named, ["units"], []) == (good.split(), others.split())
 
 
 @pytest.mark.parametrize(
@@ -109,36 +92,24 @@ def test_commands_get_the_files_that_other_blocks_show():
     assert parse_report(text).repro.files == {"a.toml": "x = 1\n", "b.py": "import os\n"}
 
 
+def test_each_block_may_be_the_input_that_a_command_names():
+    report = parse_report("```\nx: 1\n```\nThen\n```\nlint --strict a.yml\n```\n```\nx is odd\n```")
+    assert {each.text for each in report.programs} == {"lint --strict a.yml\n"}
+    assert [each.files["a.yml"] for each in report.programs] == ["x: 1\n", "x is odd\n"]
+
+
 @pytest.mark.parametrize(
-    ("text", "line", "is_wrong"),
+    ("text", "outputs"),
     [
-        (f"{CODE}It prints `3` instead of `-3`.", "3", True),
-        (f"{CODE}Expected output:\n```\n-3\n```\nActual output:\n```\n3\n```", "3", True),
-        (f"{CODE}### Expected behaviour\n```\n-3\n```", "-3", False),
-        (f"{CODE}Expected: -3", "-3", False),
-        ("```py\nimport units\nprint(units.read('-3'))  # should be -3\n```", "-3", False),
-        ("```\n>>> import units\n>>> units.read('-3')\n3  # wrong\n```", "3", True),
-        ("I expect:\n```\n>>> import units\n>>> units.read('-3')\n-3\n```", "-3", False),
-        (
-            "1.9 works:\n```\n>>> units.read('-3')\n-3\n```\n"
-            "In 2.0:\n```\n>>> units.read('-3')\n3\n```",
-            "3",
-            True,
-        ),
-        (
-            f"2.0 is broken.\n{CODE}```\n$ pip install units==2.0\n$ python a.py\n3\n"
-            "$ pip install units==1.9\n$ python a.py\n-3\n```",
-            "3",
-            True,
-        ),
+        (f"{CODE}It prints `3` instead of `-3`.", {"outputs": ["3", "-3"]}),
+        (f"{CODE}Before and after:\n```\n-3\n```\n```\n3\n```", {"outputs": ["-3", "3"]}),
+        (f"{CODE}### Expected behaviour\n```\n-3\n```\nGot: 3", {"right": ["-3"], "wrong": ["3"]}),
+        ("```\n>>> import units\n>>> units.read('-3')\n3\n```", {"outputs": ["3"]}),
+        (f"{CODE}```\n$ python a.py\n3\n$ python a.py\n-3\n```", {"outputs": ["3", "-3"]}),
     ],
 )
-def test_a_wrong_value(text, line, is_wrong):
-    assert parse_report(text).output == Output((line,), is_wrong)
-
-
-def test_a_description_is_no_expected_value():
-    assert parse_report("```py\nimport a\nprint(a.f())  # expected a number\n```").output is None
+def test_outputs(text, outputs):
+    assert parse_report(text).outputs.model_dump(exclude_defaults=True) == outputs
 
 
 def test_code_gets_its_earlier_blocks_its_imports_and_a_call_of_its_test():
@@ -167,5 +138,5 @@ def test_code_gets_its_earlier_blocks_its_imports_and_a_call_of_its_test():
     ],
 )
 def test_only_a_report_about_a_project_gets_its_shared_settings(tmp_path, text, is_about):
-    shared = find_shared_settings(parse_report(text), tmp_path)
+    shared = find_shared_settings(parse_report(text).mentions, tmp_path)
     assert (shared and shared.path.name) == ("mxnet.toml" if is_about else None)

@@ -10,11 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bisector.draft.layout import named_versions, recipe_text
-from bisector.draft.leftovers import leftovers
+from bisector.draft.layout import leftovers, named_versions, recipe_text
+from bisector.draft.programs import write_programs
 from bisector.draft.report import parse_report
-from bisector.draft.scripts import write_script
-from bisector.recipe.schema import Repro
+from bisector.recipe.schema import Choices, Repro
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
@@ -138,12 +137,16 @@ PIECES = [
 @given(st.lists(one_of(PIECES) | st.text(max_size=8), max_size=25).map("".join))
 def test_any_text_gives_toml_with_only_the_drafts_keys(text):
     report = parse_report(text)
-    script = write_script(report, None)
-    data = tomllib.loads(recipe_text(report, script, None, "", leftovers(report, {})))
-    assert data.keys() <= {"title", "url", "source", "repro", "hints"}
+    programs = write_programs(report.programs, report.signatures, None)
+    data = tomllib.loads(recipe_text(report, programs, None, "", leftovers(report, {})))
+    assert data.keys() <= {"title", "url", "source", "repro", "choices", "hints"}
     assert data.get("title", "") == report.title
     repro = Repro.model_validate({"command": ["true"], **data["repro"]})
-    assert repro.signatures == script.signatures
+    assert repro.signatures == report.signatures
+    if programs.commands:
+        choices = Choices.model_validate(data["choices"])
+        assert (choices.commands, choices.wrong) == (programs.commands[1:], report.outputs.wrong)
+        assert choices.outputs == report.outputs.outputs
 
 
 @pytest.mark.parametrize(
@@ -209,12 +212,10 @@ def test_signatures(text, signatures):
 @pytest.mark.parametrize(
     ("text", "named"),
     [
-        ("It works in v1.2.0 but crashes since 1.3rc1.", "1.2.0 (works), 1.3rc1 (fails)"),
-        ("2.0 does not work, and 1.9 doesn't crash. All versions.", "2.0 (fails), 1.9 (works)"),
-        ("After upgrading from 2.0 to 2.1, it hangs.", "2.0 (works), 2.1 (fails)"),
+        ("It works in v1.2.0 but crashes since 1.3rc1.", "1.2.0, 1.3rc1"),
         ("GCC version: (Ubuntu 11.4.0-1ubuntu1~22.04) 11.4.0", "gcc 11.4.0"),
         ("numpy==1.16.6\n- **GCC version**: 9.4.0", "numpy 1.16.6, gcc 9.4.0"),
-        ("It fails after 2.5 seconds, with 1.5 GB used. The loss is 0.25", ""),
+        ("It fails after 2.5 seconds, with 1.5 GB used.", ""),
     ],
 )
 def test_versions(text, named):

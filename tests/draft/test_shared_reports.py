@@ -31,7 +31,7 @@ EXPECTED = {
         ("repro.py", "import os", "time.sleep(5)"),
         "Segmentation fault: 11",
         "mxnet::GetWeights",
-        ["indentation", "mxnet 1.2.1, numpy 1.14.2, 1.4 "],
+        ["indentation", "mxnet 1.2.1, numpy 1.14.2", " 1.4 "],
     ),
     "16143": (
         ("repro.c", "#include <stdio.h>", "}"),

@@ -1,0 +1,109 @@
+"""From a report to a table of releases. Each release here is a line of shell."""
+
+import subprocess
+from functools import cache
+
+import pytest
+
+from bisector.draft.choices import Shown, Trial, Unconfirmed
+from bisector.draft.report import parse_report
+from bisector.draft.versions import own_versions
+from bisector.model import Outcome
+from bisector.sandbox.command import Completed
+from tests.support.in_memory import judged
+
+CODE = "```python\nimport units\nprint(units.read('-3 m'))\n```\n"
+BOTH = "```\n-3\n```\n```\n3\n```\n"
+LABELLED = "### Expected behavior\n```\n-3\n```\nActual output:\n```\n3\n```\n"
+TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n{}\n'
+ERROR = f"```\n{TRACEBACK.format('ValueError: no sign')}```\n"
+RIGHT, WRONG = "echo -3", "echo 3"
+RAISES = f"echo '{TRACEBACK.format('ValueError: no sign')}'; exit 1"
+TOO_OLD = f"echo '{TRACEBACK.format('AttributeError: read')}'; exit 1"
+MARKS = {Outcome.PASS: "+", Outcome.BUG: "-", Outcome.OTHER: "?"}
+
+
+def table(text, *scripts):
+    """Settle a report on releases 1.0, 2.0 and so on, and mark each good (+), bad (-) or ?."""
+    releases = {f"{number}.0": script for number, script in enumerate(scripts, 1)}
+    report = parse_report(f"A report\n{CODE}{text}")
+    good, bad = own_versions(report.versions, ["units"], [])
+    choices = report.outputs.model_copy(update={"good": good, "bad": bad})
+
+    @cache
+    def run(command, name):
+        variables = {"RELEASE": releases[name]}
+        done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+        return Shown(done.returncode, done.stdout, tuple(done.stdout.splitlines()))
+
+    commands = [["sh", "-c", "exit 1"], ["sh", "-c", 'eval "$RELEASE"']]
+    trial = Trial(choices, commands, report.signatures, [*releases], lambda c, n: run(tuple(c), n))
+    if not (reading := trial.settle()):
+        return None
+    shown = [run(tuple(reading.command), name) for name in releases]
+    runs = [judged(Completed(e.status, e.output, 0, 0), reading.signatures) for e in shown]
+    return "".join(MARKS[each.outcome] for each in runs)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"In 1.0 and in 2.0:\n{BOTH}",
+        "In 2.0 and in 1.0:\n```\n3\n```\n```\n-3\n```",
+        f"# The sign is lost in 2.0\n{BOTH}",
+        f"It worked in 1.0.\n{BOTH}",
+        f"It works in 1.0 but not in 2.0.\n{BOTH}\nThis is fixed in 3.0.",
+        f"I tried 1.0, 2.0 and 3.0.\n{BOTH}",
+        f"After I back out one change, 2.0 works. Also, 1.0 works.\n{BOTH}",
+        "With 2.0 it prints `3` instead of `-3`.",
+        "With 2.0 the sign is lost.",
+        "With 2.0.\nExpected: -3",
+        LABELLED,
+    ],
+)
+def test_a_regression_in_an_output(text):
+    assert table(text, RIGHT, WRONG, RIGHT) == "+-+"
+
+
+@pytest.mark.parametrize(
+    ("text", "scripts", "marks"),
+    [
+        (f"2.0 fails.\n{ERROR}", [RIGHT, RAISES, RIGHT], "+-+"),
+        (f"It fails.\n{ERROR}", [RIGHT, RAISES, RIGHT], "+-+"),
+        (f"1.0 fails.\n{ERROR}It is fixed in 2.0.", [RAISES, RIGHT], "-+"),
+        (f"2.0 fails.\n{ERROR}", [RAISES, RAISES], "--"),
+        ("It fails between 1.0 and 2.0.", [RIGHT, RAISES], "+-"),
+        (f"1.0 and 2.0 differ.\n**Expected:**\n{ERROR}", [RAISES, WRONG], "+-"),
+        (f"With 2.0:\n{LABELLED}", [TOO_OLD, WRONG, RIGHT], "?-+"),
+        (f"With 2.0:\n{LABELLED}", [WRONG, WRONG], "--"),
+        ("1.0 and 2.0:\n```\nb\n```", ["echo a; echo b", "echo a", TOO_OLD], "+-?"),
+        ("1.0 and 2.0 differ in order.", ["echo a; echo b", "echo b; echo a"], "+-"),
+        ("1.0 and 2.0.", ["echo E1; exit 1", "echo E1; echo E2; exit 1", TOO_OLD], "+-?"),
+        ("1.0 and 2.0.", ["true", "exit 3"], "+-"),
+        ("1.0 and 2.0:\n```\n' $(x) *\n```", ['echo "\' \\$(x) *"', "echo"], "+-"),
+    ],
+)
+def test_each_kind_of_sign(text, scripts, marks):
+    assert table(text, *scripts) == marks
+
+
+@pytest.mark.parametrize(
+    ("text", "scripts"),
+    [
+        (f"Upgrading to 2.0 fixed it. I had 1.0.\n{BOTH}", [WRONG, RIGHT]),
+        (f"With 1.0:\n{BOTH}", [WRONG, RIGHT]),
+        (BOTH, [RIGHT, WRONG]),
+        (f"In 1.0 and 2.0:\n{LABELLED}", [WRONG, RIGHT]),
+        (f"In 1.0 this raised, and in 2.0 it is silent.\n{ERROR}", [RAISES, WRONG]),
+        (f"In 1.0 and 2.0:\n{BOTH}", [WRONG, WRONG]),
+        (f"With 2.0:\n{BOTH}", [TOO_OLD, WRONG]),
+        ("In 1.0 and 2.0.", ["echo units 1.0", "echo units 2.0"]),
+    ],
+)
+def test_no_verdict_without_agreeing_witnesses(text, scripts):
+    with pytest.raises(Unconfirmed):
+        table(text, *scripts)
+
+
+def test_an_error_that_does_not_show_at_once_is_left_to_the_search():
+    assert table(f"2.0 fails now and then.\n{ERROR}", RIGHT, RIGHT) is None

@@ -10,12 +10,12 @@ import numpy as np
 
 from bisector.context import Context
 from bisector.environment.provider import Environment
-from bisector.git.checkout import CheckedOut, Checkout, Lend
+from bisector.git.checkout import CheckedOut, Checkout, UndoingWrites
 from bisector.git.patching import changes_key
 from bisector.git.ranges import CommitRange
 from bisector.model import Grade, Observation, Obstacle, Outcome, Run, Target
 from bisector.recipe.schema import Recipe
-from bisector.repro.environment import environment_of
+from bisector.repro.programs import environment_of
 from bisector.search.decide import Prices
 from bisector.search.line import Line
 from bisector.store import keys
@@ -58,8 +58,8 @@ class Build:
     is_writable: bool = True
     source: Path | None = None
     """Where the repro starts, if the builder has its own copy of the checkout."""
-    lend: Lend | None = None
-    """Lends the builder's folders to a run, and undoes what it wrote. By default the checkout's."""
+    undoing_writes: UndoingWrites | None = None
+    """Undoes what a run writes in the builder's folders. By default the checkout's."""
     variables: Mapping[str, str] = field(default_factory=dict)
     tools: Environment | None = None
     overlays: tuple[Path, ...] = ()

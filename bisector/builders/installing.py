@@ -59,7 +59,9 @@ class InstallingBuilder(Builder):
             self._last = None
             key = " ".join([replace(target, held=None).key, *checked_out.patches])
             date, checkout = self._installs.date_of(target.commit), request.checkout
-            source = Source(checkout.folder, key, date, checkout.lent, checked_out.borrowed)
+            source = Source(
+                checkout.folder, key, date, checkout.undoing_writes, checked_out.borrowed
+            )
             try:
                 folder = request.workspace / "installed"
                 self._last = (target, self._installs.install(target, source, folder))

@@ -18,8 +18,8 @@ class NoBuilder(Builder):
     def build(self, request: BuildRequest) -> Build:
         folder = emptied(request.workspace / "build")
 
-        def lend() -> AbstractContextManager[Snapshot]:
+        def undoing_writes() -> AbstractContextManager[Snapshot]:
             emptied(folder)
-            return request.checkout.lent(keeps_times=True)
+            return request.checkout.undoing_writes(keeps_times=True)
 
-        return Build(folder, lend=lend)
+        return Build(folder, undoing_writes=undoing_writes)

@@ -198,15 +198,17 @@ class PrebuiltBuilder(Builder):
             self._copy = (key, Snapshot(folder, is_watched=True))
 
         @contextmanager
-        def lend() -> Iterator[Snapshot]:
+        def undoing_writes() -> Iterator[Snapshot]:
             restore()
-            with request.checkout.lent(keeps_times=True) as snapshot:
+            with request.checkout.undoing_writes(keeps_times=True) as snapshot:
                 yield snapshot
 
         restore()
         settings = request.recipe.build
         variables = settings.run_env if settings else {}
-        return Build(folder, key=key, lend=lend, variables=variables, toolchain=PREBUILT)
+        return Build(
+            folder, key=key, undoing_writes=undoing_writes, variables=variables, toolchain=PREBUILT
+        )
 
 
 class PrebuiltPlanner(Planner):

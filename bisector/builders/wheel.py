@@ -28,7 +28,7 @@ from bisector.errors import BisectorError, UsageError, from_os_error
 from bisector.masking import mask
 from bisector.model import Outcome, Run, Target
 from bisector.recipe.schema import Recipe, Release, Releases
-from bisector.repro.environment import environment_of
+from bisector.repro.programs import environment_of
 from bisector.sandbox.command import SYSTEM_PATH, Command, Limits
 from bisector.store import keys
 from bisector.store.files import digest, emptied, file_digest, write_atomically

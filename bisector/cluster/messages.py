@@ -13,7 +13,7 @@ from bisector.probe.executor import Probe
 from bisector.probe.machine import describe_machine
 from bisector.recipe.eras import in_eras
 from bisector.recipe.schema import Recipe
-from bisector.repro.environment import environment_of
+from bisector.repro.programs import environment_of
 from bisector.store.files import digest
 
 PROGRESS_TOPIC = "bisector"

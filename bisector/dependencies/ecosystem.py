@@ -20,7 +20,7 @@ from bisector.environment.access import cache_variables, index_access
 from bisector.environment.installer import NoSolution, known_fault
 from bisector.environment.provider import Environment
 from bisector.errors import MachineError
-from bisector.git.checkout import Lend
+from bisector.git.checkout import UndoingWrites
 from bisector.git.mirrors import repository_key
 from bisector.masking import mask
 from bisector.model import Move
@@ -56,7 +56,7 @@ class Source:
     key: str
     """Equal for equal files."""
     date: datetime
-    lend: Lend
+    undoing_writes: UndoingWrites
     readable: Sequence[Path] = ()
 
     def read(self, name: str | Path) -> str:
@@ -69,7 +69,7 @@ class Source:
     def writable(self) -> Iterator[Snapshot]:
         """Let an installer write there. That is undone afterwards, also if it finds no solution."""
         failure = None
-        with self.lend() as snapshot:
+        with self.undoing_writes() as snapshot:
             try:
                 yield snapshot
             except NoSolution as error:

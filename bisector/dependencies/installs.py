@@ -215,7 +215,9 @@ class Installs:
         except MissingSubmoduleError as error:
             raise NoSolution(error.cause) from None
         date = self.date_of(target.commit, repository.repo)
-        return Source(checkout.folder, target.key, date, checkout.lent, checked_out.borrowed)
+        return Source(
+            checkout.folder, target.key, date, checkout.undoing_writes, checked_out.borrowed
+        )
 
     def _entry(self, held: ExitStack, kind: str, key: str, make: Callable[[Path], None]) -> Path:
         return held.enter_context(self._context.cache.entry(kind, key, make))

@@ -24,7 +24,7 @@ from bisector.recipe.schema import Replacement
 from bisector.store.files import copy_entry, emptied, remove_tree
 from bisector.store.snapshot import Snapshot
 
-Lend = Callable[[], AbstractContextManager[Snapshot]]
+UndoingWrites = Callable[[], AbstractContextManager[Snapshot]]
 """Lends a checkout for writing, and puts it right afterwards."""
 
 _AS_COMMITTED = "* -text -eol -ident -filter -working-tree-encoding\n"
@@ -126,7 +126,7 @@ class Checkout:
         self._snapshot = None
 
     @contextmanager
-    def lent(self, *, keeps_times: bool = False) -> Iterator[Snapshot]:
+    def undoing_writes(self, *, keeps_times: bool = False) -> Iterator[Snapshot]:
         """Let something write in the tree. Afterwards no trace of that is left.
 
         A file that is put back is dated now, so that a kept build folder notices. With
@@ -277,7 +277,7 @@ class EmptyCheckout(Checkout):
     """The folder in which the repro starts on a release, which has no source."""
 
     @contextmanager
-    def lent(self, *, keeps_times: bool = False) -> Iterator[Snapshot]:
+    def undoing_writes(self, *, keeps_times: bool = False) -> Iterator[Snapshot]:
         yield Snapshot(emptied(self.folder))
 
 

@@ -10,7 +10,7 @@ from bisector.context import Context
 from bisector.diagnosis.causes import cause_of_run
 from bisector.environment.provider import Environment
 from bisector.errors import UsageError
-from bisector.git.checkout import Checkout, Lend
+from bisector.git.checkout import Checkout, UndoingWrites
 from bisector.git.trees import Trees
 from bisector.model import Outcome, Run, Target
 from bisector.predicates import predicate_for
@@ -34,7 +34,7 @@ class ReproRunner:
         recipe: Recipe,
         environment: Environment,
         subject: Subject,
-        lend: Lend,
+        undoing_writes: UndoingWrites,
         overlays: Sequence[Path] = (),
     ) -> None:
         self._environments = context.environments
@@ -45,7 +45,7 @@ class ReproRunner:
             recipe, context.sandbox, environment, subject, context.options
         )
         self._subject = subject
-        self._lend = lend
+        self._undoing_writes = undoing_writes
         self._overlays = [*overlays, *_pinned_tests(context, recipe), subject.scratch / "overlay"]
         for name, file in recipe.repro.overlay.items():
             copy_entry(file.resolve(), self._overlays[-1] / name)
@@ -100,7 +100,7 @@ class ReproRunner:
     @contextmanager
     def _fresh_checkout(self) -> Iterator[Snapshot]:
         """Add the repro's and the user's files for one run, and undo all that it writes."""
-        with self._lend() as snapshot:
+        with self._undoing_writes() as snapshot:
             for overlay in self._overlays:
                 lay_over(overlay, self._subject.source, lambda name: name == ".git")
             forget_results(self._subject.caches)

@@ -73,7 +73,7 @@ class SingleRevision:
             self.description += f" ({'; '.join(facts)})"
         self.build_folder, self.effort = build.folder, build.effort
         self.source_folder = build.source
-        if build.failure and not build.lend:
+        if build.failure and not build.undoing_writes:
             emptied(build.folder)  # A shell can still be opened on the checkout.
         self._runner = workspace.runner(request, build)
         self._restore_build = partial(workspace.build, request)

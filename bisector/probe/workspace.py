@@ -23,10 +23,10 @@ from bisector.recipe.eras import in_eras
 from bisector.recipe.schema import Recipe
 from bisector.recipe.variables import add_secrets
 from bisector.repro.caches import CompilerCaches
-from bisector.repro.environment import environment_of
 from bisector.repro.inputs import inputs_of
 from bisector.repro.launcher import Subject
 from bisector.repro.log_paths import LogPaths
+from bisector.repro.programs import environment_of
 from bisector.store.files import emptied
 from bisector.text import head_and_tail
 
@@ -136,9 +136,9 @@ class Workspace:
         environment = build.environment or environment_of(
             request.recipe, environments, python=self._is_for_releases
         )
-        lend = build.lend or self._checkout.lent
+        undoing_writes = build.undoing_writes or self._checkout.undoing_writes
         runner = ReproRunner(
-            self._context, request.recipe, environment, subject, lend, build.overlays
+            self._context, request.recipe, environment, subject, undoing_writes, build.overlays
         )
         self._runner = None if build.key is None else (request.target, build.key, runner)
         return runner

@@ -1,12 +1,15 @@
-"""Find a repro's program on this machine, and what the sandbox must show for it to start."""
+"""The programs and packages that a repro runs with, and what the sandbox must show for them."""
 
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from bisector.environment.programs import installation
+from bisector.environment.provider import Environment, Environments
+from bisector.recipe.schema import Packages, Recipe
 
 
 @dataclass(frozen=True)
@@ -66,3 +69,15 @@ def interpreter_of(program: Path) -> str | None:
     if words and Path(words[0]).name == "env":
         words = [word for word in words[1:] if not word.startswith("-") and "=" not in word]
     return words[0] if words else None
+
+
+def environment_of(recipe: Recipe, environments: Environments, *, python: bool) -> Environment:
+    packages: Packages = recipe.environment
+    pip = list(packages.pip)
+    listed = any(re.match(r"pytest\b(?!-)", name) for name in [*pip, *packages.conda])
+    if recipe.repro.pytest and not listed and (pip or packages.conda):
+        pip.append("pytest")
+    # Commits run on the same Python as the releases from the index that they are compared with.
+    if recipe.releases and not recipe.releases.versions and not recipe.repro.caller_setup:
+        python = True
+    return environments.get(packages.conda, pip, python=python and not recipe.repro.pytest)

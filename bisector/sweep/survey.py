@@ -22,8 +22,8 @@ from bisector.recipe.contents import recipe_digest
 from bisector.recipe.schema import Recipe, Release, Source
 from bisector.report.result import Result
 from bisector.report.saving import publish
-from bisector.repro.environment import environment_of
 from bisector.repro.inputs import build_scripts
+from bisector.repro.programs import environment_of
 from bisector.stopping import Stopped, check_stop, stop_after
 from bisector.store.cache import Cache
 from bisector.store.database import Database

@@ -46,6 +46,6 @@ def test_what_a_repro_wrote_is_undone(tmp_path, script):
     before = describe(tmp_path)
 
     for _ in range(2):
-        with tree.lent():
+        with tree.undoing_writes():
             subprocess.run(script, shell=True, cwd=tree.source, check=True)
         assert describe(tmp_path) == before

@@ -96,7 +96,7 @@ def test_nothing_that_ran_in_it_leaves_a_trace(tmp_path, switch, checkout):
     app = History(tmp_path / "app")
     files = {"a": "1", "dir/b": "2", "gone": "3", "link": Link("a"), ".gitignore": "*.o\n"}
     before = switch(app, app.commit(files=files))
-    with checkout.lent():
+    with checkout.undoing_writes():
         folder = checkout.folder
         times = (folder / "a").stat()
         (folder / "a").write_text("9")
@@ -144,7 +144,7 @@ def test_git_inside_takes_a_moved_submodule_for_the_pinned_one(tmp_path, mirrors
     for target, commit in [(moved, older), (plain, pinned), (moved, older)]:
         checkout.switch(trees.of(target))
         for _ in range(2):
-            with checkout.lent():
+            with checkout.undoing_writes():
                 assert git(checkout.folder / "dep", "rev-parse", ":deep/inner") == commit
                 (checkout.folder / "dep/.git/index").unlink()
 

@@ -73,12 +73,12 @@ def test_every_kind_of_write_is_undone(tmp_path, open_checkout, monkeypatch, wat
     new = app.commit(files={"a": "1", "dir/deep/c": "3"})
     checkout, switch = open_checkout(app)
     switch(old)
-    with checkout.lent():
+    with checkout.undoing_writes():
         pass
     switch(new)  # What a switch writes must be watched too.
     before = state(checkout.folder)
     for script in WRITES:
-        with checkout.lent():
+        with checkout.undoing_writes():
             subprocess.run(["sh", "-ec", script], cwd=checkout.folder, check=True)
         assert state(checkout.folder) == before, script
 
@@ -89,7 +89,7 @@ def test_a_write_is_undone_after_more_events_than_the_kernel_keeps(tmp_path, ope
     checkout, switch = open_checkout(app)
     switch(commit)
     most = int(watch._LIMIT.with_name("max_queued_events").read_text())
-    with checkout.lent():
+    with checkout.undoing_writes():
         for number in range(min(most, 100_000)):
             os.utime(checkout.folder / "ab"[number % 2])
         (checkout.folder / "late").write_text("9")
@@ -145,7 +145,7 @@ def test_the_work_for_a_revision_and_a_run_is_the_same_in_a_larger_tree(
         new = app.commit(files={"n": "1"})
         checkout, switch = open_checkout(app, f"workspace{size}")
         switch(old)
-        with checkout.lent():
+        with checkout.undoing_writes():
             pass
         calls = []
         with monkeypatch.context() as patch:
@@ -159,7 +159,7 @@ def test_the_work_for_a_revision_and_a_run_is_the_same_in_a_larger_tree(
                     module, name, lambda *a, r=real, **k: calls.append(r.__name__) or r(*a, **k)
                 )
             switch(new)
-            with checkout.lent():
+            with checkout.undoing_writes():
                 (checkout.folder / "n").write_text("9")
         return calls
 

@@ -106,7 +106,7 @@ class CMakeBuilder(Builder):
     def _provider_in(self, request: BuildRequest) -> BuildProvider:
         if not self._provider:
             self._provider = BuildProvider(
-                self.context, request.workspace, request.checkout.lent, self._artifacts
+                self.context, request.workspace, request.checkout.undoing_writes, self._artifacts
             )
         return self._provider
 

@@ -19,7 +19,7 @@ from bisector.builders.cmake.tools import Tools
 from bisector.builders.costs import Measures
 from bisector.builders.runner import BuildFailed, BuildLog
 from bisector.context import Context
-from bisector.git.checkout import Lend
+from bisector.git.checkout import UndoingWrites
 from bisector.store.files import digest, remove_tree, write_atomically
 from bisector.store.snapshot import Snapshot
 
@@ -89,13 +89,15 @@ class Configured:
 
 
 class BuildProvider:
-    def __init__(self, context: Context, workspace: Path, lend: Lend, artifacts: Artifacts) -> None:
+    def __init__(
+        self, context: Context, workspace: Path, undoing_writes: UndoingWrites, artifacts: Artifacts
+    ) -> None:
         self.folder = workspace / "build"
         self.generated = workspace / "generated"
         """What the build wrote into the checkout, to be laid over it for a run."""
         self.log = BuildLog()
         self.measures: Measures | None = None
-        self._lend = lend
+        self._undoing_writes = undoing_writes
         self._cache = context.cache
         self._sandbox = context.sandbox
         self._ccache = Ccache.shared(context)
@@ -126,7 +128,7 @@ class BuildProvider:
         )
         clean, self._starts_over = clean or self._starts_over, False
         failure = None
-        with self._lend() as source:
+        with self._undoing_writes() as source:
             try:
                 with incremental_folder(self.folder, key, job.sources.files, clean=clean) as state:
                     self.was_from_clean = state.is_new

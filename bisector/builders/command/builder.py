@@ -104,7 +104,7 @@ class CommandBuilder(Builder):
             tree.build,
             key=stored.folder.name if stored else None,
             source=tree.source,
-            lend=tree.lent,
+            undoing_writes=tree.undoing_writes,
             variables=variables,
             tools=tools,
             failure=attempts.failure,

@@ -136,7 +136,7 @@ class BuiltTree:
             self._shown = build
 
     @contextmanager
-    def lent(self) -> Iterator[Snapshot]:
+    def undoing_writes(self) -> Iterator[Snapshot]:
         """Let a repro write in the tree. Afterwards no trace of that is left."""
         shown, listing = self._shown, self._listing
         self._listing = None

@@ -259,7 +259,7 @@ def _left_of_source(
         )
     if package and package.absent:
         yield (
-            f"The index does not offer {package.name} {package.absent}: it may be yanked or "
+            f"The index does not offer {package.name} {package.absent}: it may be "
             "unreleased. If no release shows the bug, give its revision as `bad` under [source]."
         )
     if not (shared or report.repo or (package and package.metadata.repo)):

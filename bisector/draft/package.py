@@ -133,7 +133,8 @@ def _list_names(report: BugReport, used: list[str]) -> list[str]:
 
 def _look_up(name: str, wanted: set[str], report: BugReport) -> _Candidate | None:
     """Return the package of that name, if it has any of the wanted modules and commands."""
-    if not (releases := list_files(name, is_optional=True)):
+    named = [version.number for version in report.versions]
+    if not (releases := list_files(name, named=named, is_optional=True)):
         return None
     metadata = read_metadata(list(releases.values())[-1])
     offered = {*metadata.modules, *(script for script, _, _ in metadata.scripts)}

@@ -13,7 +13,7 @@ from bisector.recipe.schema import Recipe, Release, Releases
 def list_published(releases: Releases, recipe: Recipe, context: Context) -> Releases:
     """Fill in the versions. For a search of the source, only tagged ones within its ends count."""
     context.progress.working(f"Listing the releases of {releases.package}")
-    versions = list_versions(releases.package, releases.find_links)
+    versions = list_versions(releases.package, releases.find_links, recipe.hints.versions)
     try:
         names = remote_heads(recipe.source.repo)
     except (MachineError, UsageError):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import InvalidVersion, Version
 
 from bisector import network
@@ -60,11 +60,13 @@ class PublishedFile:
             return file.read(most_bytes)
 
 
-def list_versions(package: str, folders: Sequence[Path] = ()) -> list[str]:
+def list_versions(
+    package: str, folders: Sequence[Path] = (), named: Sequence[str] = ()
+) -> list[str]:
     """List a package's releases, oldest first. `folders`, if any, stand in for the indexes."""
     if not PACKAGE_NAME.fullmatch(package):
         raise UsageError(f"{package!r} is not a package's name.", "Give it without a version.")
-    if versions := list(list_files(package, folders)):
+    if versions := list(list_files(package, folders, named)):
         return versions
     raise UsageError(
         f"The package index has no release of {package}.",
@@ -73,11 +75,16 @@ def list_versions(package: str, folders: Sequence[Path] = ()) -> list[str]:
 
 
 def list_files(
-    package: str, folders: Sequence[Path] = (), *, is_optional: bool = False
+    package: str,
+    folders: Sequence[Path] = (),
+    named: Sequence[str] = (),
+    *,
+    is_optional: bool = False,
 ) -> dict[str, list[PublishedFile]]:
     """Return the files of each release, oldest release first.
 
-    Yanked releases are left out, and so are pre-releases unless there are no others.
+    Yanked releases are left out, and so are pre-releases unless there are no others. The `named`
+    ones always count: a release is often yanked for the very bug that is searched.
     """
     releases = all_files(package, folders, is_optional=is_optional)
     kept = {
@@ -85,7 +92,11 @@ def list_files(
         for version, listed in releases.items()
         if (files := [file for file in listed if not file.is_yanked])
     }
-    return {v: files for v, files in kept.items() if not Version(v).is_prerelease} or kept
+    kept = {v: files for v, files in kept.items() if not Version(v).is_prerelease} or kept
+    wanted = {*map(canonicalize_version, (*kept, *named))}
+    return {
+        v: kept.get(v, files) for v, files in releases.items() if canonicalize_version(v) in wanted
+    }
 
 
 def released_at(files: Sequence[PublishedFile]) -> datetime | None:

@@ -43,7 +43,8 @@ def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Reading | 
         choices, releases = changed(choices, good=revisions[:1], bad=revisions[1:]), None
     elif releases:
         listed = {each.version: each.package or releases.package for each in releases.versions}
-        revisions = list(listed) or list_versions(releases.package, releases.find_links)
+        named = [*choices.good, *choices.bad]
+        revisions = list(listed) or list_versions(releases.package, releases.find_links, named)
     else:
         return None
     outer.progress.say("Trying the draft's choices.")

@@ -1,6 +1,7 @@
 """Drafts about a package on an index, which these tests make."""
 
 import json
+import re
 import socket
 import sys
 import tomllib
@@ -216,7 +217,23 @@ def test_the_repository(draft, index, header, repo):
     assert "environment" not in recipe
 
 
-def test_a_yanked_release_is_named(draft, index):
+def test_a_yanked_release_is_tried_if_the_report_names_it(draft, index, tmp_path):
+    for version, read in (("1.0", "int"), ("1.1", "len"), ("1.2", "len"), ("1.3", "int")):
+        publish(index, "units", version, {"units.py": f"read = {read}"}, SOURCE)
+    page = index / "units/index.html"
+    page.write_text(re.sub(r'href="units-1\.[12]', r'data-yanked="" \g<0>', page.read_text()))
+    made, _ = draft(f"It fails in 1.1.\n{CODE}")
+    repo = History(tmp_path / "app").folder
+    options = ["--recipe", made.folder, "--repo", repo, "--steady", "--releases-only"]
+    rows = run_json(tmp_path, *options)["releases"]
+    assert {r["version"]: r["verdict"] for r in rows} == {
+        "1.0": "good",
+        "1.1": "bad",
+        "1.3": "good",
+    }
+
+
+def test_a_release_that_the_index_lacks_is_named(draft, index):
     for version in ("1.0", "1.1", "1.3", "1.4"):
         publish(index, "units", version, {"units.py": ""}, SOURCE)
     made, recipe = draft(f"It fails in 1.2.\n{CODE}")

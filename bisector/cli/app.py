@@ -2,7 +2,10 @@
 
 import gc
 import os
+import signal
 import sys
+import threading
+import time
 from collections import Counter
 from collections.abc import Collection
 from importlib import import_module
@@ -12,7 +15,6 @@ import typer
 from typer.core import TyperCommand
 
 from bisector import __version__
-from bisector.cli.interrupts import interrupt_on_signals
 from bisector.cli.options import SECTIONS
 from bisector.cli.output import exit_with_error
 from bisector.errors import BisectorError, UsageError, from_os_error
@@ -45,6 +47,9 @@ Examples:
 Exit status: 0 answered, 1 inconclusive, 2 wrong usage or a bad recipe, 3 the machine or network
 failed, 130 interrupted.
 """
+# One request to stop often arrives twice: `timeout` signals its child and then the whole group,
+# and launchers forward signals. A duplicate must not cut the clean-up short. A later signal may.
+_DUPLICATE_SECONDS = 3
 
 
 class _Command(TyperCommand):
@@ -149,3 +154,30 @@ def run_app() -> None:
             "Every observation so far is stored. "
             "Please report this, with what BISECTOR_DEBUG=1 prints.",
         )
+
+
+def interrupt_on_signals() -> None:
+    """Turn signals into one KeyboardInterrupt, neither doubled nor lost. `nohup` is heeded."""
+    raised_at: list[float] = []
+    main_thread, previous_hook = threading.get_ident(), sys.unraisablehook
+
+    def interrupt(*_: object) -> None:
+        if not raised_at or time.monotonic() - raised_at[-1] > _DUPLICATE_SECONDS:
+            raised_at.append(time.monotonic())
+            raise KeyboardInterrupt
+
+    def resend_if_dropped(unraisable: "sys.UnraisableHookArgs") -> None:
+        """Signal again if the interrupt was raised in a finaliser, where Python drops it.
+
+        This is common, because every call of git ends in a finaliser.
+        """
+        if unraisable.exc_type is not KeyboardInterrupt:
+            previous_hook(unraisable)
+            return
+        raised_at.clear()
+        threading.Timer(0.05, signal.pthread_kill, [main_thread, signal.SIGINT]).start()
+
+    sys.unraisablehook = resend_if_dropped
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if not (number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN):
+            signal.signal(number, interrupt)

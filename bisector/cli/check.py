@@ -10,6 +10,7 @@ from bisector.cli.progress import terminal_progress
 from bisector.context import Options
 from bisector.engine.investigation import Investigation
 from bisector.errors import UsageError
+from bisector.probe.checks import check_settings
 from bisector.recipe.loading import load_recipe
 from bisector.recipe.suite import find_recipe, recipe_folders, whole_suite
 from bisector.report.result import ReleaseRow, Result
@@ -48,6 +49,7 @@ def check(
                 progress.say(f"Checking {recipe.issue}")
                 results.append(Investigation(recipe, Cache(cache), None, options, progress).run())
             else:
+                check_settings(recipe, Options())
                 progress.say(f"{recipe.issue} is a valid recipe, and lists no releases.")
     _print(results, as_json)
     raise typer.Exit(0 if all(result.state == "answered" for result in results) else 1)

@@ -7,7 +7,7 @@ from tests.support.running import ROOT
 
 SCRIPT = """
 import signal, time
-from bisector.cli.interrupts import interrupt_on_signals
+from bisector.cli.app import interrupt_on_signals
 
 class Finalised:
     def __del__(self):

@@ -56,7 +56,7 @@ def add_variable(name: str, value: str) -> None:
     if _URL.search(value):
         add_urls(value)
     elif len(value) >= (_SHORTEST_IF_NAMED if _SECRET_NAME.search(name) else _SHORTEST):
-        if not _names_files(value):
+        if not (_names_files(value) or value.lower() in ("true", "false", "none", "null")):
             _add(value, f"${name}")
         for part in re.split(r"[\s;,=:]+", value):  # As in "Bearer …", or the lines of a key.
             if _looks_random(part) and not _names_files(part):

@@ -25,7 +25,7 @@ from bisector.store.files import copy_entry, emptied, remove_tree
 from bisector.store.snapshot import Snapshot
 
 UndoingWrites = Callable[[], AbstractContextManager[Snapshot]]
-"""Lends a checkout for writing, and puts it right afterwards."""
+"""Lets something write in a checkout, and puts that right afterwards."""
 
 _AS_COMMITTED = "* -text -eol -ident -filter -working-tree-encoding\n"
 

@@ -45,7 +45,7 @@ class Workspace:
         self._is_for_releases = isinstance(builder, WheelBuilder)
         self._trees = Trees(context.mirrors, recipe.source)
         self._shown: tuple[Target, CheckedOut, list[str]] | None = None
-        self._runner: tuple[Target, str, ReproRunner] | None = None
+        self._runner: tuple[Target, object, ReproRunner] | None = None
         self._runs: list[Run] = []
 
     def probe(self, probe: Probe) -> Probed:
@@ -119,7 +119,9 @@ class Workspace:
         """Return the runner for a build. One is kept, so that `prepare` is not repeated."""
         if not self._is_for_releases:
             self._context.progress.working(f"Running the repro on {request.target}")
-        if self._runner and self._runner[:2] == (request.target, build.key):
+        proved = request.target.key if request.is_clean else ""
+        key = (build.key, proved if self._caches.has_ccache else "")
+        if self._runner and self._runner[:2] == (request.target, key):
             return self._runner[2]
         subject = Subject(
             commit=build.commit or request.target.commit,
@@ -129,7 +131,7 @@ class Workspace:
             variables=build.variables,
             readable=(*request.checked_out.borrowed, build.folder),
             writable=(build.folder,) if build.is_writable else (),
-            caches=self._caches.folders_for(request.checked_out.files),
+            caches=self._caches.folders_for(request.checked_out.files, proved=proved),
             tools=build.tools,
         )
         environments = self._context.environments
@@ -140,7 +142,7 @@ class Workspace:
         runner = ReproRunner(
             self._context, request.recipe, environment, subject, undoing_writes, build.overlays
         )
-        self._runner = None if build.key is None else (request.target, build.key, runner)
+        self._runner = None if build.key is None else (request.target, key, runner)
         return runner
 
     @cached_property

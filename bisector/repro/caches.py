@@ -30,20 +30,25 @@ class CompilerCaches:
         self._name = repository_key(recipe.source.repo)
         # A run that is timed must not be the faster for coming second.
         self._variables = [] if recipe.repro.measure else ["GOCACHE"]
-        if self._variables and shutil.which("ccache"):
+        self.has_ccache = bool(self._variables and shutil.which("ccache"))
+        if self.has_ccache:
             self._variables.append("CCACHE_DIR")
         self._folders: dict[str, Path] = {}
 
     def folders_for(
-        self, files: Mapping[str, str], variables: Iterable[str] = _CACHES
+        self, files: Mapping[str, str], variables: Iterable[str] = _CACHES, *, proved: str = ""
     ) -> dict[str, Path]:
-        """Return the caches for a checkout with these files and contents, by their variables."""
+        """Return the caches for a checkout with these files and contents, by their variables.
+
+        An assembler may include a file of any name, so a target that is `proved` shares no ccache.
+        """
         folders = {}
         for variable in filter(self._variables.__contains__, variables):
             sources, unseen = _CACHES[variable]
             if any(name.endswith(sources) for name in files):
                 contents = {name: files[name] for name in files if name.endswith(unseen)}
-                key = f"repro.{self._name}.{digest(variable, contents)}"
+                owner = proved if variable == "CCACHE_DIR" else ""
+                key = f"repro.{self._name}.{digest(variable, contents, owner)}"
                 if key not in self._folders:
                     entry = self._context.cache.entry("ccache", key, lambda _: None)
                     self._folders[key] = self._context.enter_context(entry)

@@ -88,7 +88,11 @@ class ReproLauncher:
         done = self.sandbox.run(command, watch)
         if done.lines_after and not (watch and watch("")):  # Or a signature showed where it began.
             done = replace(done, obstacles=obstacles_before_failure(done))
-        return replace(done, output=mask(_JVM_NOTICE.sub("", done.output)))
+        obstacles = tuple(
+            replace(each, what=self.as_given(each.what), cure=self.as_given(each.cure))
+            for each in done.obstacles
+        )
+        return replace(done, obstacles=obstacles, output=mask(_JVM_NOTICE.sub("", done.output)))
 
     def with_short_paths(self, done: Completed) -> Completed:
         """Shorten the output's paths before a line of it is cut out to name the failure."""
@@ -148,6 +152,7 @@ class ReproLauncher:
                 *subject.caches.values(),
                 *self._options.writable,
             ],
+            home=self._given_in_home(),
             network=self._options.network,
             aliases={self.clone: subject.source} if self.clone else {},
             stdin=self.inputs.stdin,
@@ -156,6 +161,12 @@ class ReproLauncher:
             limits=Limits(self._repro.timeout, self._repro.memory, self._repro.processes),
         )
         return self.caller.apply(command, subject.source) if self.caller else command
+
+    def _given_in_home(self) -> dict[str, Path]:
+        """Link what the user has given from their home folder into the run's own."""
+        home, given = Path.home(), [*self.given.files, *self._options.writable]
+        inside = [path for path in given if home in path.parents]
+        return {str(path.relative_to(home)): self.inputs.copy_of(path) for path in inside}
 
     def _passed_in(self, checkout: Path) -> tuple[dict[str, str], list[Path]]:
         """The passed variables, and the folders of those that are search paths."""

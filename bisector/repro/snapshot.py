@@ -59,7 +59,8 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
     beside = [path for path in _list_beside(outside, context.cache.root) if path not in named]
     beside = [path for path in beside if not any(map(path.is_relative_to, options.writable))]
     on_path = _list_scripts_in(caller.path, clone) if caller else []
-    words = words_in(" ".join(map(text_of, [*scripts, *on_path])))
+    text = " ".join(map(text_of, [*scripts, *on_path]))
+    words = words_in(text)
     listed = {script.parent for script in on_path}
 
     def is_linked(entry: Path) -> bool:
@@ -78,12 +79,16 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
             break
     files = _copy_untracked(untracked_files(clone), folder) if caller and clone else []
     for file in copier.copied:
-        masking.add_file(root / file.relative_to("/"), is_private=file.name.startswith("."))
+        masking.add_file(
+            root / file.relative_to("/"), is_private=file not in on_path and "/." in str(file)
+        )
     if caller:
         path = [root / each.relative_to("/") if each in listed else each for each in caller.path]
         caller = replace(caller, path=tuple(path))
     program = find_program(repro.command[0]) if repro.command else None
     in_place = {*named, *copier.linked, *([program] if program else [])} - {*copied, *lasting}
+    # A script that names one of them by its full path reads the original.
+    in_place |= {path for path in named_paths(text) if any(map(path.is_relative_to, small))}
     unnamed = [file for file in copier.copied if not any(map(file.is_relative_to, small))]
     reads = Reads(
         root,

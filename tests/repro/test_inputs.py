@@ -80,6 +80,13 @@ def test_of_a_home_folder_a_script_gets_only_what_it_names(prepare, tmp_path, mo
     assert prepare([script]).test("main", 1).output == "helped\nlib.sh run.sh\n"
 
 
+def test_a_file_given_from_home_is_in_the_run_s_home(prepare, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "home"))
+    settings = write(home / ".config/app", "level 3\nTOKEN=swordfish\n")
+    run = prepare("cat ~/.config/app", files=[settings]).test("main", 1)
+    assert run.output == "level 3\nTOKEN=$TOKEN\n"
+
+
 def test_a_large_file_may_change_unless_it_is_read(prepare, clone):
     for name in ("big.dat", "server.log"):
         os.truncate(write(clone / name), 9 << 20)

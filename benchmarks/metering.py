@@ -18,7 +18,7 @@ def compile_bytecode(folder: Path) -> None:
     """As installing bisector does. Otherwise each start in a fresh checkout would pay for it."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
-    modules = "bisector.cli.app, bisector.engine.investigation, bisector.builders.cmake.builder"
+    modules = "bisector.cli.app, bisector.investigation, bisector.builders.cmake.builder"
     # These are imported only when they are needed.
     modules += ", bisector.cli.run, git, jinja2, tenacity"
     subprocess.run([sys.executable, "-c", f"import {modules}"], cwd=ROOT, check=True)

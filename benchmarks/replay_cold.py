@@ -17,7 +17,7 @@ from bisector.builders.cmake.slim.attempts import Slim
 from bisector.builders.cmake.slim.growing import Correction
 from bisector.builders.costs import Measures
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
+from bisector.investigation import Investigation
 from bisector.model import Observation, Outcome
 from bisector.probe.executor import Probe, Probed
 from bisector.progress import Answered, Event, Progress

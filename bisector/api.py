@@ -7,7 +7,7 @@ from typing import Any
 
 from bisector.cluster.address import Scheduler
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
+from bisector.investigation import Investigation
 from bisector.probe.executor import ExecutorFactory
 from bisector.probe.local import in_process
 from bisector.progress import Progress

@@ -4,7 +4,7 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -151,6 +151,9 @@ class Obstacle:
     """What was refused or killed, such as "reading /etc/app.conf". It is alike from run to run."""
     cure: str = ""
 
+    def __str__(self) -> str:
+        return f"the sandbox refused {self.what}" if self.kind == "refusal" else self.what
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -281,6 +284,8 @@ class Observation:
     """A digest of the interpreter and the packages that were installed for the revision."""
     value: float | None = None
     """The number that was measured, when the bug is a change in one."""
+    in_company: bool = False
+    """Whether other probes were under way on its machine meanwhile."""
     watched: bool = False
     """Whether the sandbox recorded what it refused."""
     obstacles: tuple[Obstacle, ...] = ()
@@ -304,8 +309,3 @@ class Observation:
     @property
     def is_of_release(self) -> bool:
         return self.revision.startswith(_RELEASE)
-
-
-def failures_of(observations: Iterable[Observation]) -> set[str]:
-    """Collect the ways in which the bug has shown."""
-    return {seen.detail for seen in observations if seen.outcome is Outcome.BUG}

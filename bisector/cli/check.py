@@ -8,8 +8,8 @@ from bisector.cli import options as shared
 from bisector.cli.output import print_json
 from bisector.cli.progress import terminal_progress
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
 from bisector.errors import UsageError
+from bisector.investigation import Investigation
 from bisector.probe.checks import check_settings
 from bisector.recipe.loading import load_recipe
 from bisector.recipe.suite import find_recipe, recipe_folders, whole_suite

@@ -76,7 +76,7 @@ class RecipeFile(pytest.File):
     @cached_property
     def _releases(self) -> list["ReleaseRow"]:
         from bisector.context import Options
-        from bisector.engine.investigation import Investigation
+        from bisector.investigation import Investigation
         from bisector.progress import Progress
         from bisector.store.cache import Cache
 

@@ -11,19 +11,23 @@ from typing import Annotated
 
 import typer
 
+from bisector.builders import builder_for
 from bisector.cli import options as shared
 from bisector.cli.choosing import Keys, chosen_recipe, recipe_path, with_flags
 from bisector.cli.terminal import PlainProgress
 from bisector.context import Context, Options
 from bisector.diagnosis.build_log import around_first_error
-from bisector.engine.unneeded import list_unneeded
+from bisector.engine.runs import ObservationLog
 from bisector.errors import UsageError
 from bisector.model import Outcome
+from bisector.probe.checks import check_recipe, repro_key_of
 from bisector.probe.single import SingleRevision
 from bisector.progress import Progress
+from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 from bisector.repro.inputs import as_given
 from bisector.store.cache import Cache
+from bisector.store.database import Database
 from bisector.text import head_and_tail, printable
 
 Rev = Annotated[str, typer.Argument(metavar="REV", help="A tag, a branch or a commit.")]
@@ -175,7 +179,7 @@ def unneeded(
     path = recipe_path(issue, recipe, recipes)
     chosen = _recipe(path, keys, cmake=not path)
     with Context(Cache(cache), Options(), Progress()) as context:
-        lines = list_unneeded(context, chosen)
+        lines = _list_unneeded(context, chosen)
     if not lines:
         raise UsageError(
             "No slim build has left a source out for this recipe or repository.",
@@ -196,3 +200,13 @@ def _recipe(path: Path | None, keys: Keys, *, cmake: bool) -> Recipe:
 def _single(recipe: Recipe, cache: Path | None, options: Options) -> Iterator[SingleRevision]:
     with Context(Cache(cache), options, PlainProgress()) as context:
         yield SingleRevision(context, recipe)
+
+
+def _list_unneeded(context: Context, recipe: Recipe) -> list[str]:
+    """Read back what earlier searches have learned. Nothing is fetched or built."""
+    source = changed(recipe.source, good=None, bad=None)
+    recipe = check_recipe(context, changed(recipe, source=source))
+    with Database(context.cache) as database:
+        key = repro_key_of(recipe, context.options)
+        log = ObservationLog(database, key, retry_untestable=False)
+        return builder_for(context, recipe).planner(database, log.repro_key).unneeded()

@@ -15,9 +15,9 @@ from bisector.cli.options import SEARCH, option
 from bisector.cli.output import print_json
 from bisector.cli.progress import terminal_progress
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
-from bisector.engine.plan import plan_of
 from bisector.errors import BisectorError, UsageError
+from bisector.investigation import Investigation
+from bisector.plan import plan_of
 from bisector.probe.executor import ExecutorFactory
 from bisector.probe.local import in_process
 from bisector.recipe.schema import Recipe

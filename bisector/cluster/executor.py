@@ -17,7 +17,7 @@ from bisector.cluster.placement import WorkerState, place
 from bisector.cluster.remote_task import RemoteTask
 from bisector.cluster.supplier import Supplier
 from bisector.context import Context
-from bisector.errors import BisectorError, MachineError
+from bisector.errors import BisectorError, MachineError, UsageError
 from bisector.git.trees import MissingSubmoduleError
 from bisector.model import Grade
 from bisector.probe.executor import Executor, Probe, Probed
@@ -38,6 +38,11 @@ _MOST_LOSSES = 4
 @contextmanager
 def on_cluster(scheduler: Scheduler, context: Context, recipe: Recipe) -> Iterator[Executor]:
     """Connect to the scheduler, and yield an executor for the recipe."""
+    if recipe.repro.manual:
+        raise UsageError(
+            "A search that is judged by hand cannot run on a cluster.",
+            "Leave out --scheduler, and unset BISECTOR_SCHEDULER.",
+        )
     context.progress.working(f"Connecting to {scheduler.address}")
     with Connection(scheduler) as connection:
         executor = ClusterExecutor(connection, context, recipe, scheduler.patience)

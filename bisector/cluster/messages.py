@@ -10,7 +10,7 @@ from bisector import __version__
 from bisector.builders.command.compilers import describe_compiler
 from bisector.context import Context, Options
 from bisector.probe.executor import Probe
-from bisector.probe.machine import describe_machine
+from bisector.probe.machine import describe_hardware
 from bisector.recipe.eras import in_eras
 from bisector.recipe.schema import Recipe
 from bisector.repro.programs import environment_of
@@ -133,11 +133,10 @@ def identify_tools(context: Context, recipe: Recipe, eras: tuple[int, ...]) -> t
         toolchain = environments.toolchain(recipe.build.conda)
         key, tools = toolchain.key, toolchain.description
     parts = [tools, packages and f"packages {packages[:8]}"]
-    description = ", ".join(filter(None, [*parts, describe_machine([]).system]))
+    description = ", ".join(filter(None, [*parts, describe_hardware()[1]]))
     return digest(packages, key), description
 
 
 def machine_fingerprint() -> str:
     """Describe this machine's CPU model and system."""
-    machine = describe_machine([])
-    return f"{machine.cpu}, {machine.system}"
+    return ", ".join(describe_hardware())

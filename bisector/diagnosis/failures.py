@@ -28,6 +28,7 @@ _VARIES = "…"
 _EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b")
 _POSITION = re.compile(r"\S*\.\w+(?::(?:\d+|N))+:?|\S*\.\w+\(\d+(?:,\d+)?\):?")
 _VALUE = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\S*/\S*|\w*\d\w*""")
+_QUOTED = re.compile(r"""(?<!\w)'[^']*'|"[^"]*\"""")
 _LEAST_SIMILARITY = 0.6
 _SHORTEST_RANDOM_TOKEN = 8
 
@@ -90,6 +91,16 @@ def are_alike(one: Failure, other: Failure) -> bool:
         if not (is_plain and one.is_error and other.is_error):
             return False
     return _messages_agree(one, other)
+
+
+def are_closely_alike(one: Failure, other: Failure) -> bool:
+    """Whether two failures also say the same, errors or not, and quote the same names."""
+    if one.signature or one.build_errors or _is_memory_error(one):
+        return are_alike(one, other)
+    names = [set(_QUOTED.findall(each.message)) for each in (one, other)]
+    has_same_names = names[0] == names[1] or _VARIES in one.message + other.message
+    as_errors = (replace(each, is_error=True) for each in (one, other))
+    return one.status == other.status and has_same_names and are_alike(*as_errors)
 
 
 def common_failure(failures: Sequence[Failure]) -> Failure:

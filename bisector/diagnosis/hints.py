@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from bisector.diagnosis.frames import Frame, stack_frames
 from bisector.diagnosis.symptoms import VARYING, Kind, gist, symptoms
@@ -85,3 +86,11 @@ def bare_names(functions: list[str]) -> set[str]:
         function.partition("(")[0].partition("<")[0].rpartition("::")[2] for function in functions
     }
     return {name for name in names if len(name) > 3 and name.isidentifier()}
+
+
+def names_file(hints: Hints, path: str) -> bool:
+    """Whether the hints name a file: by its last part, or by a folder or pattern."""
+    if path.rpartition("/")[2] in {file.rpartition("/")[2] for file in hints.files}:
+        return True
+    patterns = (pattern.rstrip("/") for pattern in hints.paths)
+    return any(fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in patterns)

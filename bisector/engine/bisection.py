@@ -1,101 +1,239 @@
 """The method: how a commit comes to be named.
 
-1. Find the ends, a revision with the bug and one without. The user gives them, or they are two
-   releases on which the repro behaves differently, or a walk back finds the good one (`ranges/`).
-2. Search the line of commits between them. The loop chooses a commit, checks it out, builds it,
-   runs the repro and records the outcome, until one position is likely enough (`loop.py`).
-3. Narrow that position to a commit. If it is a merge, search the merged branch (`narrow.py`).
-4. Verify the commit: run it and its parent again on clean builds, and count only those runs. The
-   search takes short cuts, such as incremental builds, so if the two disagree it is repeated
-   without them (`verify.py`). Where this takes long, the commit is announced before and after.
-5. Refine the answer, for instance into a submodule or to the original of a backport.
-6. Describe it, with everything that weakens it.
-7. Follow up on it: try a revert, and reduce it to the hunks that matter (`follow_ups/`).
+Three things meet here. An *axis* is what is searched: commits, a submodule's commits, or a
+package's versions (`axes.py`). A *judge* knows what the bug is, and locates it on any axis
+(`judge.py`). A *proof* is the only ground on which anything is named (`proof.py`).
 
-A `Culprit` is the answer while it is worked out: one commit, several candidates, or none.
+1. Find two ends, one with the bug and one without. The user gives them, or they are releases that
+   differ, or a walk back finds the good one (`ranges.py`).
+2. The judge learns from the ends what the bug is, and locates a step on the axis between them.
+3. Narrow the step into the branches that it merges and the parts that it moves (`narrow.py`).
+4. Prove it. A refusal corrects the judge, and the search goes on from step 2, or leaves a range.
+5. If the steps leave a part of a changed output unexplained, search for that too.
+6. Follow up on each commit: its backports, a revert, and the hunks that matter (`follow_ups.py`).
 
-Every run is stored as it is made, and the search keeps no other state. Asking for a search that was
-made before therefore costs nothing, which is also how an interrupted investigation goes on.
-
-A change in a measured number is found by another method, as no run is good or bad by itself there
-(`measuring/`).
+Every run is stored as it is made, and the search keeps no other state. Asking again for what has
+been located therefore costs nothing, which is also how an interrupted investigation goes on.
 """
 
-from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import replace
 
-from bisector.engine import output_changes, verify
-from bisector.engine.announce import announce_verified
-from bisector.engine.backports import trace_backports
-from bisector.engine.confirm import confirm_stored_runs
-from bisector.engine.culprit import Culprit
-from bisector.engine.describe import describe
-from bisector.engine.ends import Ends
-from bisector.engine.follow_ups import follow_up
-from bisector.engine.forks import choose_line
-from bisector.engine.loop import Search
+from bisector.engine.answer import Answer, Conclusion, Ends, Status
+from bisector.engine.axes import CommitAxis
+from bisector.engine.follow_ups import reduce_to_hunks, trace_backports, try_revert
+from bisector.engine.forks import choose_axes
+from bisector.engine.judge import Judge, Located, Refusal, Remark, Step
 from bisector.engine.narrow import narrow
-from bisector.engine.other_failures import search_again_if_failure_differs
-from bisector.engine.ranges import find_ranges
-from bisector.engine.submodules import narrow_into_submodule
-from bisector.predicates.base import Predicate
-from bisector.report.result import Finding, ReleaseRow
+from bisector.engine.proof import prove, why_untestable
+from bisector.engine.ranges import RangeFinder
+from bisector.engine.releases import ReleaseTable
+from bisector.git.project import Project
+from bisector.model import Grade, Kind, Target
+from bisector.progress import Answered
+from bisector.text import count
 
-Refiner = Callable[[Culprit, Search], Culprit]
-"""Adds to a verified answer or corrects it. One that does not apply returns it unchanged."""
-
-REFINERS: tuple[Refiner, ...] = (
-    verify.refuse_unchanged_files,
-    confirm_stored_runs,
-    announce_verified,
-    narrow_into_submodule,
-    trace_backports,
-)
+_MOST_ROUNDS = 16
+_MOST_OVERTURNED = 3
+_MOST_ANSWERS = 6
+_WRITE_UP_SECONDS = 0.5
+# After these the search takes no more short cuts.
+_QUICK_BUILD_FAULTS = ("overturned", "stale build")
 
 
-def bisect(search: Search, releases: list[ReleaseRow]) -> Iterator[list[Finding]]:
-    """Find where the bug came and where it went. Yield all findings so far, as they change."""
-    findings: list[Finding] = []
-    culprits: list[Culprit] = []
-    # Each with the index of its finding, and the predicate with what it learned from those ends.
-    to_follow_up: list[tuple[int, Culprit, Predicate]] = []
-    # The range of a fix can depend on the commit that broke it, so the finder sees the culprits.
-    for ends in find_ranges(search, releases, culprits):
-        if isinstance(ends, Finding):
-            findings.append(ends)  # The finder has shown that there is nothing to search.
-        elif nothing_to_search := output_changes.compare_ends(ends, search):
-            findings.append(nothing_to_search)
-            yield findings
-            break
-        else:
-            for _ in search.rounds(ends):
-                culprit = find_culprit(ends, search)
-                for refine in REFINERS:
-                    culprit = refine(culprit, search)
-            culprits.append(culprit)
-            if ends.is_reported:
-                predicate = copy(search.runs.predicate)
-                to_follow_up.append((len(findings), replace(culprit, ends=ends), predicate))
-                finding = describe(ends, culprit, search)
-                findings.append(output_changes.with_difference(finding, ends, culprit, search))
-        yield findings
-    for index, culprit, predicate in to_follow_up:
-        search.runs.predicate = predicate
-        for fuller in follow_up(culprit, findings[index], search):
-            findings[index] = fuller
-            yield findings
+class Bisection:
+    def __init__(self, project: Project, judge: Judge, status: Status) -> None:
+        """The judge has yet to learn anything. All that is found goes into `status`."""
+        self._project = project
+        self._judge = judge
+        self._status = status
+        self._progress = judge.runs.progress
+
+    def run(self, releases: ReleaseTable | None) -> None:
+        """Find where the bug came and where it went, and then follow up on each commit."""
+        status = self._status
+        status.answers, status.judge, status.ends = [], self._judge, None
+        # The range of a fix can depend on the commit that broke it, so the finder sees the answers.
+        found: list[Answer] = []
+        for ends in RangeFinder(self._project, self._judge, releases, found, self._begin).find():
+            if isinstance(ends, Conclusion):
+                status.answers.append(ends)
+            else:
+                if status.answers:
+                    status.on_change()
+                self._explain(ends, found)
+            status.ends = None
+        self._follow_up()
+
+    def _begin(self, ends: Ends) -> Judge:
+        """Turn to a pair of ends, and return a judge that has learned from them."""
+        status, project = self._status, self._project
+        if ends != status.ends:
+            status.ends, status.likely, status.judge = ends, None, self._judge
+            base = project.merge_base(ends.good, ends.bad)
+            size = sum(
+                len(project.repository.between(base, e.commit)) for e in (ends.good, ends.bad)
+            )
+            self._progress.say(
+                f"Searching {count(size, 'commit')} between {ends.good.name} (good) "
+                f"and {ends.bad.name} (bad)."
+            )
+            status.judge = self._judge.learn(Target(ends.good.commit), Target(ends.bad.commit))
+        assert status.judge
+        return status.judge
+
+    def _explain(self, ends: Ends, found: list[Answer]) -> None:
+        """Find each change that explains the difference between the ends, or a part of it."""
+        judge: Judge | None = self._begin(ends)
+        answers: list[Answer] = []
+        earlier = list(self._status.answers)
+        while judge and len(answers) < _MOST_ANSWERS:
+            news = self._search(ends, judge)
+            answers += [trace_backports(answer, self._project) for answer in news]
+            judge = news[0].judge.rest([answer.step for answer in news if answer.step])
+            told = _worth_telling(answers, is_complete=not judge)
+            self._status.answers = [*earlier, *(told if ends.is_reported else ())]
+            self._status.likely = None
+        found += told
+
+    def _search(self, ends: Ends, judge: Judge) -> list[Answer]:
+        """Locate, narrow and prove, until no refusal sends the search on."""
+        grade, refusals = Grade.QUICK, list[Remark]()
+        while True:
+            self._status.judge = judge
+            searches = [
+                judge.locate(axis, grade) for axis in choose_axes(ends, self._project, judge, grade)
+            ]
+            overturned = sum(reason.kind in _QUICK_BUILD_FAULTS for reason in refusals)
+            is_last = len(refusals) >= _MOST_ROUNDS or overturned >= _MOST_OVERTURNED - 1
+            answers = self._answer(ends, searches, judge, tuple(refusals), is_last)
+            if not isinstance(answers, Refusal):
+                return answers
+            refusal = answers
+            if self._status.likely:
+                self._status.likely = None
+                self._status.on_change()
+            refusals.append(refusal.reason)
+            if refusal.reason.kind in _QUICK_BUILD_FAULTS:
+                self._progress.warn("Verification has overturned the search, which is repeated.")
+                grade = Grade.CAREFUL
+            if refusal.reason.kind != "undone":  # For that, the new runs are correction enough.
+                judge = judge.corrected(refusal)
+
+    def _answer(
+        self,
+        ends: Ends,
+        searches: list[Located],
+        judge: Judge,
+        remarks: tuple[Remark, ...],
+        is_last: bool,
+    ) -> list[Answer] | Refusal:
+        answers = []
+        for located in searches:
+            start = Answer(ends, judge, located, remarks=remarks)
+            is_quick = judge.may_be_stale and located.grade is Grade.QUICK
+            if is_quick and not is_last and judge.doubts(located):
+                return Refusal(Remark("stale build"))
+            for step in (inner for each in located.steps() for inner in narrow(each, judge)):
+                answer = self._prove(replace(start, step=step), is_last)
+                if isinstance(answer, Refusal):
+                    return answer
+                answers.append(answer)
+        if answers:
+            return answers
+        located = searches[0]
+        if not is_last and (refusal := why_untestable(located, range(len(located.axis)), judge)):
+            return refusal
+        return [Answer(ends, judge, located, remarks=(*remarks, *judge.confirm(located, None)))]
+
+    def _prove(self, suspect: Answer, is_last: bool) -> Answer | Refusal:
+        """Return the answer with its proof, or the range that is left, or why to search on."""
+        step = suspect.step
+        assert step
+        self._announce(suspect)
+        outcome = prove(step, suspect.judge)
+        if not isinstance(outcome, Refusal):
+            answer = replace(suspect, proof=outcome)
+            self._announce(answer)
+            return answer
+        if not (outcome.is_final or is_last):
+            return outcome
+        remarks = (*suspect.remarks, outcome.reason)
+        *hosts, _ = (outcome.instead or step).levels()
+        if hosts and (outcome.instead or not outcome.is_final):
+            # Nothing inside the part is proved, but the commit that moves it still may be.
+            return self._prove(replace(suspect, step=hosts[-1], remarks=remarks), is_last=True)
+        if not outcome.is_final:
+            step, remarks = _everything(suspect.located), (*remarks, Remark("given up"))
+        return replace(suspect, step=outcome.instead or step.levels()[0], remarks=remarks)
+
+    def _announce(self, answer: Answer) -> None:
+        """Tell a commit before its proof and after it, since what follows can take as long."""
+        step, judge, status = answer.step, answer.judge, self._status
+        is_slow = judge.runs.builder.compiles or not judge.affords(_WRITE_UP_SECONDS)
+        if not (step and step.is_exact and answer.ends.is_reported and is_slow) or judge.by_hand:
+            return
+        is_proved = all(any(seen.grade.is_proof for seen in judge.read(at)) for at in step.bounds)
+        outer = step.levels()[0]
+        if (answer.proof or not is_proved) and isinstance(outer.axis, CommitAxis):
+            facts = outer.axis.repository.facts(outer.candidates[0])
+            kind: Kind = "first-bad" if step.adds_bug else "first-fixed"
+            self._progress.show(Answered(kind, facts.commit, facts.subject, bool(answer.proof)))
+            status.likely = answer
+            status.on_change()
+
+    def _follow_up(self) -> None:
+        """These come after every search, so that they never delay an answer or spend its budget."""
+        answers = self._status.answers
+        for index, answer in enumerate(answers):
+            if not (isinstance(answer, Answer) and answer.commit) or answer.judge.adds_up:
+                continue
+            if answer.judge.settings.hunks or answer.judge.settings.revert:
+                self._status.on_change()
+            answers[index] = answer = try_revert(answer)
+            for fuller in reduce_to_hunks(answer):
+                answers[index] = fuller
 
 
-def find_culprit(ends: Ends, search: Search) -> Culprit:
-    """Search, narrow and verify. Search again, without short cuts, if verification disagrees."""
-    overturned: list[Culprit] = []
-    for grade in verify.SEARCH_GRADES:
-        commits = choose_line(ends, search, grade)
-        suspect = narrow(search.run(commits, grade), search)
-        suspect = search_again_if_failure_differs(suspect, ends, search)
-        suspect = output_changes.follow_later_changes(suspect, ends, search)
-        if culprit := verify.verify(suspect, search):
-            return verify.mention_overturned(culprit, overturned)
-        overturned.append(suspect)
-    return verify.give_up(suspect)
+def _everything(located: Located) -> Step:
+    """Make a step from end to end, for a search that every proof has contradicted."""
+    axis = located.axis
+    candidates = tuple(axis.candidates(0, len(axis) - 1))
+    return Step(located, 0, len(axis) - 1, axis.bug_is_new, 0, candidates=candidates)
+
+
+def _worth_telling(answers: list[Answer], *, is_complete: bool) -> list[Answer]:
+    """Keep the steps that explain something, in the order of the history."""
+    steps = [answer for answer in answers if answer.step]
+    if not steps:
+        return answers[-1:]
+    if answers[0].judge.adds_up:
+        steps = _without_cancelled(steps) or steps
+
+    def place(answer: Answer) -> list[int]:
+        assert answer.step
+        return [step.after for step in answer.step.chain()]
+
+    first, *others = (replace(each, is_partial=len(steps) > 1) for each in sorted(steps, key=place))
+    # What was ruled out on the way, such as a build number, is worth a remark.
+    remarks = [each for answer in answers if not answer.step for each in answer.located.remarks]
+    remarks += [] if is_complete else [Remark("further changes")]
+    return [replace(first, remarks=(*first.remarks, *remarks)), *others]
+
+
+def _without_cancelled(answers: list[Answer]) -> list[Answer]:
+    """Leave out a number's steps that were reverted, or that both branches of a fork have made."""
+
+    def identify(answer: Answer) -> tuple[str, bool]:
+        assert answer.step
+        outer = answer.step.levels()[0]
+        assert isinstance(outer.axis, CommitAxis)
+        return outer.axis.repository.facts(outer.candidates[-1]).subject, answer.step.size > 0
+
+    return [
+        answer
+        for answer in answers
+        if not any(remark.kind == "reverted" for remark in answer.remarks)
+        if not any(
+            o.located is not answer.located and identify(o) == identify(answer) for o in answers
+        )
+    ]

@@ -1,220 +1,176 @@
-"""Narrow a position on a line of commits to one commit, through merges and past reverts."""
+"""Narrow a step to one commit: into the branches that it merges, and the parts that it moves.
 
-from bisect import bisect_left
+All of this runs on the search's quick builds. Only where it clears something does it ask for more.
+"""
+
 from dataclasses import replace
-from itertools import pairwise
 
-from bisector.engine.announce import announce_likely
-from bisector.engine.culprit import Culprit, tested_bounds
-from bisector.engine.loop import Search, Searched
-from bisector.engine.undone import look_past_undone_changes
-from bisector.git.backports import reverts_and_reapplications
-from bisector.git.changes import dropped_paths
-from bisector.git.ranges import CommitRange
-from bisector.search.assessment import Verdict
+from bisector.engine.axes import Axis, CommitAxis, Merged, Part, apply_around_conflicts
+from bisector.engine.judge import Judge, Located, Remark, Step
+from bisector.model import Grade, Outcome, Target
 
-# Each merge inside an untestable stretch costs builds to rule out, and so does each revert.
+# Each merge inside an untestable stretch costs builds to rule out.
 _MOST_MERGES = 8
-_MOST_REVERTS = 2
-# A stretch without the change is noticed if it is longer than an eighth of the line.
-_SAMPLES_A_LINE = 8
-_MOST_SAMPLES = 12
-_CLEARED_BUT_BAD = "The bug shows in the history of one of the `--good` ends, so that was searched."
+_LONG_BUILD_SECONDS = 60
 
 
-def narrow(searched: Searched, search: Search) -> Culprit:
-    """Name the commit that made the most recent change on a searched line, or its candidates."""
-    culprit = _narrow_past_reverts(searched, search)
-    commits, found = culprit.top.commits, culprit.top.found
-    undone = [after for before, after, _ in found.other_changes if before >= found.last]
-    if not (culprit.candidates and undone):
-        return culprit
-    # The change does not last to the end of the line, so the answer lies in the rest, if anywhere.
-    rest = replace(commits, hashes=commits.hashes[: found.first] + commits.hashes[undone[0] :])
-    what = "shows" if commits.bug_is_new else "is gone"
-    return narrow(search.run(rest, searched.grade), search).with_note(
-        f"The bug {what} at {commits[found.last]}, but that is undone by {commits[undone[0]]}."
-    )
-
-
-def _narrow_past_reverts(searched: Searched, search: Search) -> Culprit:
-    """Narrow the latest change of the wanted kind.
-
-    A binary search assumes one change. It may have stepped over the culprit's revert, and so blame
-    a change that is long gone. Three checks guard against that.
-    """
-    searched = look_past_undone_changes(_sample_later_commits(searched, search), search)
-    culprit = narrow_into_merges(searched, search)
-    checked: set[str] = set()
-    while culprit.commit and culprit.commit not in checked:
-        checked.add(culprit.commit)
-        reverts = _find_reverts(culprit.commit, searched)
-        # Only a later revert can change the answer. An earlier one is worth only cheap probes.
-        later = [position for position in reverts if position > searched.found.first]
-        wanted = reverts if search.are_probes_cheap() else later
-        if wanted:
-            announce_likely(culprit, search)
-            for position in wanted[-_MOST_REVERTS:]:
-                search.run(searched.commits.pair(position - 1, position), searched.grade)
-            searched = search.run(searched.commits, searched.grade)
-            culprit = narrow_into_merges(searched, search)
-        elif reverts:
-            earlier = ", ".join(searched.commits.hashes[position][:10] for position in reverts)
-            return culprit.with_note(
-                f"Git's history shows the same change made or undone earlier, at {earlier}. "
-                "That was not tested, since it cannot change the answer."
-            )
-    return culprit
-
-
-def narrow_into_merges(searched: Searched, search: Search) -> Culprit:
-    """Search the branches that were merged where the line changes.
-
-    A merged commit stays a candidate until a run of it, or of a descendant, clears it.
-    """
-    commits, found, repository = searched.commits, searched.found, searched.commits.repository
-    if found.verdict not in ("found", "range"):
-        return Culprit(searched, found.verdict, found.confidence)
-    before, after = commits.hashes[found.first - 1], commits.hashes[found.last]
-    if not repository.is_ancestor(before, after):
-        # The line goes back to a fork first. What is lost on the way is no commit's doing.
-        candidates = repository.differing(before, after)
-        return Culprit(searched, "range", found.confidence, tuple(candidates))
-    cleared, notes, confidence = [], [], found.confidence
-    vouched = _other_good_ends(commits, search)
-    for previous, merge, side in _merged_sides(searched):
-        tip = search.run(commits.between(side, after), searched.grade).found
-        if tip.verdict == "found":  # The branch's tip lacks the change, so all of it is innocent.
-            cleared.append(side)
-            confidence *= tip.confidence
-            continue
-        branch = _search_branch(searched, previous, merge, side, vouched, search)
-        warnings: tuple[str, ...] = ()
-        if vouched and (branch.found if branch else tip).verdict == "all-bad":
-            # Runs outrank the user's word, or the merge would be left with the blame.
-            vouched, warnings = (), (_CLEARED_BUT_BAD,)
-            branch = _search_branch(searched, previous, merge, side, vouched, search)
-        has_start, has_end = tested_bounds(branch) if branch else (False, False)
-        if branch and has_start and has_end and (inner := narrow(branch, search)).candidates:
-            inner = replace(inner, warnings=tuple(dict.fromkeys(inner.warnings + warnings)))
-            return _through_merge(inner, searched, merge, side)
-        if branch and has_start and not has_end:
-            cleared.append(branch.commits.hashes[branch.found.first - 1])
-            confidence *= branch.found.confidence
-        else:
-            notes.append(_why_not_entered(merge, tip.verdict, commits.bug_is_new))
-    candidates = repository.between(before, after, *(f"^{commit}" for commit in cleared))
-    if vouched and len(candidates) > 1:
-        candidates = repository.between(before, after, *(f"^{at}" for at in [*cleared, *vouched]))
-    if found.verdict == "range" or candidates != [after]:
-        return Culprit(searched, "range", confidence, tuple(candidates), notes=tuple(notes))
-    if cleared:
-        notes.append(f"No side of the merge {after[:10]} shows the change by itself.")
-    return Culprit(
-        searched, "found", confidence, (after,), cleared_parents=tuple(cleared), notes=tuple(notes)
-    )
-
-
-def _other_good_ends(commits: CommitRange, search: Search) -> tuple[str, ...]:
-    """List the further good ends that the user gave. Their ancestors are not suspected."""
-    applies = commits.bug_is_new and not commits.location.host
-    return search.ends.also_good if search.ends and applies else ()
-
-
-def _merged_sides(searched: Searched) -> list[tuple[str, str, str]]:
-    """List each merge among the candidates: the commit before it, itself, and the merged tip."""
-    found, repository = searched.found, searched.commits.repository
-    steps = searched.commits.hashes[found.first - 1 : found.last + 1]
-    sides = [
-        (previous, facts.commit, side)
-        for previous, facts in zip(steps, repository.describe(steps[1:]), strict=False)
-        for side in facts.parents
-        if side != previous and not repository.is_ancestor(side, previous)
-    ]
-    return sides if found.verdict == "found" else sides[:_MOST_MERGES]
-
-
-def _search_branch(
-    outer: Searched, previous: str, merge: str, side: str, vouched: tuple[str, ...], search: Search
-) -> Searched | None:
-    commits, repository = outer.commits, outer.commits.repository
-    before = commits.hashes[outer.found.first - 1]
-    # The fork may lie in an untestable stretch, and the change before it.
-    start = (
-        before if repository.is_ancestor(before, side) else repository.merge_base(previous, side)
-    )
-    hashes = repository.line(start, side)
-    if vouched:
-        suspects = set(repository.between(vouched[0], side, *(f"^{at}" for at in vouched)))
-        hashes = hashes[max(sum(commit not in suspects for commit in hashes) - 1, 0) :]
-    if len(hashes) < 2:
-        return None
-    branch = CommitRange(commits.location, hashes, commits.bug_is_new, "merge", merge[:10])
-    return search.run(branch, outer.grade)
-
-
-def _through_merge(inner: Culprit, outer: Searched, merge: str, side: str) -> Culprit:
-    """Carry a branch's culprit out to the line that merged it, unless the merge dropped it."""
-    culprit = replace(
-        inner,
-        confidence=inner.confidence * outer.found.confidence,
-        merges=(merge, *inner.merges),
-        outer=(outer, *inner.outer),
-    )
-    if not inner.commit:
-        return culprit
-    repository = outer.commits.repository
-    changed, dropped = dropped_paths(repository, inner.commit, side, merge)
-    if not dropped:
-        return culprit
-    if dropped != changed:
-        return culprit.with_warning(
-            f"The merge {merge[:10]} dropped what this commit did to {', '.join(sorted(dropped))}. "
-            "If that was the part that matters, the cause is the merge or a later side commit."
+def narrow(step: Step, judge: Judge) -> list[Step]:
+    """Return the innermost step, with its candidates. A number may have several inside one."""
+    axis = step.axis
+    if isinstance(axis, CommitAxis) and axis.goes_forward(step.before, step.after):
+        inner, rest = _enter_branches(step, axis, judge)
+    else:  # What is lost on the way back to a fork is no commit's doing.
+        candidates = tuple(axis.candidates(step.before, step.after))
+        inner, rest = (
+            [],
+            replace(step, candidates=candidates, is_named=not isinstance(axis, CommitAxis)),
         )
-    # The branch shows the change from that commit on, so runs cannot tell the later ones apart.
-    candidates = (*repository.between(inner.commit, side), merge)
-    return Culprit(outer, "range", outer.found.confidence, candidates).with_note(
-        f"The branch changes at {inner.commit[:10]}, but the merge {merge[:10]} dropped that "
-        "commit's change. The cause is the merge itself, or a later commit of the branch."
+    if not rest:
+        return inner
+    return [*inner, *_enter_parts(_try_last_candidate_alone(rest, judge), judge)]
+
+
+def _enter_branches(step: Step, axis: CommitAxis, judge: Judge) -> tuple[list[Step], Step | None]:
+    """Return the steps on merged branches, and this one unless they explain it."""
+    grade, after = step.located.grade, axis.hashes[step.after]
+    inner: list[Step] = []
+    cleared, remarks = [], []
+    merges = axis.merged(step.before, step.after)
+    for merged in merges if step.after - step.before == 1 else merges[:_MOST_MERGES]:
+        tip = None if judge.adds_up else judge.locate(axis.between(merged.tip, after), grade)
+        if tip and tip.verdict == "found":  # The tip lacks the change, so all of it is innocent.
+            cleared.append(merged.tip)
+            continue
+        branch = _search_branch(step, axis, merged, judge)
+        if axis.also_good and (shown := branch or tip) and shown.verdict == "all-bad":
+            # Runs outrank the user's word, or the merge would be left with the blame.
+            axis = replace(axis, also_good=())
+            step = step.with_remark("good end shows bug")
+            branch = _search_branch(step, axis, merged, judge)
+        steps = branch.steps(step) if branch else []
+        if bounded := [each for each in steps if each.is_bounded]:
+            inner += [narrowed for each in bounded for narrowed in narrow(each, judge)]
+            if not judge.adds_up or sum(each.size for each in inner) / step.size >= 0.5:
+                return inner, None
+            cleared.append(merged.tip)  # Most of the step is the merge's own.
+        elif branch and (commit := _last_clear_commit(branch, steps)):
+            cleared.append(commit)
+        else:
+            remarks.append(_why_not_entered(merged, tip, branch, axis.bug_is_new))
+    candidates = tuple(axis.candidates(step.before, step.after, cleared))
+    if cleared and candidates == (after,) and not inner:
+        remarks.append(Remark("merge itself", merge=after))
+    step = replace(step, candidates=candidates, is_named=True, cleared=tuple(cleared))
+    return inner, replace(step, remarks=(*step.remarks, *remarks))
+
+
+def _search_branch(step: Step, axis: CommitAxis, merged: Merged, judge: Judge) -> Located | None:
+    branch = axis.branch(step.before, merged)
+    return judge.locate(branch, step.located.grade, step) if branch else None
+
+
+def _last_clear_commit(branch: Located, steps: list[Step]) -> str | None:
+    """Find the newest commit of a branch that runs show to lack the change."""
+    assert isinstance(branch.axis, CommitAxis)
+    is_tested = all(branch.testable.get(end) for end in (0, len(branch.axis) - 1))
+    if branch.verdict in ("flat", "elsewhere") and is_tested:
+        return branch.axis.hashes[-1]
+    starts = (step.before for step in steps if branch.testable.get(step.before))
+    return next((branch.axis.hashes[start] for start in starts), None)
+
+
+def _why_not_entered(
+    merged: Merged, tip: Located | None, branch: Located | None, bug_is_new: bool
+) -> Remark:
+    if branch and branch.verdict == "creep":
+        return Remark("branch creeps", merge=merged.merge)
+    if not tip or tip.verdict == "untestable":
+        return Remark("branch untestable", merge=merged.merge)
+    return Remark("branch had bug" if bug_is_new else "branch lacked bug", merge=merged.merge)
+
+
+def _try_last_candidate_alone(step: Step, judge: Judge) -> Step:
+    """Decide whether the commit at which the bug first shows has caused it, or only uncovered it.
+
+    The commits before it fail in another way, which may have hidden the bug. So it is suspected
+    only if its change, made alone on the last commit that passes, brings the bug as well.
+    """
+    axis = step.axis
+    is_hidden = step.after - step.before > 1 and step.is_bounded and step.adds_bug
+    if not (is_hidden and step.is_named and isinstance(axis, CommitAxis)):
+        return step
+    passing, parent, last = (axis.hashes[at] for at in (step.before, step.after - 1, step.after))
+    hiding = judge.read(axis[step.after - 1])
+    is_plain = len(axis.repository.facts(last).parents) == 1
+    if not is_plain or {seen.outcome for seen in hiding} != {Outcome.OTHER}:
+        return step
+    made, conflicts = apply_around_conflicts(
+        axis.repository, parent, last, passing, f"Only {last[:10]}"
     )
+    if not made or conflicts:
+        return step  # Taking its side would bring in the lines of the commits before it.
+    alone = axis.with_made_commit(passing, made)
+    if not judge.shows(alone[1], step, step.located.grade):
+        return step
+    facts = {"passing": passing, "first": step.candidates[0], "detail": hiding[-1].detail}
+    return replace(step, candidates=(last,), cleared=(), alone=alone).with_remark("alone", **facts)
 
 
-def _why_not_entered(merge: str, tip: Verdict, bug_is_new: bool) -> str:
-    if tip == "untestable":
-        return f"The branch that {merge[:10]} merges cannot be tested against it."
-    why = "had the bug from its start" if bug_is_new else "is not known to have had the bug"
-    return (
-        f"The branch that {merge[:10]} merges {why}, so running its commits cannot tell "
-        "which of them, or the merge, made the change."
-    )
+def _enter_parts(step: Step, judge: Judge) -> list[Step]:
+    """Search the versions of the first part whose move alone makes the change."""
+    if not step.is_exact or step.alone:
+        return [step]
+    for part in step.axis.look_inside(step.before, step.after):
+        axis = _isolate(part, step, judge)
+        if isinstance(axis, Remark):
+            step = replace(step, remarks=(*step.remarks, axis))
+        elif axis:
+            located = judge.locate(axis, step.located.grade, step)
+            inner = [narrowed for each in located.steps(step) for narrowed in narrow(each, judge)]
+            if exact := [each for each in inner if each.is_exact]:
+                return exact
+            return [replace(step, remarks=(*step.remarks, *map(_how_far, inner)))]
+    return [step]
 
 
-def _sample_later_commits(searched: Searched, search: Search) -> Searched:
-    """Where probes are cheap, run a commit in each long stretch after the change."""
-    commits = searched.commits
-    if not search.are_probes_cheap():
-        return searched
-    for _ in range(_MOST_SAMPLES):
-        later = sorted(at for at in searched.line.tallies if at >= searched.found.last)
-        gaps = [(stop - start, start) for start, stop in pairwise(later)]
-        width, start = max(gaps, default=(0, 0))
-        if searched.found.verdict != "found" or width <= max(len(commits) / _SAMPLES_A_LINE, 2):
-            break
-        search.runs.run_once(commits[start + width // 2], searched.grade)
-        searched = search.run(commits, searched.grade)
-    return searched
+def _isolate(part: Part, step: Step, judge: Judge) -> Axis | Remark | None:
+    """Choose a revision in which moving just this part makes the change. None if it is innocent."""
+    if not part.in_after:
+        return part.in_before
+    if part.is_adapted_to and judge.runs.builder.seconds(judge.runs.cited()) >= _LONG_BUILD_SECONDS:
+        return Remark("not tried apart", path=part.name)
+
+    def shows(mix: Target, if_innocent: bool) -> bool | None:
+        shown = judge.shows(mix, step, step.located.grade)
+        # Clearing the part is a claim, which no quick build may decide.
+        is_claim = shown is if_innocent or shown is None
+        return judge.shows(mix, step, Grade.CAREFUL) if is_claim else shown
+
+    with_new = shows(part.in_before[-1], if_innocent=False)
+    if with_new is False:
+        return None
+    # Code and a part that no longer fit fail too, and then they do so both ways round.
+    may_mislead = step.adds_bug and (judge.predicate.counts_any_failure or judge.compares)
+    if with_new and not may_mislead:
+        return part.in_before
+    with_old = shows(part.in_after[0], if_innocent=True)
+    if with_new:
+        return Remark("inseparable", path=part.name) if with_old else part.in_before
+    if with_old is None:
+        return Remark("inseparable", path=part.name)
+    return None if with_old else part.in_after
 
 
-def _find_reverts(culprit: str, searched: Searched) -> list[int]:
-    """List the positions at which the culprit's change is undone or made again."""
-    commits, repository = searched.commits, searched.commits.repository
-    first, last = commits.hashes[0], commits.hashes[-1]
-    if not repository.is_ancestor(first, last):
-        return []
-
-    def find_arrival(commit: str) -> int:
-        return bisect_left(commits.hashes, True, key=lambda at: repository.is_ancestor(commit, at))
-
-    others = reverts_and_reapplications(repository, culprit, first, last)
-    return sorted(set(map(find_arrival, others)) - {searched.found.first})
+def _how_far(inner: Step) -> Remark:
+    """Say how far the search of a part has got, where it names nothing."""
+    first, last = inner.candidates[0], inner.candidates[-1]
+    facts = {
+        "path": inner.levels()[-1].part,
+        "first": first,
+        "last": last,
+        "size": len(inner.candidates),
+    }
+    if inner.is_named:
+        return Remark("part narrowed", **facts)
+    # The commit that is dropped did the opposite, and is not to blame.
+    return Remark("part rolled back", adds_bug=inner.adds_bug, **facts)

@@ -1,186 +1,204 @@
 """Run the repro on the published releases, and tell where it changes between them."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_version
 
-from bisector.builders.wheel import tag_of
-from bisector.context import Options
-from bisector.engine.confirm import confirm
-from bisector.engine.observations import tally
-from bisector.engine.runs import Runs
-from bisector.model import Grade, Kind, Outcome, Target, failures_of
-from bisector.progress import Progress
-from bisector.recipe.schema import Recipe, Release, Releases
-from bisector.report.result import End, Finding, ReleaseRow
+from bisector.engine.answer import Conclusion
+from bisector.engine.axes import TargetAxis
+from bisector.engine.failures import FailureJudge
+from bisector.engine.judge import Judge, Remark, State
+from bisector.engine.runs import tally
+from bisector.git.project import NamedCommit
+from bisector.model import Grade, Observation, Outcome, Target
 from bisector.search.releases import next_release
 from bisector.search.verdicts import next_to_run, verdicts
 from bisector.stopping import check_stop
-from bisector.text import count
 
-_NONE_TESTED = "No release could be tested. The table of releases says why."
 _MOST_TRIED_WHOLE = 6
 
 
-def run_releases(
-    releases: Releases, recipe: Recipe, runs: Runs, options: Options, progress: Progress
-) -> None:
-    """Run releases until each has a verdict with the wanted confidence.
+class TriedRelease(NamedTuple):
+    package: str
+    version: str
+    tag: str
+    commit: str | None
+    """The commit that it says it was built from."""
+    verdict: State
+    runs: list[Observation]
+    untried_before: int
 
-    All that a recipe lists are tried. Those from the index are searched, if there are many.
-    """
-    targets = [_target(releases, release) for release in releases.versions]
-    is_listed = bool(recipe.releases and recipe.releases.versions)
-    is_searched = not is_listed and len(targets) > _MOST_TRIED_WHOLE
-    chosen = _find_hinted(releases, recipe) if is_searched else list(range(len(targets)))
-    for index in chosen:
-        check_stop()
-        runs.settings_key(targets[index])  # This installs it, so a broken index shows early.
-    looks_for_fix = bool(recipe.source.good or not recipe.source.bad)
-    while True:
-        tried = [targets[index] for index in chosen]
-        for target in tried:
-            runs.cite(target)
-        if not is_listed:
-            _want_newest_failure(tried, runs, recipe.hints.versions)
-        tallies = [tally(runs.of(target)) for target in tried]
-        unrun = [at for at, target in enumerate(tried) if not runs.of(target)]
-        if is_searched and not unrun:
-            states = dict(zip(chosen, verdicts(tallies) if tried else [], strict=True))
-            further = next_release(states, len(targets), looks_for_fix=looks_for_fix)
-            if further is not None:
-                chosen = sorted([*chosen, further])
+
+class ReleaseTable:
+    """All releases that a recipe lists are tried. Those from the index are searched, if many."""
+
+    def __init__(
+        self,
+        tags: dict[Target, str],
+        judge: Judge,
+        commit_of: Callable[[Target], str | None],
+        *,
+        is_listed: bool,
+    ) -> None:
+        """`tags` has every release, oldest first."""
+        self.is_listed = is_listed
+        self.is_finished = False
+        self.judge = judge
+        self._tags = tags
+        self._targets = list(tags)
+        self._commit_of = commit_of
+        self._is_searched = not is_listed and len(tags) > _MOST_TRIED_WHOLE
+        self._contrasts: dict[int, State] = {}
+
+    def run(self, *, looks_for_fix: bool) -> None:
+        """Run releases until each has a verdict with the wanted confidence."""
+        size, runs = len(self._targets), self.judge.runs
+        chosen = sorted({*self._hinted(), size - 1}) if self._is_searched else list(range(size))
+        for index in chosen:
+            check_stop()
+            runs.settings_key(
+                self._targets[index]
+            )  # This installs it, so a broken index shows early.
+        while True:
+            for index in chosen:
+                runs.cite(self._targets[index])
+            unrun = [index for index in chosen if not runs.of(self._targets[index])]
+            if self.judge.compares:
+                self._contrast(chosen)
+            elif not self.is_listed:
+                self._learn_failure(chosen)
+            if self._is_searched and (self.judge.compares or not unrun):
+                further = next_release(self._verdicts(chosen), size, looks_for_fix=looks_for_fix)
+                if further is not None:
+                    chosen = sorted([*chosen, further])
+                    continue
+            if self.judge.compares or not self._run_next(chosen, unrun):
+                break
+        if self.judge.settings.confirms_stored_runs and not self.judge.compares:
+            self._confirm(chosen)
+        self.is_finished = True
+
+    def _hinted(self) -> list[int]:
+        hinted = set(map(canonicalize_version, self.judge.settings.hints.versions))
+        versions = (target.release[1] for target in self._targets if target.release)
+        return [
+            at for at, version in enumerate(versions) if canonicalize_version(version) in hinted
+        ]
+
+    def _by_rank(self, chosen: Collection[int]) -> list[int]:
+        """Order releases by how well they stand for the bug: the hinted ones, then the newest."""
+        hinted = self._hinted()
+        return sorted(chosen, key=lambda index: (index in hinted, index), reverse=True)
+
+    def _learn_failure(self, chosen: Sequence[int]) -> None:
+        """Count only failures like the newest one. Other releases may lack what the repro uses."""
+        assert isinstance(self.judge, FailureJudge)
+        ranked = (self._targets[index] for index in self._by_rank(chosen))
+        failing = (target for target in ranked if tally(self.judge.runs.of(target)).bugs)
+        self.judge = replace(self.judge, reference=next(failing, None))
+
+    def _contrast(self, chosen: Sequence[int]) -> None:
+        """Call a release bad if its output or its number is that of the newest that gives one."""
+        for index in self._by_rank([index for index in chosen if index not in self._contrasts]):
+            target = self._targets[index]
+            self.judge.runs.progress.working(f"Running {target}")
+            bad = next((at for at, state in self._contrasts.items() if state == "bad"), None)
+            if bad is not None:
+                self._contrasts[index] = self.judge.contrast(
+                    TargetAxis([target, self._targets[bad]])
+                )
                 continue
-        at = next_to_run(tallies, options.confidence, steady=recipe.search.steady)
-        if is_searched and unrun:
-            at = unrun[0]
-        if at is None:
-            break
-        if earlier := len(runs.of(tried[at])):
-            progress.working(f"Running {tried[at]} again (run {earlier + 1})")
-        elif is_searched:
-            progress.working(f"Running {tried[at]}")
-        else:
-            progress.working(f"Running {tried[at]}", len(tried) - len(unrun) + 1, len(tried))
-        runs.run_once(tried[at], Grade.QUICK)
-    if options.confirms_stored_runs:
-        _confirm_deciding(tried, runs)
-
-
-def _find_hinted(releases: Releases, recipe: Recipe) -> list[int]:
-    """Return the positions of the releases to start with: the hinted ones, and the newest."""
-    hinted = set(map(canonicalize_version, recipe.hints.versions))
-    versions = [canonicalize_version(release.version) for release in releases.versions]
-    return [at for at, version in enumerate(versions) if version in (*hinted, versions[-1])]
-
-
-def _want_newest_failure(targets: list[Target], runs: Runs, hinted: list[str]) -> None:
-    """Count only failures like the newest one, among the hinted releases if any of those fails.
-
-    Other releases may lack what the repro uses.
-    """
-    targets = sorted(targets, key=lambda each: bool(each.release and each.release[1] in hinted))
-    runs.wanted_failures = set()
-    if runs.predicate.counts_any_failure:
-        failures = (failures_of(runs.of(target)) for target in reversed(targets))
-        runs.wanted_failures = next(filter(None, failures), set())
-
-
-def _confirm_deciding(targets: list[Target], runs: Runs) -> None:
-    """Rerun the releases beside each change of verdict, or else the first and the last."""
-    stored = [runs.of(target) for target in targets]
-    states = verdicts([tally(each) for each in stored])
-    tested = [index for index, state in enumerate(states) if state != "untestable"]
-    changes = [(old, new) for old, new in pairwise(tested) if states[old] != states[new]]
-    deciding = {index for change in changes for index in change} or {*tested[:1], *tested[-1:]}
-    fresh = {seen.revision for seen in runs.log.fresh}
-    for index in sorted(deciding):
-        if targets[index].key not in fresh:
-            rerun = partial(runs.run_once, targets[index], Grade.QUICK)
-            confirm(stored[index], rerun, stored, is_bad=states[index] == "bad")
-
-
-def release_rows(
-    releases: Releases, runs: Runs, commit_of: Callable[[Target], str | None]
-) -> list[ReleaseRow]:
-    """Make a row for each release that has been tried."""
-    reached = [each for each in releases.versions if runs.is_cited(_target(releases, each))]
-    targets = [_target(releases, release) for release in reached]
-    states = verdicts([tally(runs.of(target)) for target in targets]) if targets else []
-    rows, previous = [], -1
-    for release, target, verdict in zip(reached, targets, states, strict=True):
-        if not (observations := runs.of(target)):
-            continue
-        counted = tally(observations)
-        if verdict == "bad":
-            failed = [seen for seen in observations if seen.outcome is Outcome.BUG]
-        else:
-            failed = [seen for seen in observations if not seen.is_usable]
-        details = [seen.detail for seen in failed]
-        usual = max(details, key=details.count, default="")
-        position = releases.versions.index(release)
-        rows.append(
-            ReleaseRow(
-                version=release.version,
-                verdict=verdict,
-                runs=counted.usable + counted.other,
-                failures=counted.bugs,
-                package=release.package or releases.package,
-                tag=tag_of(releases, release),
-                commit=commit_of(target),
-                detail=runs.failure_as_printed([seen for seen in failed if seen.detail == usual]),
-                untried_before=position - previous - 1,
+            if not self.judge.runs.of(target):
+                self.judge.runs.run_once(target, Grade.CAREFUL)
+            self._contrasts[index] = (
+                "bad" if tally(self.judge.runs.of(target)).usable else "untestable"
             )
-        )
-        previous = position
-    return rows
+
+    def _run_next(self, chosen: Sequence[int], unrun: Sequence[int]) -> bool:
+        settings, runs = self.judge.settings, self.judge.runs
+        tallies = [tally(self.judge.read(self._targets[index])) for index in chosen]
+        at = next_to_run(tallies, settings.confidence, steady=settings.is_steady)
+        index = unrun[0] if self._is_searched and unrun else None if at is None else chosen[at]
+        if index is None:
+            return False
+        target = self._targets[index]
+        if earlier := len(runs.of(target)):
+            runs.progress.working(f"Running {target} again (run {earlier + 1})")
+        else:
+            total = 0 if self._is_searched else len(chosen)
+            runs.progress.working(f"Running {target}", total and total - len(unrun) + 1, total)
+        runs.run_once(target, Grade.QUICK)
+        return True
+
+    def _verdicts(self, chosen: Sequence[int]) -> dict[int, State]:
+        if self.judge.compares or not chosen:
+            return {index: self._contrasts[index] for index in chosen if index in self._contrasts}
+        tallies = [tally(self.judge.read(self._targets[index])) for index in chosen]
+        return dict(zip(chosen, verdicts(tallies), strict=True))
+
+    def _confirm(self, chosen: Sequence[int]) -> None:
+        """Rerun the releases beside each change of verdict, or else the first and the last."""
+        assert isinstance(self.judge, FailureJudge)
+        states = self._verdicts(chosen)
+        tested = [index for index, state in states.items() if state != "untestable"]
+        changes = [(old, new) for old, new in pairwise(tested) if states[old] != states[new]]
+        deciding = {index for change in changes for index in change} or {*tested[:1], *tested[-1:]}
+        others = [self.judge.read(self._targets[index]) for index in chosen]
+        for index in sorted(deciding):
+            if not self.judge.runs.is_fresh(target := self._targets[index]):
+                self.judge.rerun(target, others, is_bad=states[index] == "bad", may_build=True)
+
+    def rows(self) -> list[TriedRelease]:
+        """List the releases that have been tried, oldest first."""
+        runs = self.judge.runs
+        reached = [at for at, target in enumerate(self._targets) if runs.is_cited(target)]
+        rows, previous = [], -1
+        for index, verdict in self._verdicts(reached).items():
+            target = self._targets[index]
+            if target.release and (seen := self.judge.read(target)):
+                if self.judge.compares:
+                    outcome = Outcome.BUG if verdict == "bad" else Outcome.PASS
+                    seen = [replace(s, outcome=outcome) if s.is_usable else s for s in seen]
+                (package, version), untried = target.release, index - previous - 1
+                tag, commit = self._tags[target], self._commit_of(target)
+                rows.append(TriedRelease(package, version, tag, commit, verdict, seen, untried))
+                previous = index
+        return rows
+
+    def tested(self) -> list[TriedRelease]:
+        return [row for row in self.rows() if row.verdict != "untestable"]
+
+    def conclude(self) -> list[Conclusion]:
+        """Say where the bug came, and where it went."""
+        if not (tested := self.tested()):
+            return [Conclusion("first-bad", "unfinished", remarks=(Remark("no release tested"),))]
+        first, last = tested[0], tested[-1]
+        if all(row.verdict == "good" for row in tested):
+            untried = sum(row.untried_before for row in self.rows())
+            remarks = (Remark("untried releases", size=untried),) if untried else ()
+            return [Conclusion("first-bad", "not-reproduced", _end(first), _end(last), remarks)]
+        changes = [(old, new) for old, new in pairwise(tested) if old.verdict != new.verdict]
+        if self.judge.compares:  # Only the last change leads to what the bad release gives.
+            changes = [change for change in changes if change[1].verdict == "bad"][-1:]
+        if changes and changes[0][0].verdict == "good":
+            came = Conclusion("first-bad", "range", _end(changes[0][0]), _end(changes[0][1]))
+        else:
+            remark = Remark("oldest release is bad", version=first.version)
+            came = Conclusion("first-bad", "no-difference", bad=_end(first), remarks=(remark,))
+        if self.judge.compares:
+            return [came]
+        if len(changes) > 2 or (len(changes) == 2 and first.verdict == "bad"):
+            came = came._replace(remarks=(*came.remarks, Remark("releases came and went")))
+        if last.verdict == "good":
+            return [
+                came,
+                Conclusion("first-fixed", "range", _end(changes[-1][1]), _end(changes[-1][0])),
+            ]
+        return [came, Conclusion("first-fixed", "still-broken", bad=_end(last))]
 
 
-def summarize_releases(rows: list[ReleaseRow], confidence: float) -> list[Finding]:
-    """Make one finding for where the bug came, and one for where it went."""
-    tested = [row for row in rows if row.verdict != "untestable"]
-    if not tested:
-        return [Finding(kind="first-bad", status="unfinished", advice=[_NONE_TESTED])]
-    first, last = tested[0], tested[-1]
-    if all(row.verdict == "good" for row in tested):
-        ends = {"good": _end(first), "bad": _end(last)}
-        finding = Finding(kind="first-bad", status="not-reproduced", confidence=confidence, **ends)
-        if untried := sum(row.untried_before for row in rows):
-            finding.notes.append(
-                f"That leaves {count(untried, 'release')} untried. If you know one that has the "
-                "bug, give its tag as --bad."
-            )
-        return [finding]
-    changes = [(old, new) for old, new in pairwise(tested) if old.verdict != new.verdict]
-
-    def between(kind: Kind, good: ReleaseRow, bad: ReleaseRow) -> Finding:
-        finding = Finding(kind=kind, status="range", good=_end(good), bad=_end(bad))
-        finding.confidence = confidence
-        finding.failure, finding.failure_rate = bad.detail, bad.failures / bad.runs
-        return finding
-
-    if first.verdict == "good":
-        came = between("first-bad", *changes[0])
-    else:
-        came = Finding(kind="first-bad", status="no-difference", bad=_end(first))
-        came.failure = first.detail
-        came.notes.append(f"The bug is already in {first.version}, the oldest release tested.")
-        came.advice.append("List older releases, or give --good an older revision.")
-    if last.verdict == "good":
-        went = between("first-fixed", *reversed(changes[-1]))
-    else:
-        went = Finding(kind="first-fixed", status="still-broken", bad=_end(last))
-        went.confidence = confidence
-    if len(changes) > 2 or (len(changes) == 2 and first.verdict == "bad"):
-        came.notes.append("The bug came and went more than once. This is where it first appears.")
-    return [came, went]
-
-
-def _target(releases: Releases, release: Release) -> Target:
-    return Target(release=(release.package or releases.package, release.version))
-
-
-def _end(row: ReleaseRow) -> End:
-    return End(name=row.version, commit=row.commit)
+def _end(row: TriedRelease) -> NamedCommit:
+    return NamedCommit(row.version, row.commit or "")

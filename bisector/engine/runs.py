@@ -1,50 +1,129 @@
 """Make runs of the repro, store them, and read them back."""
 
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from bisector.builders.base import Planner
-from bisector.context import Options
-from bisector.engine.observations import ObservationLog
-from bisector.git.remotes import without_credentials
+import numpy as np
+
+from bisector.builders.base import CHECKOUT_SECONDS, Builder, Planner
+from bisector.engine.axes import Axis
+from bisector.errors import MachineError, UsageError
+from bisector.git.changes import commit_files
+from bisector.git.project import Project
+from bisector.git.ranges import CommitRange
+from bisector.git.trees import MissingSubmoduleError
 from bisector.model import Grade, Observation, Outcome, Target
-from bisector.predicates.base import Predicate
-from bisector.predicates.failures import resembles
-from bisector.predicates.outcome import restore_numbers
 from bisector.probe.executor import Executor, Probe, Probed
 from bisector.progress import Observed, Progress
+from bisector.search.decide import Prices
+from bisector.search.line import Line, Tally
 from bisector.stopping import Stopped, check_stop
+from bisector.store.database import Database
 from bisector.text import count
 
-_COMPARED_RUNS = 3
+SKIPPED = "skipped, as you asked"
 
-SettingsOf = Callable[[Target], tuple[tuple[int, ...], str]]
-"""Gives a target's eras, and the key of all the settings that its runs depend on."""
+Read = Callable[[Target], list[Observation]]
+"""Reads a target's observations as a judge sees them."""
+
+_HINTS_FOR_BOTH_ENDS = {
+    "unknown target": "Check --target, or `targets` in the recipe.",
+    "does not appear to contain CMakeLists.txt": "Leave out --cmake, or set `subdirectory`.",
+    " is missing here": "Check the program's path. What is built lies under '$BISECTOR_BUILD'.",
+}
+
+
+class ObservationLog:
+    """The observations of one repro, by their target's key and a key of its settings."""
+
+    def __init__(
+        self,
+        database: Database,
+        repro_key: str,
+        *,
+        retry_untestable: bool,
+        is_current: Callable[[Observation], bool] = lambda _: True,
+    ) -> None:
+        """`is_current` says whether a stored run was made on the inputs that are given now."""
+        self.database = database
+        self.fresh: list[Observation] = []
+        """Those that this invocation has made."""
+        self.extra_runs = 0
+        """Runs that a builder made for its own purposes, and that are not stored."""
+        self.kept: dict[str, dict[str, list[Observation]]] = defaultdict(lambda: defaultdict(list))
+        self._first_key = repro_key
+        stored = [row for row in database.observations(self.repro_key) if is_current(row[1])]
+        for settings, seen in _still_valid(stored, retry_untestable):
+            self.kept[seen.revision][settings].append(seen)
+
+    @property
+    def repro_key(self) -> str:
+        """The key under which runs are filed now. It changes whenever they are set aside."""
+        starts = self.database.get("starts", self._first_key)
+        return f"{self._first_key}.{starts}" if starts else self._first_key
+
+    def add(self, settings: str, observation: Observation, output: str) -> None:
+        if self.database.add(self.repro_key, settings, observation, output):
+            self.kept[observation.revision][settings].append(observation)
+            self.fresh.append(observation)
+
+    def set_aside(self) -> None:
+        """Start again with no observations. The old ones stay in the database, and are not read."""
+        starts = self.database.get("starts", self._first_key) or 0
+        self.database.put("starts", self._first_key, starts + 1)
+        self.kept.clear()
+
+
+def _still_valid(
+    stored: list[tuple[str, Observation]], retry_untestable: bool
+) -> Iterable[tuple[str, Observation]]:
+    """Leave out the runs that may have failed for a cause which has passed."""
+    usable = [(settings, seen) for settings, seen in stored if seen.is_usable]
+    tested = {(settings, seen.revision, seen.grade) for settings, seen in usable}
+    # When no release or no commit ever worked, the machine is the likelier cause, and may be fixed.
+    kinds_that_worked = {seen.is_of_release for _, seen in usable}
+    for settings, seen in stored:
+        has_built_since = not seen.ran and (settings, seen.revision, seen.grade) in tested
+        may_pass = (
+            retry_untestable or seen.provisional or seen.is_of_release not in kinds_that_worked
+        )
+        was_killed = any(obstacle.kind == "kill" for obstacle in seen.obstacles)
+        if was_killed and seen.outcome is not Outcome.PASS:
+            continue
+        if seen.is_usable or not (has_built_since or may_pass):
+            yield settings, seen
 
 
 class Runs:
-    """Stands between a search and the executor, so that no run goes unrecorded."""
+    """Stands between the judges and the executor, so that no run goes unrecorded."""
 
     def __init__(
         self,
         log: ObservationLog,
         executor: Executor,
-        settings_of: SettingsOf,
-        predicate: Predicate,
+        builder: Builder,
         planner: Planner,
-        options: Options,
         progress: Progress,
+        *,
+        settings_key: Callable[[Target], str],
+        max_runs: int,
+        project: Project | None = None,
     ) -> None:
+        """`settings_key` digests all the settings that a target's runs depend on."""
         self.log = log
-        self.predicate = predicate
+        self.builder = builder
         self.planner = planner
-        self.wanted_failures: set[str] = set()
-        """When set, a run that fails unlike all of these is read as another failure."""
+        self.progress = progress
+        self.settings_key = settings_key
         self._executor = executor
-        self._settings_of = settings_of
-        self._options = options
-        self._progress = progress
+        self._max_runs = max_runs
+        self._project = project
+        self._under_way: dict[str, Probed | None] = {}
+        """Each probe, with its answer once that has come."""
         self._cited: dict[Target, None] = {}
+        self._checked: set[Target] = set()
         self._warnings: set[str] = set()
 
     @property
@@ -54,25 +133,38 @@ class Runs:
 
     @property
     def runs_left(self) -> int:
-        return self._options.max_runs - len(self.log.fresh)
+        return self._max_runs - len(self.log.fresh)
 
     def of(self, target: Target) -> list[Observation]:
-        """Read a target's observations, oldest first."""
-        if target.key not in self.log.target_keys:
+        """Read a target's observations as they were stored, oldest first."""
+        if target.key not in self.log.kept:
             return []
-        stored = self.log.of(target.key, self.settings_key(target))
-        return [self._classify(seen) for seen in stored if self.planner.trusts(seen)]
+        kept = self.log.kept[target.key][self.settings_key(target)]
+        if target not in self._checked:
+            self._checked.add(target)
+            kept[:] = [seen for seen in kept if self._still_counts(seen, target)]
+        return [seen for seen in kept if self.planner.trusts(seen)]
 
-    def settings_key(self, target: Target) -> str:
-        return self._settings_of(target)[1]
+    def _still_counts(self, seen: Observation, target: Target) -> bool:
+        """Drop a stored run of what is skipped now, or that lacked files which can be had now."""
+        if self.is_skipped(target):
+            return False
+        if not (seen.left_out and self._project):
+            return True
+        try:
+            return self._project.trees.of(target).left_out == seen.left_out
+        except MissingSubmoduleError:
+            return True  # It cannot be run again, so the stored runs are the best there is.
+
+    def is_skipped(self, target: Target) -> bool:
+        return bool(self._project and target.commit in self._project.skipped)
+
+    def is_fresh(self, target: Target) -> bool:
+        """Whether this invocation has run a target."""
+        return any(seen.revision == target.key for seen in self.log.fresh)
 
     def output_of(self, observation: Observation) -> str:
         return self.log.database.log(observation.id)
-
-    def failure_as_printed(self, bugs: list[Observation]) -> str:
-        """Summarize the last of these failures, with the numbers that do not vary between them."""
-        outputs = [self.output_of(seen) for seen in bugs[-_COMPARED_RUNS:]]
-        return restore_numbers(bugs[-1].detail, outputs) if bugs else ""
 
     def cite(self, target: Target) -> None:
         """Note that the answer rests on this target's runs, so that the write-up lists them."""
@@ -81,63 +173,110 @@ class Runs:
     def is_cited(self, target: Target) -> bool:
         return target in self._cited
 
-    def cited(self) -> list[Observation]:
+    def cited(self, read: Read | None = None) -> list[Observation]:
         """Read the observations of every cited target, oldest first."""
-        found = [seen for target in self._cited for seen in self.of(target)]
+        found = [seen for target in self._cited for seen in (read or self.of)(target)]
         return sorted(found, key=lambda seen: seen.made_at)
 
+    def built_anew(self, target: Target, number: int) -> Target:
+        """Name another build of the same files. Builds are stored by commit, so it takes one."""
+        assert self._project
+        same = commit_files(self._project.repository, target.commit, {}, f"Rebuild {number}")
+        return replace(target, patched=same)
+
+    def price(self, axis: Axis, line: Line, grade: Grade, run_seconds: float) -> Prices:
+        """Estimate the seconds that it takes to make each position runnable."""
+        if isinstance(axis, CommitRange):
+            return self.planner.price(axis, line, grade, run_seconds)
+        seconds = np.full(len(axis), max(self.builder.seconds(self.cited()), CHECKOUT_SECONDS))
+        seconds[list(line.tallies)] = 0
+        return Prices(run_seconds, seconds)
+
     def run_once(
-        self, target: Target, grade: Grade, *, may_build: bool = True
-    ) -> Observation | None:
-        """Make one run and wait for it. None when that would need a build which is not allowed."""
-        shortcut = self.planner.shortcut(grade, self.cited(), None)
-        probe = self.submit(target, grade, shortcut, may_build=may_build)
+        self, target: Target, grade: Grade, read: Read | None = None, **options: Any
+    ) -> Probed | None:
+        """Make one run and wait for it. None when that needs a build which is not allowed.
+
+        The options are fields of `Probe`. With `read`, the outcome is shown as it is judged.
+        """
+        if "shortcut" not in options:
+            options["shortcut"] = self.planner.shortcut(grade, self.cited(read), None, target)
+        probe = self.submit(target, grade, **options)
         while not (probed := self.wait([probe.id])):
             check_stop()
         if probed.needs_build:
             return None
-        self.record(probe, probed)
-        return self.of(target)[-1]
+        self.record(probe, probed, read)
+        return probed
 
-    def submit(
-        self, target: Target, grade: Grade, shortcut: object, *, may_build: bool = True
-    ) -> Probe:
+    def submit(self, target: Target, grade: Grade, **options: Any) -> Probe:
         check_stop()
         if self.runs_left <= 0:
-            raise Stopped(f"the limit of {count(self._options.max_runs, 'run')} was reached")
-        probe = Probe(target, grade, self._settings_of(target)[0], shortcut, may_build)
-        self._executor.submit(probe)
+            raise Stopped(f"the limit of {count(self._max_runs, 'run')} was reached")
+        eras = self._project.eras_of(target.commit) if self._project else ()
+        probe = Probe(target, grade, eras, **options)
+        self._under_way[probe.id] = None
+        if self.is_skipped(target):
+            skip = Observation(
+                target.key, grade, Outcome.UNTESTABLE, ran=False, detail=SKIPPED, id=probe.id
+            )
+            self._under_way[probe.id] = Probed(skip, "")
+        else:
+            self._executor.submit(probe)
         return probe
 
     def wait(self, pending: Collection[str]) -> Probed | None:
         """Wait for an answer. None, now and then, lets the caller see whether `width` has grown."""
-        probed = self._executor.wait()
-        # A probe that was run twice, or cancelled too late, is no longer pending.
-        return probed if probed and probed.observation.id in pending else None
+        if not any(map(self._under_way.get, pending)):
+            probed = self._executor.wait()
+            # A probe that was run twice, or cancelled too late, is no longer under way.
+            if probed and probed.observation.id in self._under_way:
+                self._under_way[probed.observation.id] = probed
+        answered = next(filter(self._under_way.get, pending), None)
+        return self._under_way.pop(answered) if answered else None
 
     def cancel(self, probe: Probe) -> None:
-        self._executor.cancel(probe)
+        if not self._under_way.pop(probe.id, None):
+            self._executor.cancel(probe)
 
-    def record(self, probe: Probe, probed: Probed) -> None:
-        shown_before = {(seen.grade, seen.outcome) for seen in self.of(probe.target)}
+    def record(self, probe: Probe, probed: Probed, read: Read | None = None) -> None:
+        target, settings = probe.target, self.settings_key(probe.target)
+        shown_before = {(seen.grade, seen.outcome) for seen in (read or self.of)(target)}
+        self._checked.add(target)
+        self.cite(target)
+        if self.is_skipped(target):  # It is not stored, so that it ends with the option.
+            self.log.kept[target.key][settings].append(probed.observation)
+            return
         self.planner.record(probed.observation, probed.feedback)
-        output = probed.output
-        if remote := self._options.ccache_remote:
-            output = output.replace(remote, without_credentials(remote))  # A build may print it.
-        self.log.add(self.settings_key(probe.target), probed.observation, output)
+        self.log.add(settings, probed.observation, probed.output)
         self.log.extra_runs += probed.extra_runs
-        self.cite(probe.target)
         for warning in set(probed.warnings) - self._warnings:
             self._warnings.add(warning)
-            self._progress.warn(warning)
-        seen = self._classify(probed.observation)
-        is_news = (seen.grade, seen.outcome) not in shown_before and self.predicate.has_verdict
-        if is_news and not seen.is_of_release:
-            self._progress.show(Observed(seen))
+            self.progress.warn(warning)
+        for seen in read(target) if read and not target.release else ():
+            if seen.id == probe.id and (seen.grade, seen.outcome) not in shown_before:
+                self.progress.show(Observed(seen))
 
-    def _classify(self, seen: Observation) -> Observation:
-        seen = self.predicate.classify(seen, self.output_of)
-        wanted = self.wanted_failures
-        if wanted and seen.outcome is Outcome.BUG and not resembles(seen.detail, wanted):
-            return replace(seen, outcome=Outcome.OTHER)
-        return seen
+
+def tally(observations: Iterable[Observation], grades: Collection[Grade] = tuple(Grade)) -> Tally:
+    counted = [seen for seen in observations if seen.grade in grades]
+    outcomes = [seen.outcome for seen in counted if seen.ran]
+    bugs, passes = outcomes.count(Outcome.BUG), outcomes.count(Outcome.PASS)
+    return Tally(bugs, passes, len(outcomes) - bugs - passes, broken=len(outcomes) < len(counted))
+
+
+def refuse_broken_setup(good: Sequence[Observation], bad: Sequence[Observation]) -> None:
+    """Stop when the set-up keeps an end from running, which more probes would only repeat."""
+    for name, runs in (("bad", bad), ("good", good)):
+        if runs and all(seen.setup_hint for seen in runs):
+            last = runs[-1]
+            what = "The repro cannot run" if last.ran else "The set-up fails"
+            was_killed = any(obstacle.kind == "kill" for obstacle in last.obstacles)
+            raise (MachineError if was_killed else UsageError)(
+                f"{what} at the {name} end, {last.revision[:10]}: {last.detail.rstrip('.')}.",
+                last.setup_hint,
+            )
+    details = {seen.detail for seen in (*good, *bad)}
+    for sign, hint in _HINTS_FOR_BOTH_ENDS.items():
+        if good and bad and all(sign in detail for detail in details):
+            raise UsageError(f"Neither end can be tested: {min(details)}", hint)

@@ -40,6 +40,10 @@ class Project:
     def resolve(self, name: str) -> NamedCommit:
         return NamedCommit(name, self._mirrors.resolve(self._source.repo, name))
 
+    @property
+    def has_given_ends(self) -> bool:
+        return bool(self._source.bad)
+
     @cached_property
     def given_ends(self) -> tuple[list[NamedCommit], NamedCommit]:
         """The good ends that the user gave, if any, and the bad one."""

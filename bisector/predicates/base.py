@@ -1,10 +1,10 @@
 """The interface of a predicate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from typing import ClassVar, Literal
 
 from bisector.errors import UsageError
-from bisector.model import Observation, Run
+from bisector.model import Run
 from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher
 
@@ -22,23 +22,20 @@ def refuse_pytest(recipe: Recipe, option: str) -> None:
         raise UsageError(f"{option} needs a command, not --pytest.", "Give: -- pytest NODE_ID")
 
 
-def require_comparison(recipe: Recipe, option: str) -> None:
-    """Refuse a recipe that has no run to compare, or no good end to compare it with."""
+def require_something_to_run(recipe: Recipe, option: str) -> None:
     if not (recipe.repro.command or recipe.repro.pytest):
         raise UsageError(f"{option} needs something to run.", "Give a command after --.")
-    if recipe.source.bad and not recipe.source.good:
-        raise UsageError(
-            f"{option} compares with the good end, and none is given.",
-            "Give `--good`, or `good` under [source].",
-        )
 
 
 class Predicate(ABC):
     """Decides whether a run shows the bug.
 
-    `run` is called where the build is, which may be a worker. `classify` is called where the search
-    is, each time that a stored run is read.
+    It runs where the build is, which may be a worker. The search's judge reads what it returns.
     """
+
+    judged_by: ClassVar[Literal["failure", "output", "number", "person"]] = "failure"
+    may_print_the_bug: ClassVar[bool] = False
+    """Whether a user may have meant `--compare-output`, if both ends pass."""
 
     def __init__(self, repro: Repro) -> None:
         self.repro = repro
@@ -63,23 +60,10 @@ class Predicate(ABC):
         """
         return failure
 
-    def classify(self, seen: Observation, output_of: Callable[[Observation], str]) -> Observation:
-        """Judge a stored run as it is read, so that a threshold can change after the run."""
-        return seen
-
     @property
     def counts_any_failure(self) -> bool:
         """Whether any failure counts as the bug, so that the search must tell failures apart."""
         return not self.repro.signatures
-
-    @property
-    def tells_symptoms_apart(self) -> bool:
-        """Whether the bug is any broken build or changed output, which may have several causes."""
-        return False
-
-    def have_same_symptom(self, one: Observation, other: Observation) -> bool:
-        """Compare two runs, for a predicate that `tells_symptoms_apart`."""
-        return True
 
     @property
     def settles_in_one_run(self) -> bool:
@@ -87,6 +71,6 @@ class Predicate(ABC):
         return False
 
     @property
-    def has_verdict(self) -> bool:
-        """Whether it can classify runs yet. It may first need to learn what a good run is."""
-        return True
+    def always_varies(self) -> bool:
+        """For a number, whether it is never exact, however often it repeats by chance."""
+        return False

@@ -1,17 +1,14 @@
 """The build as the predicate: the bug is that it fails, or that it fails with a certain error."""
 
-import re
 from dataclasses import replace
 
 from bisector.errors import UsageError
-from bisector.model import Observation, Outcome, Run
+from bisector.model import Outcome, Run
 from bisector.predicates.base import Predicate, refuse_releases
 from bisector.predicates.signatures import Signatures
 from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher
 from bisector.text import one_line
-
-_NUMBER = re.compile(r"\d+")
 
 
 class BuildPredicate(Predicate):
@@ -46,18 +43,6 @@ class BuildPredicate(Predicate):
             return replace(failure, setup_hint=hint)
         outcome = Outcome.OTHER if self.repro.signatures else Outcome.BUG
         return replace(failure, outcome=outcome, ran=True)
-
-    @property
-    def counts_any_failure(self) -> bool:
-        """False, because later commits may change which error of a broken build comes first."""
-        return False
-
-    @property
-    def tells_symptoms_apart(self) -> bool:
-        return not self.repro.signatures
-
-    def have_same_symptom(self, one: Observation, other: Observation) -> bool:
-        return _NUMBER.sub("", one.detail) == _NUMBER.sub("", other.detail)
 
     @property
     def settles_in_one_run(self) -> bool:

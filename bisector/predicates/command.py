@@ -30,6 +30,8 @@ _NO_REPORT_CURE = (
 
 
 class CommandPredicate(Predicate):
+    may_print_the_bug = True
+
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return bool(repro.command)

@@ -7,7 +7,7 @@ user is looking for: it is noise, or a change that was undone before the bad end
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import NamedTuple
@@ -44,14 +44,7 @@ Sign = Pattern | Swap
 class Comparison:
     """The differences between the runs of a good revision and those of a bad one."""
 
-    def __init__(
-        self,
-        good: Sequence[Transcript],
-        bad: Sequence[Transcript],
-        ignored: Collection[Pattern] = (),
-    ) -> None:
-        """Compare the runs, leaving out the lines whose shape is in `ignored`."""
-        self._ignored = ignored
+    def __init__(self, good: Sequence[Transcript], bad: Sequence[Transcript]) -> None:
         # A crash that the good revision shows now and then is not the bug, and teaches nothing.
         self.endings = (_usual_ending(good), _usual_ending(bad))
         stray = {run.ending for run in good} - set(self.endings)
@@ -59,7 +52,6 @@ class Comparison:
         self.bad = Profile([run for run in bad if run.ending not in stray])
         steady = self._find_line_signs(self.bad)
         signs: list[Sign] = [sign for sign in steady if not _is_only_a_varying_value(sign, self)]
-        """Each sign, with its count at the good revision."""
         self.readings = [sign for sign in steady if sign not in signs]
         """Lines with a varying value that only one of the two prints."""
         signs = signs or self._find_swaps(self.bad)
@@ -68,25 +60,21 @@ class Comparison:
         if not signs:
             signs, self.readings = list(self.readings), []
         signs = signs or self._find_unsteady_signs()
-        self.signs = {sign: _count(sign, self.good.runs[0]) for sign in signs}
+        self.signs = {sign: count_sign(sign, self.good.runs[0]) for sign in signs}
         """Each with its count at the good revision."""
 
     def signs_in(self, run: Transcript) -> list[Sign]:
         """List the ways in which a run is unlike the good revision's."""
-        return [sign for sign, usual in self.signs.items() if _count(sign, run) != usual]
-
-    def is_like_bad(self, run: Transcript) -> bool:
-        return self.are_alike(run, self.bad.runs[0])
-
-    def are_alike(self, one: Transcript, other: Transcript) -> bool:
-        return all(_count(sign, one) == _count(sign, other) for sign in self.signs)
+        return [sign for sign, usual in self.signs.items() if count_sign(sign, run) != usual]
 
     def ends_unusually(self, run: Transcript) -> bool:
         return run.ending not in {each.ending for each in (*self.good.runs, *self.bad.runs)}
 
-    def summarize(self, run: Transcript) -> str:
-        """Say in one line how a run differs."""
+    def summarize(self, run: Transcript, since: Transcript | None = None) -> str:
+        """Say in one line how a run differs, leaving out what an earlier run had already."""
         signs = self.signs_in(run)
+        if since:
+            signs = [sign for sign in signs if count_sign(sign, run) != count_sign(sign, since)]
         lines = [sign for sign in signs if isinstance(sign, Pattern)]
         if not lines:
             return "prints lines in another order" if signs else ""
@@ -135,9 +123,7 @@ class Comparison:
             for other in others:
                 by_shape[shape_of(other)].append(other)
             widened = (
-                self._widen(line, by_shape[shape_of(line)][:_MOST_SIGNS], bad)
-                for line in lines
-                if shape_of(line) not in self._ignored
+                self._widen(line, by_shape[shape_of(line)][:_MOST_SIGNS], bad) for line in lines
             )
             signs += islice(filter(None, widened), _MOST_SIGNS)
         return list(dict.fromkeys(signs))
@@ -165,11 +151,11 @@ class Comparison:
 
     def _counts(self, sign: Sign, bad: Profile) -> tuple[int, int] | None:
         """Count a sign on both sides. None unless each count is steady and the two differ."""
-        old, new = _count(sign, self.good.runs[0]), _count(sign, bad.runs[0])
+        old, new = count_sign(sign, self.good.runs[0]), count_sign(sign, bad.runs[0])
         is_steady = (
             old != new
-            and all(_count(sign, run) == old for run in self.good.runs)
-            and all(_count(sign, run) == new for run in bad.runs)
+            and all(count_sign(sign, run) == old for run in self.good.runs)
+            and all(count_sign(sign, run) == new for run in bad.runs)
         )
         return (old, new) if is_steady else None
 
@@ -217,7 +203,7 @@ def _example_of(pattern: Pattern | None, run: Transcript) -> str:
     return run.lines[run.find(pattern)[0]] if pattern.mask else str(pattern)
 
 
-def _count(sign: Sign, run: Transcript) -> int:
+def count_sign(sign: Sign, run: Transcript) -> int:
     return int(sign.is_in(run)) if isinstance(sign, Swap) else run.count(sign)
 
 

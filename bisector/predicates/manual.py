@@ -63,6 +63,8 @@ def asking(question: Question) -> Iterator[None]:
 
 
 class ManualPredicate(Predicate):
+    judged_by = "person"
+
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return repro.manual

@@ -11,7 +11,7 @@ from dataclasses import replace
 from bisector.errors import MachineError, UsageError
 from bisector.masking import mask
 from bisector.model import Outcome, Run
-from bisector.predicates.base import Predicate, refuse_releases, require_comparison
+from bisector.predicates.base import Predicate, require_something_to_run
 from bisector.predicates.command import CommandPredicate
 from bisector.predicates.pytest import PytestPredicate
 from bisector.recipe.schema import Recipe, Repro
@@ -27,6 +27,8 @@ _THOUSANDS = re.compile(r"[-+]?\d{1,3}(,\d{3})+(\.\d*)?")
 
 
 class MeasurePredicate(Predicate):
+    judged_by = "number"
+
     @classmethod
     def serves(cls, repro: Repro) -> bool:
         return repro.is_measured
@@ -34,14 +36,21 @@ class MeasurePredicate(Predicate):
     @classmethod
     def check(cls, recipe: Recipe) -> None:
         option = "--measure" if recipe.repro.measure else "--measure-output"
-        refuse_releases(recipe, option)
-        require_comparison(recipe, option)
+        require_something_to_run(recipe, option)
         if recipe.repro.signatures:
             raise UsageError("A measured run must pass, so it has no use for a signature.")
         if recipe.search.hunks or recipe.search.revert:
             raise UsageError(
                 "--hunks and --revert need a bug that one run shows, not a measurement."
             )
+
+    @property
+    def counts_any_failure(self) -> bool:
+        return False
+
+    @property
+    def always_varies(self) -> bool:
+        return bool(self.repro.measure)
 
     def run(self, launcher: ReproLauncher) -> Run:
         launcher = copy(launcher)

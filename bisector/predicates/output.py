@@ -1,90 +1,34 @@
 """Changed output as the predicate: a run shows the bug when it is unlike the good end's.
 
-A run is stored as its transcript, and judged when it is read, once both ends have been learned.
+A run is stored as its transcript, and judged by `engine/outputs.py` once both ends are learned.
 """
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from bisector.model import Observation, Outcome, Run
-from bisector.predicates.base import Predicate, refuse_pytest, refuse_releases, require_comparison
+from bisector.predicates.base import (
+    Predicate,
+    refuse_pytest,
+    require_something_to_run,
+)
 from bisector.predicates.command import judge_command
 from bisector.predicates.comparison import Comparison
-from bisector.predicates.noise import Pattern, Transcript
+from bisector.predicates.noise import Transcript
+from bisector.predicates.output_diff import diff_runs
 from bisector.predicates.signatures import Signatures
-from bisector.predicates.transcript import record
+from bisector.predicates.transcript import hide_commit, record
 from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.launcher import ReproLauncher
 
-OutputOf = Callable[[Observation], str]
-
-
-class Baseline:
-    """Judges runs by comparing them with those of a good and a bad revision.
-
-    Later runs of those two revisions are added to the comparison when they contradict it.
-    """
-
-    def __init__(
-        self,
-        good: Sequence[Observation],
-        bad: Sequence[Observation],
-        output_of: OutputOf,
-        ignored: Collection[Pattern] = (),
-    ) -> None:
-        self.ignored = ignored
-        self._output_of = output_of
-        self._revisions = (good[0].revision, bad[0].revision)
-        self._transcripts: dict[str, Transcript] = {}
-        self._learned = {seen.id for seen in (*good, *bad)}
-        self._sides = [[self._intern_transcript(seen) for seen in side] for side in (good, bad)]
-        self._compare()
-
-    def read(self, seen: Observation) -> Transcript:
-        text = self._output_of(seen)
-        return self._transcripts.get(text) or Transcript(text)
-
-    def judge(self, seen: Observation) -> tuple[Outcome, str]:
-        if seen.id not in self._verdicts:
-            self._verdicts[seen.id] = self._judge_anew(seen)
-        outcome, _ = self._verdicts[seen.id]
-        if self._contradicts_its_end(seen, outcome):
-            # Something that looked steady has varied after all, such as the date.
-            self._learned.add(seen.id)
-            self._sides[self._revisions.index(seen.revision)].append(self._intern_transcript(seen))
-            self._compare()
-            return self.judge(seen)
-        return self._verdicts[seen.id]
-
-    def _judge_anew(self, seen: Observation) -> tuple[Outcome, str]:
-        run = self.read(seen)
-        if self.comparison.ends_unusually(run):
-            return Outcome.OTHER, seen.detail or f"ends unlike either end: {run.ending}"
-        difference = self.comparison.summarize(run)
-        return (Outcome.BUG if difference else Outcome.PASS), difference
-
-    def _contradicts_its_end(self, seen: Observation, outcome: Outcome) -> bool:
-        if seen.id in self._learned or seen.slim:
-            return False
-        if seen.revision == self._revisions[0]:
-            return outcome is Outcome.BUG
-        is_steady = self.comparison.is_steady
-        return seen.revision == self._revisions[1] and outcome is Outcome.PASS and is_steady
-
-    def _intern_transcript(self, seen: Observation) -> Transcript:
-        """Return a run's transcript. Equal outputs share one, since they may be long."""
-        text = self._output_of(seen)
-        if text not in self._transcripts:
-            self._transcripts[text] = Transcript(text)
-        return self._transcripts[text]
-
-    def _compare(self) -> None:
-        self.comparison = Comparison(self._sides[0], self._sides[1], self.ignored)
-        self._verdicts: dict[str, tuple[Outcome, str]] = {}
+_MOST_COMPARED_RUNS = 8
+_VERSION = re.compile(r"(?i)version|\bv\d+\.\d|\d\.\d+\.\d")
 
 
 class OutputPredicate(Predicate):
-    baseline: Baseline | None = None
+    judged_by = "output"
 
     @classmethod
     def serves(cls, repro: Repro) -> bool:
@@ -93,8 +37,7 @@ class OutputPredicate(Predicate):
     @classmethod
     def check(cls, recipe: Recipe) -> None:
         refuse_pytest(recipe, "--compare-output")
-        refuse_releases(recipe, "--compare-output")
-        require_comparison(recipe, "--compare-output")
+        require_something_to_run(recipe, "--compare-output")
 
     def run(self, launcher: ReproLauncher) -> Run:
         command = launcher.command(self.repro.command)
@@ -102,25 +45,44 @@ class OutputPredicate(Predicate):
         run = judge_command(done, Signatures(()), command, launcher)
         return replace(run, output=transcript)
 
-    def classify(self, seen: Observation, output_of: OutputOf) -> Observation:
-        if not (seen.is_usable and self.baseline):
-            return seen
-        outcome, detail = self.baseline.judge(seen)
-        return replace(seen, outcome=outcome, detail=detail)
-
-    @property
-    def has_verdict(self) -> bool:
-        return self.baseline is not None
-
-    @property
-    def tells_symptoms_apart(self) -> bool:
-        return bool(self.baseline and self.baseline.comparison.is_steady)
-
-    def have_same_symptom(self, one: Observation, other: Observation) -> bool:
-        assert self.baseline
-        read = self.baseline.read
-        return self.baseline.comparison.are_alike(read(one), read(other))
-
     @property
     def counts_any_failure(self) -> bool:
         return False
+
+
+class SteadyDifference(NamedTuple):
+    """Two ends both pass, but print different things."""
+
+    summary: str
+    diff: str
+
+    @property
+    def is_only_a_version(self) -> bool:
+        """Any two releases differ in that, whatever their bug is."""
+        changed = [line for line in self.diff.splitlines()[2:] if line.startswith(("-", "+"))]
+        return all(map(_VERSION.search, changed))
+
+    def __str__(self) -> str:
+        return f"Both ends pass, but their output differs: the bad end {self.summary}."
+
+
+def find_steady_difference(
+    good: list[Observation], bad: list[Observation], output_of: Callable[[Observation], str]
+) -> SteadyDifference | None:
+    """Notice that the user of a plain command may want this predicate."""
+
+    def read(seen: Observation) -> Transcript:
+        output = hide_commit(output_of(seen), seen.revision).removesuffix("\n")
+        return Transcript(f"{output}\n[exit status 0]")
+
+    if not (good and bad) or any(seen.outcome is not Outcome.PASS for seen in good + bad):
+        return None
+    # The first runs and the last lie furthest apart in time.
+    half = _MOST_COMPARED_RUNS // 2
+    old, new = ([*map(read, dict.fromkeys(side[:half] + side[-half:]))] for side in (good, bad))
+    comparison = Comparison(old, new)
+    if not comparison.is_steady:
+        return None
+    names = (f"{good[0].revision[:10]} (good)", f"{bad[0].revision[:10]} (bad)")
+    diff = diff_runs(comparison, old[0], new[0], names)
+    return SteadyDifference(comparison.summarize(new[0]), diff)

@@ -27,6 +27,16 @@ Outlook = Callable[[Target], tuple[Question, Sequence[Probe]]]
 """Gives the question about a target, and the probes that its possible answers lead to."""
 
 _POLL_SECONDS = 0.1
+_CONFINED = (
+    "The command is confined: it has no display, devices or network, and of your variables only "
+    "those of --env. For a window or a device, give --no-sandbox, or start the program yourself "
+    "from the checkout."
+)
+_NO_COMMAND = "Builds are confined. What you start yourself from the checkout is not."
+_UNCONFINED = (
+    "Nothing is confined: each revision's build and command run with your rights, and the "
+    "command with your display and variables."
+)
 
 
 class ManualExecutor:
@@ -42,6 +52,10 @@ class ManualExecutor:
                 "The archives are not used, since they may differ from builds made here. "
                 "To judge the archives alone, leave out --build or --cmake."
             )
+        if context.options.unconfined:
+            context.progress.say(_UNCONFINED)
+        elif recipe.repro.command or self.builds:
+            context.progress.say(_CONFINED if recipe.repro.command else _NO_COMMAND)
         self._slots = [_Slot(context, recipe) for _ in range(3 if self.builds else 1)]
         self._background = ThreadPoolExecutor(1)
         self._waiting: list[Probe] = []

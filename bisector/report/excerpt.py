@@ -8,10 +8,9 @@ lines and cut out by indentation, and the context is trimmed afterwards.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from typing import Literal
 
-from bisector.diagnosis.hints import bare_names
+from bisector.diagnosis.hints import bare_names, names_file
 from bisector.recipe.schema import Hints
 from bisector.search.priors import is_documentation, suspicion_of
 from bisector.text import printable
@@ -103,14 +102,6 @@ def select_excerpt(diff: str, crash: Hints, given: Hints) -> tuple[str, Pointer 
     hunks.sort(key=lambda hunk: -suspicion_of(hunk.path, None))
     # A commit may change nothing but licence headers.
     return _write(hunks or [piece for hunk in _parse(diff) for piece in hunk.trimmed()]), None
-
-
-def names_file(hints: Hints, path: str) -> bool:
-    """Whether the hints name a file: by its last part, or by a folder or pattern."""
-    if path.rpartition("/")[2] in {file.rpartition("/")[2] for file in hints.files}:
-        return True
-    patterns = (pattern.rstrip("/") for pattern in hints.paths)
-    return any(fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in patterns)
 
 
 def shorten(diff: str) -> str:

@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 from bisector.search.assessment import Assessment, judge
 from bisector.search.belief import Belief, infer
 from bisector.search.information import BATCHES, information, novelty
-from bisector.search.line import Floats, Ints, Line
-from bisector.search.planning import best_first_build
-from bisector.search.pricing import CostModel
+from bisector.search.line import Floats, Ints, Line, settle
+from bisector.search.pricing import CostModel, best_first_build
 from bisector.search.reverts import Focus, contradictions, focus
-from bisector.search.steady import settle
 from bisector.search.untestable import NOT_YET, gallop, testability
 
 __all__ = ["Assessment", "Prices", "assess", "choose", "is_useless"]
@@ -64,8 +62,6 @@ def choose(
     start, stop = part.offset, part.offset + part.line.size
     pending = [position - start for position in pending if start <= position < stop]
     local = Prices(max(prices.run, 1e-6), np.asarray(prices.build, dtype=float)[start:stop])
-    if line.steady:
-        prices = local = Prices(1.0, np.zeros(stop - start))  # Halve, whatever a build costs.
     for duty in _duties(belief, local, confidence):
         if duty not in pending:
             return start + duty
@@ -134,7 +130,7 @@ def _is_doubted(end: int, belief: Belief) -> bool:
 
 
 def _duties(belief: Belief, prices: Prices, confidence: float) -> list[int]:
-    """Probes that come first, as the belief cannot value them: they check what it assumes."""
+    """Probes that test the search's assumptions, such as the ends. They run first."""
     line = belief.line
     live = _live(belief, _dead_mass(confidence))
     only_other_failures = [

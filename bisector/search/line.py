@@ -1,7 +1,7 @@
 """What the search is given: a line of revisions, and what was seen on them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,3 +57,23 @@ class Line:
             raise ValueError(f"{len(self.weights)} weights for {self.size} positions")
         if self.weights is not None and not np.isfinite(self.weights).all():
             raise ValueError("weights must be finite")
+
+
+_AS_MANY_RUNS = 1000  # enough that no pair of flaky rates explains them
+
+
+def settle(line: Line) -> Line:
+    """Count each outcome of a steady repro as if it had been repeated until no doubt was left."""
+    tallies = {position: _settled(tally) for position, tally in line.tallies.items()}
+    return replace(line, tallies=tallies, known_bad=Tally(), known_good=Tally())
+
+
+def is_refuted(tallies: Iterable[Tally]) -> bool:
+    """Whether some revision has both passed and shown the bug."""
+    return any(tally.bugs and tally.passes for tally in tallies)
+
+
+def _settled(tally: Tally) -> Tally:
+    if tally.broken or not tally.usable:
+        return Tally(broken=True)
+    return Tally(bugs=_AS_MANY_RUNS) if tally.bugs else Tally(passes=_AS_MANY_RUNS)

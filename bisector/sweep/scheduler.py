@@ -12,10 +12,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bisector.context import Context, Options
-from bisector.engine.investigation import Investigation
-from bisector.engine.plan import Plan, plan_of
 from bisector.errors import BisectorError, UsageError
 from bisector.git.remotes import without_credentials
+from bisector.investigation import Investigation
+from bisector.plan import Plan, plan_of
 from bisector.probe.executor import ExecutorFactory
 from bisector.recipe.schema import Recipe
 from bisector.report.result import Result

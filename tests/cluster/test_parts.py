@@ -13,10 +13,10 @@ from bisector.cluster.histories import Export, ReceivedMirrors, extend
 from bisector.cluster.messages import Extend
 from bisector.cluster.placement import WorkerState, place
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
 from bisector.errors import MachineError, UsageError
 from bisector.git.mirrors import Mirrors
 from bisector.git.remotes import without_credentials
+from bisector.investigation import Investigation
 from bisector.model import Grade, Observation, Outcome, Target
 from bisector.probe.executor import Probed
 from bisector.progress import Progress

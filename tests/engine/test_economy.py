@@ -18,6 +18,7 @@ from tests.support.scenarios import BUG, FIX, SIGNATURE, Stage
 
 SHOWS_BUG = f"if [ -e bug -o -e dep/bug ]; then echo '{SIGNATURE}'; exit 1; fi"
 BUILD = {"command": "true"}
+DEAR_SECONDS = 30
 
 
 class Session(Progress):
@@ -62,7 +63,7 @@ class Session(Progress):
 
         def watched_wait():
             probed = wait()
-            self.seen.append(self.alter(probed.observation))
+            self.seen.append(self.alter(replace(probed.observation, build_seconds=DEAR_SECONDS)))
             return replace(probed, observation=self.seen[-1])
 
         executor.submit, executor.wait = watched_submit, watched_wait
@@ -123,7 +124,7 @@ def test_stored_runs_that_refute_steadiness_are_said_to(s):
 
 def test_a_slow_repro_that_never_fails_is_given_up_by_time(s):
     s.history.commits(3)
-    s.alter = lambda seen: replace(seen, seconds=4)
+    s.alter = lambda seen: replace(seen, seconds=4, build_seconds=0)
 
     finding = s.search(s.history.root)
 
@@ -212,7 +213,7 @@ def test_an_earlier_revert_is_mentioned_and_not_built(s):
     assert first[:10] in " ".join(finding.notes)
 
 
-def test_the_answer_is_written_up_before_its_proof_and_before_the_submodule(s):
+def test_the_answer_is_written_up_before_its_proof_and_only_the_last_pair_is_proved(s):
     h, dep = s.history, s.history.submodule("dep")
     good = h.commit("Add dep", {"dep": dep.pin()})
     inner = dep.amid("Pool buffers", BUG)
@@ -220,7 +221,7 @@ def test_the_answer_is_written_up_before_its_proof_and_before_the_submodule(s):
     stages, pages = {}, {}
 
     def look(probe):
-        stage = "submodule" if probe.target.pins else probe.grade
+        stage = probe.grade
         if stage not in stages and (written := s.written()):
             (finding,) = written["findings"]
             stages[stage] = [
@@ -235,7 +236,7 @@ def test_the_answer_is_written_up_before_its_proof_and_before_the_submodule(s):
 
     assert stages["proof"] == ["unfinished", "unfinished", None, outer]
     assert "(unverified)" in pages["proof"].replace("\\", "")
-    assert stages["submodule"] == ["unfinished", "found", outer, None]
+    assert len({seen.revision for seen in s.seen if seen.grade.is_proof}) == 2
     assert (finding.submodule.commit, finding.unverified) == (inner, None)
     told = [(e.commit, e.is_verified) for e in s.events if isinstance(e, Answered)]
     assert told == [(outer, False), (outer, True)]
@@ -243,7 +244,7 @@ def test_the_answer_is_written_up_before_its_proof_and_before_the_submodule(s):
 
 def test_the_time_left_counts_the_builds_of_the_proof(s, monkeypatch):
     add_culprit(s.history)
-    monkeypatch.setattr("bisector.engine.investigation.builder_for", DearBuilder)
+    monkeypatch.setattr("bisector.investigation.builder_for", DearBuilder)
 
     s.search(s.history.root, build=BUILD)
 

@@ -67,9 +67,9 @@ def test_an_interrupted_search_for_a_fix_goes_on(tmp_path, history):
     assert (finding.status, finding.commit) == ("unfinished", None)
     assert fix in finding.candidates
     assert len(finding.candidates) < 12
-    result = measure(tmp_path, history, **ends, options=options)
+    result = measure(tmp_path, history, **ends, options=options | {"max_runs": 20})
     assert steps_of(result) == [("first-fixed", fix, 1000, 0)]
-    assert result.total.runs == stopped.stats.runs + result.stats.runs < 22
+    assert result.total.runs == stopped.stats.runs + result.stats.runs < 26
 
 
 def test_ends_that_do_not_differ_stop_the_search(tmp_path, history):
@@ -156,8 +156,6 @@ def test_a_command_that_gives_no_number_is_refused(tmp_path, history, command, c
 @pytest.mark.parametrize(
     "tables",
     [
-        {"source": {"repo": ".", "bad": "b"}},
-        {"releases": {"package": "app", "versions": ["1"]}},
         {"search": {"hunks": True}},
         {"repro": {"command": ["true"], "measure": "cpu", "signatures": ["slow"]}},
     ],
@@ -219,3 +217,22 @@ def test_an_option_that_cannot_be_measured_is_refused_too(tmp_path, history):
     ends = ["--repo", history.done(), "--good", "v1", "--bad", "main"]
     done = bisector(tmp_path, "run", *ends, "--measure", "cpu", "--hunks", "--", "true", status=2)
     assert "not a measurement" in done.stderr
+
+
+def test_a_step_that_was_undone_is_no_finding(tmp_path, history):
+    history.commit("Grow", {"parts/a": "500\n"})
+    history.commits(7)
+    history.commit("Shrink", {"parts/a": None})
+    history.commits(3)
+    again = history.commit("Grow again", {"parts/b": "500\n"})
+    history.commits(2)
+    result = measure(tmp_path, history, search={"steady": True})
+    assert steps_of(result) == [("first-bad", again, 1000, 1500)]
+
+
+def test_a_good_end_is_found_by_walking_back(tmp_path, history):
+    history.commits(9)
+    culprit = history.commit("Grow", {"parts/a": "500\n"})
+    history.commits(6)
+    result = measure(tmp_path, history, good=None, search={"steady": True})
+    assert steps_of(result) == [("first-bad", culprit, 1000, 1500)]

@@ -18,14 +18,14 @@ def versions(folder, *scripts):
     return history, commits
 
 
-def compare(folder, *scripts, fix=False, steady=True):
+def compare(folder, *scripts, fix=False, steady=True, findings=1):
     """Steady by default, since that takes half the runs."""
     history, commits = versions(folder, *scripts)
     good, bad = (commits[-1], commits[0]) if fix else (commits[0], commits[-1])
     tables = {"repro": {"compare_output": True}, "search": {"steady": steady, "revert": False}}
     result = investigate(folder, history, good, bad, ["sh", "app.sh"], **tables)
-    (finding,) = result.findings
-    return finding, commits, result
+    assert len(result.findings) == findings
+    return result.findings[0], commits, result
 
 
 def test_a_changed_digit_is_found_among_noise_and_shown_everywhere(tmp_path):
@@ -71,12 +71,18 @@ def test_one_byte_in_the_middle_of_long_binary_output(tmp_path):
 def test_later_changes_are_named_and_undone_ones_are_not_blamed(tmp_path, fix):
     values = [1, 2, 2, 2, 2, 2, 1, 3, 3, 4, 4]
     scripts = [f"echo sum {value} # {n}" for n, value in enumerate(values)]
-    finding, commits, _ = compare(
-        tmp_path, *(scripts[::-1] if fix else scripts), fix=fix, steady=False
+    _, commits, result = compare(
+        tmp_path, *(scripts[::-1] if fix else scripts), fix=fix, findings=2
     )
-    first, second = (4, 2) if fix else (7, 9)
-    assert finding.commit == commits[first]
-    assert any(commits[second][:10] in warning for warning in finding.warnings)
+    named = [commits.index(finding.commit) for finding in result.findings]
+    assert named == ([2, 10] if fix else [7, 9])
+
+
+def test_a_good_end_is_found_by_walking_back(tmp_path):
+    history, commits = versions(tmp_path, "echo sum 1", *[None] * 8, "echo sum 2", *[None] * 6)
+    tables = {"repro": {"compare_output": True}, "search": {"steady": True, "revert": False}}
+    result = investigate(tmp_path, history, None, "main", ["sh", "app.sh"], **tables)
+    assert [finding.commit for finding in result.findings] == [commits[9]]
 
 
 def test_a_build_number_blames_nobody(tmp_path):
@@ -142,7 +148,7 @@ def test_a_fix_is_found_after_a_fork_that_cannot_be_tested(tmp_path, number):
 
     result = investigate(tmp_path, history, "main", "old", ["sh", "app.sh"], **tables)
 
-    assert [finding.commit for finding in result.findings] == [fix]
+    assert [finding.commit for finding in result.findings if finding.commit] == [fix]
 
 
 def test_the_cause_is_followed_up_by_its_own_ends_and_not_by_those_of_the_fix(tmp_path):

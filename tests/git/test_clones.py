@@ -14,7 +14,7 @@ from bisector.git import backports, remotes
 from bisector.git.mirrors import repository_key
 from bisector.git.trees import MissingSubmoduleError, Trees
 from bisector.model import Target
-from bisector.priors.files import _files_that_name
+from bisector.priors import _files_that_name
 from bisector.progress import Progress
 from bisector.recipe.schema import Source
 from bisector.store.cache import Cache

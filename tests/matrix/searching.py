@@ -7,8 +7,8 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
 from bisector.errors import MachineError
+from bisector.investigation import Investigation
 from bisector.probe.local import in_process
 from bisector.progress import Progress
 from bisector.recipe.loading import recipe_from

@@ -24,7 +24,8 @@ def history(tmp_path):
     history = History(tmp_path / "app")
     history.tag("old", history.commit(files={"state": "good", "Makefile": "all:"}))
     history.commit(files={"odd": ""})
-    history.commit(files={"state": "bad", "odd": None})
+    history.commit(files={"state": "bad"})
+    history.commit(files={"odd": None})
     history.tag("new", history.commit())
     return history
 

@@ -33,7 +33,7 @@ def test_an_earlier_failure_that_stays_is_passed_over(tmp_path):
         tmp_path, h, h.root, "main", WRONG_SUM + OTHER_FIRST + "true", executor=in_memory
     )
 
-    check(result.findings[0], Truth(culprit, warning=other[:10]))
+    check(result.findings[0], Truth(culprit, note=other[:10]))
 
 
 def test_the_commit_that_uncovers_a_hidden_bug_is_not_blamed(tmp_path):
@@ -55,7 +55,7 @@ def test_a_time_out_that_the_bad_end_does_not_show_convicts_nobody(tmp_path):
 
     result = investigate(tmp_path, h, h.root, "main", script, repro={"timeout": 0.5})
 
-    check(result.findings[0], Truth(culprit, warning="limit on time"))
+    check(result.findings[0], Truth(culprit, note="limit on time"))
 
 
 def test_a_message_that_changes_with_every_commit_is_one_failure(tmp_path):
@@ -66,7 +66,7 @@ def test_a_message_that_changes_with_every_commit_is_one_failure(tmp_path):
 
     result = investigate(tmp_path, h, h.root, "main", "! cat bug 2>/dev/null")
 
-    check(result.findings[0], Truth(culprit, warning="looks unlike the bad end's"))
+    check(result.findings[0], Truth(culprit))
 
 
 def test_a_side_commit_that_the_merge_dropped_is_not_blamed(tmp_path):

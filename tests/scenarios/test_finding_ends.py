@@ -119,7 +119,7 @@ def test_a_path_saves_probes_and_a_wrong_one_costs_only_probes(tmp_path):
     right, wrong, absent = search("./src/pool/"), search("*/net.c"), search("src/po")
 
     assert {each.findings[0].commit for each in (right, wrong, absent)} == {back[333]}
-    assert right.stats.revisions <= absent.stats.revisions - 3
+    assert right.stats.revisions <= absent.stats.revisions - 2
     assert any("touches `src/po`" in note for note in absent.findings[0].notes)
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
+from bisector.investigation import Investigation
 from bisector.progress import Progress
 from bisector.recipe.loading import recipe_from
 from bisector.store.cache import Cache

@@ -57,7 +57,7 @@ def test_a_revert_that_fails_another_way_says_nothing_of_the_bug(tmp_path):
 
 
 def test_where_it_is_dear_it_runs_only_on_request(tmp_path, monkeypatch):
-    monkeypatch.setattr("bisector.engine.follow_ups.revert._CHEAP_RUN_SECONDS", 0)
+    monkeypatch.setattr("bisector.engine.proof._CHEAP_REVERT_SECONDS", 0)
     run = search(tmp_path, {"other": ""})
     by_default = run()
     assert (by_default.findings[0].revert.outcome, patched_runs(by_default)) == ("not-run", 0)
@@ -65,11 +65,22 @@ def test_where_it_is_dear_it_runs_only_on_request(tmp_path, monkeypatch):
     assert run().findings[0].revert.outcome == "cures"
 
 
-def test_a_finished_search_is_not_reopened_for_it(tmp_path):
+def test_a_finished_search_gains_the_trial_for_one_run(tmp_path):
     run = search(tmp_path, {"other": ""})
     assert run(revert=False).findings[0].revert is None
     again = run()
-    assert (again.findings[0].revert.outcome, again.stats.runs) == ("not-run", 0)
+    assert (again.findings[0].revert.outcome, again.stats.runs) == ("cures", 1)
+
+
+def test_a_file_that_conflicts_and_does_not_matter_is_left_out(tmp_path):
+    history = History(tmp_path / "app")
+    good = history.commit("Start", {"src/a": LINES, "CHANGES": "1.0\n"})
+    history.commit("Break", {"src/a": BROKEN, "CHANGES": "faster\n1.0\n"})
+    history.commit("Go on", {"CHANGES": "smaller\nfaster\n1.0\n"})
+
+    revert = investigate(tmp_path, history, good, "main", SCRIPT).findings[0].revert
+
+    assert (revert.outcome, revert.conflict) == ("cures", "CHANGES")
 
 
 def test_a_fix_in_a_submodule_is_applied_to_the_broken_end(tmp_path):

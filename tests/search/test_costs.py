@@ -9,8 +9,7 @@ import pytest
 from benchmarks.replay_history import LINK_SECONDS, Ledger
 from bisector.search.decide import Prices, choose
 from bisector.search.line import Line, Tally
-from bisector.search.planning import best_first_build
-from bisector.search.pricing import CostModel, Unit
+from bisector.search.pricing import CostModel, Unit, best_first_build
 from bisector.search.priors import HINT_BOOST, is_documentation, weights
 
 UNITS = [Unit(100, frozenset({"a.cc", "hot.h"})), Unit(10, frozenset({"b.cc", "hot.h"}))]

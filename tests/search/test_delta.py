@@ -7,7 +7,7 @@ import pytest
 
 from bisector.search.delta import Clue, Reducer
 from bisector.search.line import Tally
-from bisector.search.sequential import has_bug
+from bisector.search.verdicts import has_bug
 
 
 def reduce(size, causes, builds=lambda chosen: True, clue_of=lambda change: Clue()):
@@ -77,9 +77,9 @@ def test_a_flaky_repro_takes_more_passes_to_clear_a_set():
         return next(
             passes
             for passes in range(1, 200)
-            if has_bug(Tally(0, passes), known_bad, Tally(0, 40), 0.99) is False
+            if has_bug(Tally(0, passes), known_bad, Tally(0, 40), 0.99) == "good"
         )
 
     assert passes_needed(Tally(6, 0)) <= 3
     assert 0.8 ** passes_needed(Tally(8, 32)) < 0.01
-    assert has_bug(Tally(4, 6), Tally(8, 32), Tally(0, 40), 0.99) is True
+    assert has_bug(Tally(4, 6), Tally(8, 32), Tally(0, 40), 0.99) == "bad"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bisector.search.stretches import guess_stretches
+from bisector.search.untestable import guess_stretches
 
 CHANGES = [set() for _ in range(30)]
 for path, positions in {"lib/dep": (5, 20), "lib/other": (2, 25), "src/a.c": (9, 13)}.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bisector.cli.terminal import describe_observation
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
+from bisector.investigation import Investigation
 from bisector.probe.local import in_process
 from bisector.progress import Message, Observed, Progress
 from bisector.recipe.loading import recipe_from

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from bisector.context import Options
-from bisector.engine.investigation import Investigation
+from bisector.investigation import Investigation
 from bisector.probe.local import in_process
 from bisector.progress import Progress
 from bisector.recipe.loading import recipe_from

@@ -72,7 +72,7 @@ def innocent_bump_that_fails_otherwise(h):
     return Case(
         "main",
         bad,
-        fixed(outer, note="fail in another way"),
+        fixed(outer, note="also moves the submodule dep"),
         fails_otherwise="[ -e v2 -a ! -e dep/v2 ]",
         untestable="[ -e dep/v2 -a ! -e v2 ]",
         has_signature=False,

@@ -17,8 +17,13 @@ from typing import Literal
 
 from bisector.model import Grade
 from bisector.search.measuring.estimates import Estimate, fit_levels
-from bisector.search.measuring.proofs import SMALLEST_CHANGE, Proof, prove_change
-from bisector.search.measuring.samples import Samples, Untestable
+from bisector.search.measuring.samples import (
+    SMALLEST_CHANGE,
+    Samples,
+    Trial,
+    Untestable,
+    try_change,
+)
 
 Verdict = Literal["steps", "creep", "flat", "unlocated", "untestable"]
 Span = tuple[int, int]
@@ -44,7 +49,7 @@ class Step:
     after: int
     size: float
     confidence: float
-    proof: Proof
+    trial: Trial
 
     @property
     def span(self) -> Span:
@@ -58,16 +63,16 @@ class Verifier:
         self.samples = samples
         self.failures = failures
         self._confidence = confidence
-        self._proven: dict[tuple[str, str, bool], tuple[Proof, float]] = {}
+        self._proven: dict[tuple[str, str, bool], tuple[Trial, float]] = {}
 
-    def verify(self, before: str, after: str, wanted: float) -> tuple[Proof, float] | None:
+    def verify(self, before: str, after: str, wanted: float) -> tuple[Trial, float] | None:
         """Return the proof and its confidence, or None if there is no such change."""
         key = (before, after, self.samples.varies)
         if key not in self._proven:
             # The reciprocals of these add up to 1.
             penalty = (self.failures + 1) * (self.failures + 2)
             odds = penalty / (1 - self._confidence)
-            proof = prove_change(self.samples, before, after, Grade.PROOF, odds, wanted)
+            proof = try_change(self.samples, before, after, Grade.PROOF, odds, wanted)
             if not proof.odds:
                 self.failures += 1
                 return None
@@ -163,7 +168,7 @@ class StepSearch:
         ends = self.names(self.ends)
         # On clean builds, or a stale one could hide the difference.
         wanted = _SAFE_SHARE * abs(self._expected)
-        if not prove_change(self.samples, *ends, Grade.CAREFUL, ODDS_AT_ENDS, wanted).odds:
+        if not try_change(self.samples, *ends, Grade.CAREFUL, ODDS_AT_ENDS, wanted).odds:
             return "flat"
         for _ in range(2):
             self._find_steps()
@@ -222,16 +227,16 @@ class StepSearch:
             span = max(changing, key=lambda span: abs(self.change(span).size))
             changing.remove(span)
             inner = self._descend(span)
-            if self._differs(inner) and (not self._is_major(inner) or self._prove(inner)):
+            if self.differs(inner) and (not self._is_major(inner) or self._prove(inner)):
                 located.append(inner)
                 dead_ends = 0
             else:
                 dead_ends += 1
             for side in ((span[0], inner[0]), (inner[1], span[1])):
                 if side[0] < side[1]:
-                    (changing if self._differs(side) else unchanged).append(side)
+                    (changing if self.differs(side) else unchanged).append(side)
             if not changing and self._unexplained(located).is_clear(2):
-                changing = [side for side in unchanged if self._differs(side, _PAIRS_TO_RECHECK)]
+                changing = [side for side in unchanged if self.differs(side, _PAIRS_TO_RECHECK)]
                 unchanged = []
         if len(located) <= _MOST_STEPS and abs(self._unexplained(located).size) <= total / 2:
             for span in sorted(set(located) - {step.span for step in self.steps}):
@@ -265,7 +270,7 @@ class StepSearch:
                     raise
                 self.samples.untestable.add(untestable.revision)
             if abs(change.size) < self.wanted:
-                if not self._differs(span):
+                if not self.differs(span):
                     break
                 change = self.change(span)
         self._on_span(span)
@@ -322,7 +327,7 @@ class StepSearch:
         has_no_step = not adds_up and large.is_below(self.wanted, self._care)
         return large if pairs >= 3 and (is_a_tie or has_no_step) else None
 
-    def _differs(self, span: Span, least_pairs: int = 2) -> bool:
+    def differs(self, span: Span, least_pairs: int = 2) -> bool:
         """Tell, without proof, whether a span changes by enough to hold a step."""
         errors = 0.5 + self._care
         while True:
@@ -346,6 +351,6 @@ class StepSearch:
         half_way = (levels[first].size + levels[last].size) / 2
         middle = min(inside, key=lambda at: abs(levels[at].size - half_way))
         return all(
-            prove_change(self.samples, *self.names(half), self._grade, ODDS_AT_ENDS).odds
+            try_change(self.samples, *self.names(half), self._grade, ODDS_AT_ENDS).odds
             for half in ((first, middle), (middle, last))
         )

@@ -10,7 +10,7 @@ from bisector.builders.cmake.slim.growing import Correction
 from bisector.builders.cmake.slim.patterns import Patterns
 from bisector.builders.costs import Costs
 from bisector.git.ranges import CommitRange
-from bisector.model import Observation, Outcome, failures_of
+from bisector.model import Observation, Outcome
 from bisector.progress import Progress
 from bisector.recipe.schema import Recipe
 from bisector.store.database import Database
@@ -158,9 +158,13 @@ class SlimPolicy:
     def _slim(self, seen: Sequence[Observation]) -> Slim:
         self._slim_runs |= {run.id: run for run in seen if run.slim}
         whole = [run for run in seen if not (run.slim or run.is_of_release)]
-        self._whole_failures |= failures_of(whole)
+        self._whole_failures |= {each.detail for each in whole if each.outcome is Outcome.BUG}
         # With no signature, the bug is what the bad end has shown, be it a release or a slim build.
-        failures = failures_of(whole) or (set() if self._has_signatures else failures_of(seen))
+        failures = {each.detail for each in whole if each.outcome is Outcome.BUG} or (
+            set()
+            if self._has_signatures
+            else {each.detail for each in seen if each.outcome is Outcome.BUG}
+        )
         return Slim(
             self.excluded,
             failures=frozenset(failures),

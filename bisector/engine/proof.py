@@ -1,0 +1,361 @@
+"""Prove a step. Nothing is named, and nothing is cleared, without a `Proof`.
+
+A proof has four parts, and only `prove` makes one:
+
+- It lasts. Neither a run nor a revert in the history shows the change undone before the end.
+- It differs. Fresh runs of the two sides differ, on clean builds and under equal conditions.
+- It is not our doing. The failing side met no refusal or kill that the passing runs did not.
+- It is this bug. It fails as the bad end does.
+
+A part that fails gives a `Refusal`, which sends the search on or leaves a range.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from bisector.builders.base import BuildKind
+from bisector.engine.axes import Applied, Axis, CommitAxis, apply_around_conflicts
+from bisector.engine.judge import Difference, Judge, Located, Refusal, Remark, Step
+from bisector.git.changes import commit_files, dropped_paths
+from bisector.model import Grade, Observation, Outcome, Target
+from bisector.search.priors import is_documentation
+
+# What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
+# later commits are run. A repair is noticed if it lasts for an eighth of the axis.
+_SAMPLING_SECONDS, _FINEST_SHARE = 20, 1 / 8
+_SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
+_MOST_REVERTS = 2
+_MOST_HIDDEN_CAUSES = 3
+_CHEAP_REVERT_SECONDS = 10
+
+_UNEQUAL: dict[str, Callable[[Observation], object]] = {
+    "unequal files": lambda seen: seen.left_out,
+    "unequal tools": lambda seen: seen.toolchain,
+}
+"""The conditions that refuse a name if the two sides differ in them.
+
+So does the key of their settings. Patches do not: which ones fit follows from the commit's files.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    step: Step
+    difference: Difference
+    confidence: float
+    build: BuildKind
+    """What the two sides were compared on."""
+    remarks: tuple[Remark, ...]
+
+
+def prove(step: Step, judge: Judge, *, is_suspected: bool = True) -> Proof | Refusal:
+    """Prove a step that the search's runs have made suspect, or a pair that is chosen otherwise."""
+    if refusal := why_untestable(step.located, range(step.before, step.after + 1), judge):
+        return refusal
+    if not step.is_bounded:
+        return Refusal(Remark("unbounded"), is_final=True)
+    for each in step.chain():
+        if refusal := _why_not_lasting(each, step, judge):
+            return refusal
+    compared = _compare(step, judge, is_suspected)
+    if isinstance(compared, Refusal):
+        return compared
+    difference, remarks = compared
+    remarks += judge.confirm(step.located, step) if is_suspected else []
+    if refusal := _why_our_doing(step, difference, judge):
+        return refusal
+    is_cured = _try_own_revert(step, judge) if is_suspected else None
+    if isinstance(is_cured, Refusal):
+        return is_cured
+    if refusal := judge.why_not_the_bug(step, is_cured=is_cured):
+        return refusal
+    build = judge.runs.builder.kind(difference.bad[-1])
+    return Proof(step, difference, difference.confidence, build, tuple(remarks))
+
+
+def as_step(pair: Axis, like: Step) -> Step:
+    """Make the step that a pair should show, for `prove` to check."""
+    located = replace(like.located, axis=pair, testable={0: True, 1: True}, changes=(), remarks=())
+    size = like.size if pair.bug_is_new == like.axis.bug_is_new else -like.size
+    adds_bug = (pair.bug_is_new == like.axis.bug_is_new) == like.adds_bug
+    return Step(located, 0, 1, adds_bug, like.confidence, size)
+
+
+def why_untestable(located: Located, positions: Sequence[int], judge: Judge) -> Refusal | None:
+    """Check that no quick build is why these positions cannot be tested."""
+    if not (judge.may_be_stale and located.grade is Grade.QUICK):
+        return None
+    hidden = [located.axis[at] for at, can_test in located.testable.items() if not can_test]
+    failed = (judge.read(target)[-1] for target in hidden)
+    by_cause = {
+        s.detail: s for s in failed if s.ran and located.axis.positions[s.revision] in positions
+    }
+    for seen in list(by_cause.values())[:_MOST_HIDDEN_CAUSES]:
+        target = Target.from_key(seen.revision)
+        if all(each.grade is Grade.QUICK for each in judge.read(target)):
+            judge.runs.run_once(target, Grade.CAREFUL, judge.read)
+        if any(each.is_usable and each.grade is not Grade.QUICK for each in judge.read(target)):
+            return Refusal(Remark("stale build"))
+    return None
+
+
+# It lasts
+
+
+def _why_not_lasting(step: Step, innermost: Step, judge: Judge) -> Refusal | None:
+    """A binary search assumes one change, and may have stepped over the end of this one."""
+    axis = step.axis
+    if len(axis) > 2 and not _stands_after_samples(step, judge, _choose_sample):
+        return Refusal(Remark("undone"))
+    # The commit that made the change in this repository, wherever it was merged.
+    culprit = next(level for level in innermost.levels() if step in level.chain())
+    if not (isinstance(axis, CommitAxis) and culprit.is_exact):
+        return None
+    return _why_reverted(step, culprit, judge) or _why_dropped(step, culprit, judge)
+
+
+def _stands_after_samples(
+    step: Step, judge: Judge, choose: Callable[[Step, Sequence[int], Judge], int | None]
+) -> bool:
+    sampled: set[int] = set()
+    while (located := judge.locate(step.axis, step.located.grade, step.outer)).has(step):
+        later = sorted(at for at in {*located.testable, *sampled} if at >= step.after)
+        if (position := choose(step, later, judge)) is None:
+            return True
+        judge.sample(step, position)
+        sampled.add(position)
+    return False
+
+
+def can_sample(judge: Judge) -> bool:
+    return judge.affords(_SAMPLING_SECONDS) > 0
+
+
+def _choose_sample(step: Step, tried: Sequence[int], judge: Judge) -> int | None:
+    """Choose the far end if it was taken on trust, and else halve the widest later stretch."""
+    size, affordable = len(step.axis), judge.affords(_SAMPLING_SECONDS)
+    if not affordable:
+        return None
+    if tried[-1] < size - 1:
+        return size - 1
+    width, start = max(((stop - start, start) for start, stop in pairwise(tried)), default=(0, 0))
+    widest = max(size * _FINEST_SHARE, (size - step.after) / (affordable + 1), 2)
+    return start + width // 2 if width > widest else None
+
+
+def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
+    """Run where the history undoes the change. If runs cannot tell, the files do."""
+    axis, grade = step.axis, step.located.grade
+    assert isinstance(axis, CommitAxis)
+    commits = {culprit.candidates[0], axis.hashes[step.after]}
+    reverts = sorted({at for commit in commits for at in axis.reverts_of(commit)} - {step.after})
+    if not reverts:
+        return None
+    later = [position for position in reverts if position > step.after]
+    # An earlier one cannot change the answer, so it is worth only cheap probes.
+    for position in (reverts if judge.affords(_SAMPLING_SECONDS) > 3 else later)[-_MOST_REVERTS:]:
+        if position:
+            judge.locate(axis.pair(position - 1, position), grade)
+    located = judge.locate(axis, grade, step.outer)
+    if not located.has(step):
+        return Refusal(Remark("undone"))
+    for position in later:
+        left = _revert(culprit, axis.hashes[position])
+        still_shows = located.testable.get(position, False)
+        if not left.commit and not (left.conflicts and still_shows):
+            tested = (
+                at for at, can_test in located.testable.items() if can_test and at >= position
+            )
+            candidates = axis.candidates(step.after, min(tested, default=len(axis) - 1))
+            remark = Remark("reverted", commit=culprit.candidates[0], by=axis.hashes[position])
+            return Refusal(remark, True, replace(step, candidates=tuple(candidates)))
+    return None
+
+
+def _why_dropped(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
+    """Check that the merge of a branch has kept what the culprit did on it."""
+    axis, merging = step.axis, step.outer
+    if not (axis.role == "merge" and merging and isinstance(merging.axis, CommitAxis)):
+        return None
+    assert isinstance(axis, CommitAxis)
+    commit, tip = culprit.candidates[0], axis.hashes[-1]
+    merge = next(
+        m.merge for m in merging.axis.merged(merging.before, merging.after) if m.tip == tip
+    )
+    changed, dropped = dropped_paths(axis.repository, commit, tip, merge)
+    if not dropped:
+        return None
+    if dropped != changed and (made := _revert(culprit, merge).commit):
+        without = merging.axis.with_made_commit(merge, made)[1]
+        if judge.shows(without, merging, Grade.CAREFUL) is False:
+            return None  # What the merge has kept is the part that matters.
+    # The branch shows the change from that commit on, so runs cannot tell the later ones apart.
+    suspects = [*([commit] * (dropped != changed)), *axis.repository.between(commit, tip), merge]
+    remark = Remark("dropped", commit=commit, merge=merge, paths=", ".join(sorted(dropped)))
+    return Refusal(remark, True, replace(merging, candidates=tuple(suspects)))
+
+
+def _revert(culprit: Step, onto: str) -> Applied:
+    axis = culprit.axis
+    assert isinstance(axis, CommitAxis)
+    parent, commit = axis.hashes[culprit.after - 1 : culprit.after + 1]
+    return apply_around_conflicts(axis.repository, commit, parent, onto, "Reverting it")
+
+
+def undo_at(step: Step, onto: Target, subject: str) -> tuple[Axis | None, tuple[str, ...]]:
+    """Take the bug out of a revision, by reverting the culprit or by applying the fix.
+
+    Returns that revision paired with the result, unless nothing changes, and the files that had to
+    stay as they were. It is done in the deepest repository that the revision has too.
+    """
+    levels = [level for level in step.levels() if isinstance(level.axis, CommitAxis)]
+    for level in reversed(levels):
+        axis, base = level.axis, onto.commit
+        assert isinstance(axis, CommitAxis)
+        if path := axis.location.path:
+            repository, base = axis.project.trees.of(onto).repositories.get(path, (None, ""))
+            if not (repository and repository.folder == axis.repository.folder):
+                continue
+        change = axis.pair(level.after - 1, level.after)
+        with_bug, without = change.hashes[::-1] if level.adds_bug else change.hashes
+        if change.bad_end == onto:
+            return replace(change.between(with_bug, without), bug_is_new=False), ()
+        made, conflicts = apply_around_conflicts(axis.repository, with_bug, without, base, subject)
+        pair = made and replace(axis.with_made_commit(base, made, onto), bug_is_new=False)
+        return pair or None, conflicts
+    return None, ()
+
+
+def is_revert_cheap(judge: Judge) -> bool:
+    """Whether to try a revert that nobody has asked for. It takes a whole, clean build."""
+    builder, cited = judge.runs.builder, judge.runs.cited()
+    is_whole = all(builder.kind(seen) in ("whole", "no-build") for seen in cited)
+    is_quick = builder.seconds(cited) <= _CHEAP_REVERT_SECONDS
+    return is_whole and is_quick and judge.affords(_CHEAP_REVERT_SECONDS) >= 2
+
+
+def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
+    """Say whether reverting the culprit cures the bad end. If not, look among the later commits."""
+    top = step.chain()[0]
+    is_wanted = judge.settings.revert is not False and is_revert_cheap(judge)
+    if not (is_wanted and step.is_exact and step.adds_bug) or judge.adds_up:
+        return None
+    located = judge.locate(top.axis, top.located.grade)
+    newest = top.axis[max(at for at, can_test in located.testable.items() if can_test)]
+    if newest == step.bad or not isinstance(step.axis, CommitAxis):
+        return True
+    pair, conflicts = undo_at(step, newest, "Reverting it")
+    shows = judge.shows(pair[1], step, Grade.CAREFUL) if pair else True
+    if shows is False:
+        return True
+    is_uncured = bool(shows and not conflicts)
+    for each in step.chain():
+        wanted = _choose_later_commits(each, step, judge, is_uncured)
+
+        def choose(
+            _: Step, tried: Sequence[int], __: Judge, wanted: list[int] = wanted
+        ) -> int | None:
+            return next((position for position in wanted if position not in tried), None)
+
+        if wanted and not _stands_after_samples(each, judge, choose):
+            return Refusal(Remark("undone"))
+    return False if is_uncured else None
+
+
+def _choose_later_commits(step: Step, innermost: Step, judge: Judge, is_uncured: bool) -> list[int]:
+    """List those that touch the culprit's files, and if its revert is no cure, the others too."""
+    axis, change = step.axis, next(each for each in innermost.levels() if step in each.chain())
+    if not (isinstance(axis, CommitAxis) and isinstance(change.axis, CommitAxis)):
+        return []
+    paths = axis.repository.changes(change.axis.hashes[change.after - 1 : change.after + 1])[1]
+    touching = axis.touching(step.after, sorted(paths)[:1000])
+    most = _MOST_WHEN_UNCURED if is_uncured else _MOST_AFTER_CONFLICT
+    most = min(most, judge.affords(_SECONDS_WHEN_UNCURED if is_uncured else _SAMPLING_SECONDS))
+    others = range(step.after + 1, len(axis)) if is_uncured else ()
+    return [*_spread(touching, most), *_spread(others, most)]
+
+
+def _spread(positions: Sequence[int], most: int) -> Sequence[int]:
+    return positions[:: -(-len(positions) // most)] if positions and most else ()
+
+
+# It differs
+
+
+def _compare(
+    step: Step, judge: Judge, is_suspected: bool
+) -> tuple[Difference, list[Remark]] | Refusal:
+    """Compare the later side with the earlier one, and with each merged commit that was cleared."""
+    axis, confidence, remarks = step.axis, judge.settings.confidence, []
+    pairs = [step.alone or step.pair]
+    if isinstance(axis, CommitAxis):
+        pairs += [axis.between(commit, axis.hashes[step.after]) for commit in step.cleared]
+        if step.is_exact and all(
+            map(is_documentation, axis.pair(step.before, step.after).changes[1])
+        ):
+            remarks.append(Remark("documentation", usual=confidence))
+            confidence = 1 - (1 - confidence) / 100  # An unlikely culprit needs more evidence.
+    differences = []
+    for given in pairs:
+        # A range clears what lies outside it, whatever makes the difference inside.
+        is_a_name = step.is_exact or not is_suspected
+        for pair in _on_equal_settings(given, judge) if is_a_name else [given]:
+            judge.runs.progress.working(f"Verifying {pair[1]} against {pair[0]}")
+            difference = judge.compare(pair, step, confidence, is_suspected=is_suspected)
+            if difference or all(any(s.is_usable for s in judge.read(pair[at])) for at in (0, 1)):
+                break
+        if pair is not given and not difference:
+            return Refusal(Remark("unequal settings", commit=given[1]), is_final=True)
+        if not difference:
+            return Refusal(Remark("overturned", commit=given[1]))
+        if is_a_name and (refusal := _why_unequal(pair, difference)):
+            return refusal
+        differences.append(difference)
+    return replace(differences[0], confidence=min(d.confidence for d in differences)), remarks
+
+
+def _on_equal_settings(pair: Axis, judge: Judge) -> Iterator[Axis]:
+    """Yield the pair, or if an era begins there, each side's files under the other's settings."""
+    is_equal = judge.runs.settings_key(pair[0]) == judge.runs.settings_key(pair[1])
+    if is_equal or not isinstance(pair, CommitAxis) or pair.location.path:
+        yield pair
+        return
+    for order in ([0, 1], [1, 0]):
+        base, other = (pair.hashes[side] for side in order)
+        files = dict(pair.repository.changed_files(base, other))
+        made = commit_files(pair.repository, base, files, f"The files of {other}")
+        yield pair.with_made_commit(base, made).only(order)
+
+
+def _why_unequal(pair: Axis, difference: Difference) -> Refusal | None:
+    """Object if something other than the change between two revisions may be why they differ."""
+    if isinstance(pair, CommitAxis):
+        before, after = (pair.project.trees.of(pair[side]) for side in (0, 1))
+        if before.files == after.files and pair[0].held == pair[1].held:
+            return Refusal(Remark("same files", commit=pair[1]), is_final=True)
+    # An end that a person has vouched for was never run.
+    sides = [[seen for seen in side if seen.made_at] for side in (difference.good, difference.bad)]
+    for kind, read in _UNEQUAL.items():
+        good, bad = ({read(seen) for seen in side} for side in sides)
+        if good and bad and good.isdisjoint(bad):
+            return Refusal(Remark(kind, commit=pair[1]), is_final=True)
+    return None
+
+
+# It is not our doing
+
+
+def _why_our_doing(step: Step, difference: Difference, judge: Judge) -> Refusal | None:
+    """Look for a refusal that every watched failing run met, or a kill that any did."""
+    failing = [*difference.bad, *judge.read(step.bad)[-1:]]
+    failing = [seen for seen in failing if seen.outcome is not Outcome.PASS or judge.adds_up]
+    watched = [set(seen.obstacles) for seen in failing if seen.watched]
+    met = set.intersection(*watched) if watched else set()
+    met |= {each for seen in failing for each in seen.obstacles if each.kind == "kill"}
+    met -= judge.harmless_obstacles(step.bad)
+    if not met:
+        return None
+    first = min(met, key=str)
+    remark = Remark("obstacle", commit=step.bad, what=first, cure=first.cure)
+    return Refusal(remark, obstacles=frozenset(met))

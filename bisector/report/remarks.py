@@ -1,0 +1,187 @@
+"""The words for each kind of fact that the engine remarks on."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from bisector.engine.judge import Remark
+from bisector.report.result import Finding
+from bisector.text import count, format_duration
+
+
+class _Words(NamedTuple):
+    """Each is a template for the remark's facts. Only what is given is said."""
+
+    note: str = ""
+    warning: str = ""
+    advice: str = ""
+
+
+_RUNS_CHANGE = "The runs change at {commit}, but "
+_AS_FAR_BACK = "It fails as far back as it can be tested: at {commit:.10}, {commits} before {bad}. "
+
+_WORDS = {
+    # Why a search was repeated. What needs no word has none.
+    "overturned": _Words(
+        warning="The search first pointed at {commit}, which verification overturned. It was then "
+        "repeated without short cuts."
+    ),
+    "stale build": _Words("Quick builds misled the search, so it was repeated on clean ones."),
+    "undone": _Words(),
+    "unbounded": _Words(),
+    "other failure": _Words(),
+    "other message": _Words(),
+    "obstacle": _Words("{commit} fails, but {what}. Such runs were not counted.", advice="{cure}"),
+    "bug undone": _Words("The bug shows at {change}, but that is undone by {by}."),
+    "fix undone": _Words("The bug is gone at {change}, but that is undone by {by}."),
+    "number undone": _Words(
+        "The number changes after {start}, but is back where it was by {stop}."
+    ),
+    # Why no commit is named.
+    "given up": _Words(
+        warning="Searching and verifying keep disagreeing: the repro is not steady."
+    ),
+    "reverted": _Words(
+        "The runs change at {commit:.10}, but {by:.10} reverts that commit. The cause of the bad "
+        "end's failure came later, where runs cannot show it."
+    ),
+    "dropped": _Words(
+        "The branch changes at {commit:.10}, but the merge {merge:.10} dropped what that commit "
+        "did to {paths}. The cause may be the merge itself, or a later commit of the branch."
+    ),
+    "same files": _Words(
+        warning=_RUNS_CHANGE + "its files are exactly its parent's, so it is not named. The repro "
+        "depends on something else, such as the hash."
+    ),
+    "unequal files": _Words(
+        warning=_RUNS_CHANGE + "its checkout and its parent's did not lack the same files. That "
+        "may be the whole difference, so it is not named."
+    ),
+    "unequal tools": _Words(
+        warning=_RUNS_CHANGE + "it was not built with the same tools as its parent. That may be "
+        "the whole difference, so it is not named."
+    ),
+    "unequal settings": _Words(
+        warning=_RUNS_CHANGE + "so does the era, and on equal settings it cannot be shown to "
+        "differ from its parent. The settings may be the cause, so it is not named."
+    ),
+    "build noise": _Words(
+        warning="The number changes at {commit}, but it also varies between builds of the same "
+        "files, so the commit is not named. If the build takes the measurement, move that into "
+        "the repro."
+    ),
+    # Merges and parts.
+    "merge itself": _Words("No side of the merge {merge:.10} shows the change by itself."),
+    "branch untestable": _Words("The branch that {merge:.10} merges cannot be tested against it."),
+    "branch creeps": _Words("The branch that {merge:.10} merges changes bit by bit."),
+    "branch had bug": _Words(
+        "The branch that {merge:.10} merges had the bug from its start, so running its commits "
+        "cannot tell which of them, or the merge, made the change."
+    ),
+    "branch lacked bug": _Words(
+        "The branch that {merge:.10} merges is not known to have had the bug, so running its "
+        "commits cannot tell which of them, or the merge, made the change."
+    ),
+    "good end shows bug": _Words(
+        warning="The bug shows in the history of one of the `--good` ends, so that was searched."
+    ),
+    "not tried apart": _Words(
+        "The commit moves the submodule {path}, and changes code that uses it. Neither half is "
+        "likely to build without the other and builds are long, so they were not tried apart. The "
+        "cause may lie in either."
+    ),
+    "inseparable": _Words(
+        "The commit also moves the submodule {path}. That cannot be run apart from its other "
+        "changes, so the cause may lie in either."
+    ),
+    "part narrowed": _Words(
+        "The change comes with the submodule {path}. Runs narrow it down to {which}."
+    ),
+    "part rolled back": _Words(
+        "The commit takes the submodule {path} back to before {which}, which did the opposite."
+    ),
+    # Beside a named commit.
+    "alone": _Words(
+        "The commits after {passing:.10} already fail in another way (`{detail}`), from "
+        "{first:.10} on. So this one was tested on top of {passing:.10}, where it brings the bug."
+    ),
+    "documentation": _Words(
+        warning="The commit changes only documentation, so it was verified with a hundredth of the "
+        "usual doubt. Check that the repro reads those files."
+    ),
+    "unconfirmed": _Words(
+        warning="This rests on stored runs that are {age} old. They were not repeated, because "
+        "that needs a long build. If the set-up has changed since, give `--start-over`."
+    ),
+    "counter": _Words("What changes with every commit was ignored: `{line}`."),
+    "further changes": _Words(
+        "The output changes at further commits too.",
+        advice="To find those, print only what matters, or move `--good` past these.",
+    ),
+    "no main line": _Words("Backports were not traced. {cause}"),
+    "not reduced": _Words("The commit was not reduced to hunks, as its parent cannot be tested."),
+    "set aside": _Words("Stored runs were set aside, and the search was repeated: {cause}."),
+    # Looking for ends.
+    "walk found nothing": _Words("Neither {bad} nor an older revision could be tested."),
+    "walk blocked": _Words(
+        _AS_FAR_BACK + "Its parent cannot be tested, or fails in another way: `{detail}`.",
+        advice="Make the repro work on older revisions, or give `--good` one where it does.",
+    ),
+    "walk shallow": _Words(
+        _AS_FAR_BACK + "The clone is shallow, and has nothing older.",
+        advice="Run `git fetch --unshallow` in the clone, and repeat the command.",
+    ),
+    "walk at root": _Words(
+        _AS_FAR_BACK + "That is the first commit.",
+        advice="Check that the failure is this bug. If so, it may never have worked.",
+    ),
+    "no release tested": _Words(
+        advice="No release could be tested. The table of releases says why."
+    ),
+    "untried releases": _Words(
+        "That leaves {releases} untried. If you know one that has the bug, give its tag as --bad."
+    ),
+    "oldest release is bad": _Words(
+        "The bug is already in {version}, the oldest release tested.",
+        advice="List older releases, or give --good an older revision.",
+    ),
+    "releases came and went": _Words(
+        "The bug came and went more than once. This is where it first appears."
+    ),
+    "no older good release": _Words(
+        "The bug is already at {bad}, and no older release is known to be good."
+    ),
+    "packaging": _Words("{good} and {bad} come from one commit: they differ in packaging."),
+    "only on branch": _Words(
+        "The bug came in on the branch of {bad}. No commit on the way to {good} is known to have "
+        "had it, so there is no fix to look for there.",
+        advice="To look for a fix on that branch, give --bad {bad} and its head as --good.",
+    ),
+}
+
+
+def _which(facts: dict[str, Any]) -> str:
+    first, last = facts["first"][:10], facts["last"][:10]
+    return first if facts["size"] == 1 else f"one of {facts['size']:,} commits, {first} to {last}"
+
+
+_PHRASES: dict[str, Callable[[dict[str, Any]], str]] = {
+    "which": _which,
+    "age": lambda facts: format_duration(facts["seconds"]),
+    "commits": lambda facts: count(facts["distance"], "commit"),
+    "releases": lambda facts: count(facts["size"], "release"),
+}
+
+
+class _Facts(dict[str, Any]):
+    def __missing__(self, name: str) -> str:
+        return _PHRASES[name](self)
+
+
+def add_remarks(finding: Finding, remarks: Iterable[Remark]) -> None:
+    """Say each remark once. Advice is for a finding that names nothing."""
+    for remark in remarks:
+        lists = (finding.notes, finding.warnings, [] if finding.commit else finding.advice)
+        for template, said in zip(_WORDS[remark.kind], lists, strict=True):
+            sentence = template.format_map(_Facts(remark.facts))
+            if sentence and sentence not in said:
+                said.append(sentence)

@@ -24,6 +24,11 @@ class Move(NamedTuple):
     before: str
     after: str
 
+    @property
+    def is_of_version(self) -> bool:
+        """False for a package that is added or removed."""
+        return bool(self.before and self.after)
+
 
 class Upstream(NamedTuple):
     """A release, replaced by a build of one commit of its package's repository."""

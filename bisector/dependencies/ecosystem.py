@@ -40,6 +40,8 @@ class Resolution(BaseModel, frozen=True, defer_build=True):
 
     packages: list[tuple[str, str]]
     """Names and versions, sorted. An ecosystem may allow several versions of one name."""
+    direct: dict[str, str] = {}
+    """Where it does, the version that the project itself gets."""
     runtime: str = ""
     """The interpreter's version, in an ecosystem that chooses one."""
     files: dict[str, str] = {}
@@ -96,6 +98,7 @@ class Wanted:
 class Published:
     version: str
     time: datetime | None
+    is_prerelease: bool = False
     is_yanked: bool = False
 
 

@@ -2,25 +2,35 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from bisector.context import Context
-from bisector.dependencies.ecosystem import Ecosystem, Replacement, Resolution, Source, Wanted
+from bisector.dependencies.ecosystem import (
+    Ecosystem,
+    Published,
+    Replacement,
+    Resolution,
+    Source,
+    Wanted,
+)
 from bisector.dependencies.node import Node
 from bisector.dependencies.python import Python
+from bisector.dependencies.repositories import Tagged, find_tags
 from bisector.environment.installer import NoSolution
 from bisector.environment.provider import Environment
 from bisector.environment.settings import sources_key
 from bisector.git.checkout import Checkout
 from bisector.git.mirrors import repository_key
 from bisector.git.trees import MissingSubmoduleError, Trees
-from bisector.model import Held, Target, Upstream
+from bisector.model import Held, Move, Target, Upstream
 from bisector.recipe import schema
 from bisector.store.files import digest, emptied, write_atomically
 
@@ -58,6 +68,7 @@ class Installs:
         self._started = _STARTED.setdefault(context, time.time())
         self.ecosystems = {kind.name: kind(context, recipe) for kind in ECOSYSTEMS}
         self._resolved: dict[Target, Resolutions | NoSolution] = {}
+        self._releases: dict[tuple[str, str], list[Published]] = {}
         self._checkouts: dict[str, tuple[Checkout, Trees]] = {}
         self._in_use = context.enter_context(ExitStack())
 
@@ -83,6 +94,44 @@ class Installs:
             ],
             target.held and target.held.upstream,
         )
+
+    def changes(self, before: Target, after: Target) -> list[Move]:
+        """List the differences between two targets' versions, by name."""
+        old, new, nothing = self.resolve(before), self.resolve(after), Resolution(packages=[])
+        return [
+            Move(kind, *change)
+            for kind in self.ecosystems
+            for change in _compare(old.get(kind, nothing), new.get(kind, nothing))
+        ]
+
+    def runtime_of(self, target: Target) -> str:
+        with suppress(NoSolution):
+            return "".join(each.runtime for each in self.resolve(target).values())
+        return ""
+
+    def releases(self, ecosystem: str, name: str) -> list[Published]:
+        """List a package's releases. One that the user's indexes lack has none."""
+        if (ecosystem, name) not in self._releases:
+            self._releases[ecosystem, name] = []
+            with suppress(NoSolution):
+                self._releases[ecosystem, name] = self.ecosystems[ecosystem].releases(name)
+        return self._releases[ecosystem, name]
+
+    def between(self, move: Move) -> list[Published]:
+        """List the releases that a move passes over, in its direction, without pre-releases."""
+        listed = self.releases(move.ecosystem, move.name)
+        versions = [each.version for each in listed]
+        if move.before not in versions or move.after not in versions:
+            return []
+        start, stop = versions.index(move.before), versions.index(move.after)
+        passed = listed[start:stop][1:] if start < stop else listed[stop:start][:0:-1]
+        return [each for each in passed if not each.is_prerelease]
+
+    def find_tags(self, move: Move, runtime: str) -> Tagged:
+        url = ""
+        with suppress(NoSolution):
+            url = self.ecosystems[move.ecosystem].repository(move.name, move.after, runtime)
+        return find_tags(move, url, self._recipe.source.clones, self._context.mirrors)
 
     def date_of(self, commit: str, repo: str = "") -> datetime:
         repository = self._context.mirrors.holding(repo or self._recipe.source.repo, commit)
@@ -221,3 +270,23 @@ class Installs:
 
     def _entry(self, held: ExitStack, kind: str, key: str, make: Callable[[Path], None]) -> Path:
         return held.enter_context(self._context.cache.entry(kind, key, make))
+
+
+def _compare(old: Resolution, new: Resolution) -> Iterator[tuple[str, str, str]]:
+    """Yield each name with a version before and after. Of several, those of one line are paired."""
+    for name in sorted({name for name, _ in set(old.packages) ^ set(new.packages)} | {*old.direct}):
+        had, has = ([version for n, version in each.packages if n == name] for each in (old, new))
+        gone, come = [v for v in had if v not in has], [v for v in has if v not in had]
+        direct = (old.direct.get(name, ""), new.direct.get(name, ""))
+        pairs = [direct] if all(direct) and direct[0] != direct[1] else []
+        for version in gone:
+            if not (pairs and pairs[0][0] == version):
+                nearness = partial(_shared_start, version)
+                pairs.append((version, max(come or has, key=nearness, default="")))
+        pairs += [("", version) for version in come if all(version != to for _, to in pairs)]
+        yield from ((name, *pair) for pair in pairs)
+
+
+def _shared_start(one: str, other: str) -> int:
+    """Count the leading numbers that two versions have in common."""
+    return len(list(takewhile(bool, map(eq, one.split("."), other.split(".")))))

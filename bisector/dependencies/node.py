@@ -98,7 +98,10 @@ class Node(Ecosystem):
                 and not (wanted.start or wanted.is_unlocked)
             ):
                 files = {name: text, _MANAGER: _manager_for(manager, manifest, text)}
-                return Resolution(packages=sorted(_read_other_lock(name, text)[0]), files=files)
+                locked, ranges = _read_other_lock(name, text)
+                asked = (pair for each in _SECTIONS for pair in manifest.get(each, {}).items())
+                direct = {n: ranges[f"{n}@{spec}"] for n, spec in asked if f"{n}@{spec}" in ranges}
+                return Resolution(packages=sorted(locked), direct=direct, files=files)
         with source.writable():
             if wanted.start or wanted.is_unlocked:
                 for name in (_LOCK, "npm-shrinkwrap.json", *_OTHER_LOCKS):
@@ -113,9 +116,14 @@ class Node(Ecosystem):
         packages = sorted({(name, version) for _, name, version in _locked_packages(lock)})
         is_dated = not packages or has_npm_lock or self._is_dated(packages[0][0])
         undated = [] if is_dated else [name for name, _ in packages]
-        return Resolution(
-            packages=packages, files=files | {_LOCK: json.dumps(lock)}, undated=undated
-        )
+        names = {name for each in _SECTIONS for name in manifest.get(each, ())}
+        direct = {
+            n: v
+            for path, n, v in _locked_packages(lock)
+            if n in names and path == f"node_modules/{n}"
+        }
+        files[_LOCK] = json.dumps(lock)
+        return Resolution(packages=packages, direct=direct, files=files, undated=undated)
 
     def _lock(self, source: Source, wanted: Wanted, files: dict[str, str]) -> None:
         """Have npm write the lock file. It keeps what an existing one pins."""
@@ -251,7 +259,9 @@ class Node(Ecosystem):
         versions, times = known.get("versions", []), known.get("time", {})
         versions = filter(_VERSION.fullmatch, [versions] if isinstance(versions, str) else versions)
         return [
-            Published(each, datetime.fromisoformat(times[each]) if each in times else None)
+            Published(
+                each, datetime.fromisoformat(times[each]) if each in times else None, "-" in each
+            )
             for each in sorted(versions, key=_order)
         ]
 
@@ -384,7 +394,7 @@ def _hold_versions(source: Source, wanted: Wanted) -> dict[str, str]:
     assert wanted.start
     start, files = wanted.start, dict[str, str]()
     moved = {(move.name, move.before): move.after for move in wanted.moves}
-    preferred = [(name, after) for (name, _), after in moved.items()]
+    preferred = [(move.name, move.after) for move in wanted.moves]
     lock = json.loads(start.files.get(_LOCK, "{}"))
     installed = {path: version for path, _, version in _locked_packages(lock)}
     ranges: dict[str, str] = {}

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from bisector.dependencies.ecosystem import (
     Attached,
@@ -325,11 +326,18 @@ class Python(Ecosystem):
 
     def releases(self, name: str) -> list[Published]:
         return [
-            Published(version, index.released_at(files), all(file.is_yanked for file in files))
+            Published(
+                version,
+                index.released_at(files),
+                Version(version).is_prerelease,
+                all(file.is_yanked for file in files),
+            )
             for version, files in index.all_files(name).items()
         ]
 
     def repository(self, name: str, version: str, runtime: str) -> str:
+        if version.startswith("git+https://"):
+            return version.removeprefix("git+").rpartition("@")[0]
         with tempfile.TemporaryDirectory() as folder:
             self._install_into(Path(folder), [_pin(name, version)], runtime)
             metadata = _metadata(Path(folder))

@@ -56,6 +56,19 @@ def commit_at(when: str, head: str, git: Callable[..., str]) -> str | None:
     return rows[0][0] if rows else None
 
 
+def moment_of(when: str, git: Callable[..., str]) -> datetime:
+    """Return the time that a date means. For a day that is its end, in UTC."""
+    try:
+        if _DAY.fullmatch(when):
+            return datetime.combine(date.fromisoformat(when), time.max, UTC)
+        if _MOMENT.fullmatch(when):
+            return datetime.fromisoformat(when).astimezone(UTC)
+    except (ValueError, OverflowError) as error:
+        raise UsageError(f"'{when}' is not a date: {error}.", "Write YEAR-MONTH-DAY.") from None
+    seconds = git("rev-parse", f"--before={when}").rpartition("=")[2]
+    return datetime.fromtimestamp(int(seconds), UTC)
+
+
 def _seconds(moment: datetime) -> int:
     return max(int(moment.timestamp()), 0)
 

@@ -26,7 +26,7 @@ from bisector.report.document import (
 )
 from bisector.report.hunks import hunk_blocks
 from bisector.report.measure_words import measure_facts, measure_title
-from bisector.report.result import Commit, Finding, Result
+from bisector.report.result import Commit, Dependency, Finding, MovedPackage, Result
 from bisector.report.summary import commit_link, end_name, ends_in_order, percent
 from bisector.text import count, one_line
 
@@ -51,6 +51,7 @@ def overview(finding: Finding, result: Result, *, with_failure: bool) -> list[Bl
     """What a reader needs first: the commit, its proof, the failure, and any doubt."""
     web = result.web
     facts = _commit_facts(finding, web) + measure_facts(finding.measure)
+    facts += _dependency_facts(finding.dependency) if finding.dependency else []
     facts += _search_facts(finding, result)
     blocks: list[Block] = [Facts(facts)] if facts else []
     if finding.measure:
@@ -112,7 +113,7 @@ def _title(finding: Finding) -> str:
     if finding.measure:
         return measure_title(finding)
     broke = finding.kind == "first-bad"
-    if finding.status == "found":
+    if finding.status in ("found", "dependency"):
         return "What broke it" if broke else "What fixed it"
     if finding.unverified:
         return "What probably broke it" if broke else "What probably fixed it"
@@ -144,6 +145,22 @@ def _commit_facts(finding: Finding, web: str | None) -> list[tuple[str, Line]]:
     return rows
 
 
+def _dependency_facts(dependency: Dependency) -> list[tuple[str, Line]]:
+    def moved(package: Dependency | MovedPackage) -> Line:
+        before, after = (one_line(each, 80) or "none" for each in (package.before, package.after))
+        return line(code(one_line(package.name, 80)), f" from {before} to {after}")
+
+    rows = [("Dependency", moved(dependency))]
+    if dependency.together:
+        rows.append(
+            ("Moves with", joined(", ", map(moved, dependency.together[:_MOST_CANDIDATES])))
+        )
+    if dependency.details:
+        upstream = _culprit_facts(dependency.details, dependency.web, [])
+        rows += [(f"Upstream {label.lower()}", value) for label, value in upstream]
+    return rows
+
+
 def _culprit_facts(commit: Commit, web: str | None, merges: list[Commit]) -> list[tuple[str, Line]]:
     # A commit that was merged, not squashed, has its pull request in the nearest merge.
     pulls = (_pull_request(each, web) for each in [commit, *reversed(merges)])
@@ -157,7 +174,10 @@ def _culprit_facts(commit: Commit, web: str | None, merges: list[Commit]) -> lis
 
 def _search_facts(finding: Finding, result: Result) -> list[tuple[str, Line]]:
     rows, web = [], result.web
-    if finding.status == "found":
+    if finding.dependency:
+        sure = f"; {percent(finding.confidence)} sure."
+        rows.append(("Proof", line(one_line(finding.dependency.proof), sure)))
+    elif finding.status == "found":
         rows.append(("Proof", describe_proof(finding, result)))
     elif finding.candidates:
         rows.append(("Candidates", line(count(len(finding.candidates), "commit"))))
@@ -208,7 +228,7 @@ def _candidates(finding: Finding, web: str | None) -> Table:
 
 def _logs(finding: Finding) -> list[Listing]:
     failing, passing = "With the bug", "Without the bug"
-    if finding.status == "found":
+    if finding.status == "found" and not finding.dependency:
         broke = finding.kind == "first-bad"
         failing = "The commit fails" if broke else "Its parent fails"
         passing = "Its parent passes" if broke else "The commit passes"

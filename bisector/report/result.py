@@ -59,6 +59,14 @@ class Submodule(BaseModel):
     web: str | None = None
 
 
+class MovedPackage(BaseModel):
+    """An empty version is for a package that is not installed."""
+
+    name: str
+    before: str
+    after: str
+
+
 class Dependency(BaseModel):
     name: str
     before: str
@@ -67,6 +75,16 @@ class Dependency(BaseModel):
     """Its first bad version."""
     commit: str | None = None
     """The first bad commit in its own repository."""
+    details: Commit | None = None
+    web: str | None = None
+    released: str | None = None
+    """The day on which `after` came out."""
+    requirement: str = ""
+    """What keeps the bad release out, such as "libfoo<3"."""
+    together: list[MovedPackage] = []
+    """Packages that cannot be moved apart from it."""
+    proof: str = ""
+    """The counts of the runs on both sides."""
 
 
 class Original(Commit):
@@ -98,7 +116,7 @@ class Point(BaseModel):
 class Stretch(BaseModel):
     """One line of commits that was searched, oldest at position 0."""
 
-    role: Literal["line", "branch", "merge", "submodule"]
+    role: Literal["line", "branch", "merge", "submodule", "dependency"]
     label: str
     size: int
     first_commit: str

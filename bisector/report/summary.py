@@ -1,13 +1,15 @@
 """The answer in a sentence or two."""
 
 import math
+from datetime import date
 from itertools import groupby
 
+from bisector.model import Kind
 from bisector.report.caveats import caveats, failure_rate
 from bisector.report.document import Line, Span, code, joined, line, plain, quoted
 from bisector.report.forge import commit_url
 from bisector.report.measure_words import measure_clause
-from bisector.report.result import End, Finding, Result
+from bisector.report.result import Dependency, End, Finding, Result
 from bisector.text import count, one_line
 
 _MOST_RANGES = 6
@@ -32,6 +34,7 @@ def answer(result: Result) -> Line:
         first = line("so far: ", first)
     opening = first[0].text
     sentence = line(opening[0].upper() + opening[1:], first[1:], ".")
+    sentence += next(filter(None, map(_dependency_sentences, findings)), [])
     return line(
         sentence, _release_sentence(result), _flaky_sentence(result), _failure_sentence(findings)
     )
@@ -83,6 +86,8 @@ def _clause(finding: Finding, web: str | None) -> Line:
         culprit = line(_culprit(finding, commit, web), _certainty(finding)) if commit else []
         return measure_clause(finding, culprit, _between(finding))
     verb = "broken" if finding.kind == "first-bad" else "fixed"
+    if finding.status == "dependency" and finding.dependency:
+        return line(f"{verb} by ", _release(finding.dependency, finding.kind))
     if finding.status == "found" and finding.commit:
         return line(f"{verb} by ", _culprit(finding, finding.commit, web), _certainty(finding))
     if finding.unverified:
@@ -98,6 +103,45 @@ def _clause(finding: Finding, web: str | None) -> Line:
             return line(f"{verb} by one of {count(len(finding.candidates), 'commit')}")
         return line(verb, _between(finding) or " at an unknown commit")
     return line(_no_commit(finding))
+
+
+def _release(dependency: Dependency, kind: Kind) -> Line:
+    """Such as "`libfoo` 3.0.0, released 30 September; 2.3.7 works"."""
+    said = line(
+        code(one_line(dependency.name, 80)), f" {one_line(dependency.after, 60) or 'going'}"
+    )
+    if dependency.released:
+        day = date.fromisoformat(dependency.released)
+        year = "" if day.year == date.today().year else f" {day.year}"
+        said += line(f", released {day.day} {day:%B}{year}")
+    if others := [each for each in dependency.together if each.before and each.after]:
+        moved = (line(code(each.name), f" {one_line(each.after, 60)}") for each in others[:3])
+        more = f" and {len(others) - 3:,} more" if others[3:] else ""
+        said += line(", together with ", joined(", ", moved), more)
+    before = one_line(dependency.before, 60) or "leaving it out"
+    return line(said, f"; {before} {'works' if kind == 'first-bad' else 'does not work'}")
+
+
+def _dependency_sentences(finding: Finding) -> Line:
+    if not (dependency := finding.dependency):
+        return []
+    broke, said = finding.kind == "first-bad", line()
+    if finding.status != "dependency" or finding.measure:
+        said += line(" The cause is ", _release(dependency, finding.kind), ".")
+    if details := dependency.details:
+        name, which = one_line(dependency.name, 80), finding.kind.replace("-", " ")
+        said += line(
+            f" In {name}, the {which} commit is ",
+            commit_link(dependency.web, details.commit),
+            ' "',
+            quoted(one_line(details.subject, 100)),
+            '".',
+        )
+    if finding.status == "dependency" and broke:
+        said += line(" Nothing in this repository is to blame.")
+    if dependency.requirement and broke:
+        said += line(" Until it is mended: ", code(dependency.requirement), ".")
+    return said
 
 
 def _is_blind(finding: Finding) -> bool:

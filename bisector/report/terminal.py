@@ -62,6 +62,8 @@ def _finding_text(finding: Finding, result: Result) -> str:
         rows.append(("", f"and {len(finding.candidates) - len(shown):,} more", ""))
     if (inner := finding.submodule) and inner.details:
         rows.append((f"in {inner.path}", inner.commit, inner.details.subject))
+    if (dependency := finding.dependency) and (details := dependency.details):
+        rows.append((f"in {dependency.name}", details.commit, details.subject))
     rows += [("merged by", merge.commit, merge.subject) for merge in finding.merges]
     if finding.original:
         rows.append(("backport of", finding.original.commit, finding.original.subject))

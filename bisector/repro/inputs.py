@@ -196,9 +196,17 @@ def inputs_in_place(recipe: Recipe, files: Sequence[UserFile] | None = None) -> 
     clone = work_tree(recipe.source.repo)
     caller = caller_setup(clone) if recipe.repro.caller_setup else None
     if files is None:
-        files = untracked_files(clone) if caller and clone else []
+        files = untracked_for(recipe, clone) if caller and clone else []
     digest, shown = repro_digest(recipe), tuple(shown_for_links(files))
     return Inputs(_ROOT, digest, recipe.repro, clone, caller, tuple(files), readable=shown)
+
+
+def untracked_for(recipe: Recipe, clone: Path) -> list[UserFile]:
+    """List the user's files for a checkout, but no packages where a revision gets its own."""
+    files = untracked_files(clone)
+    if not (recipe.repro.install or recipe.search.dependencies):
+        return files
+    return [file for file in files if "node_modules" not in file.name.parts]
 
 
 def build_scripts(recipe: Recipe) -> list[Path]:

@@ -24,7 +24,7 @@ from bisector.recipe.contents import (
 from bisector.recipe.paths import changed, is_compiled
 from bisector.recipe.schema import Recipe
 from bisector.repro.caller import caller_setup
-from bisector.repro.clone import UserFile, is_environment, untracked_files, work_tree
+from bisector.repro.clone import UserFile, is_environment, work_tree
 from bisector.repro.copying import (
     Copier,
     entries_of,
@@ -34,7 +34,7 @@ from bisector.repro.copying import (
     mover,
     stays_in_place,
 )
-from bisector.repro.inputs import Inputs, Reads, shown_for_links, with_inputs
+from bisector.repro.inputs import Inputs, Reads, shown_for_links, untracked_for, with_inputs
 from bisector.repro.programs import find_program, interpreter_of
 from bisector.repro.scripts import MOST_HELPERS, find_helpers, named_paths, text_of, words_in
 from bisector.store.files import emptied, remove_tree
@@ -77,7 +77,7 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
         # A file that never stops changing, such as a log, gives a digest that no later search has.
         if repro_digest(recipe) == digest:
             break
-    files = _copy_untracked(untracked_files(clone), folder) if caller and clone else []
+    files = _copy_untracked(untracked_for(recipe, clone), folder) if caller and clone else []
     for file in copier.copied:
         masking.add_file(
             root / file.relative_to("/"), is_private=file not in on_path and "/." in str(file)

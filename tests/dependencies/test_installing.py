@@ -158,5 +158,8 @@ def test_npm_packages_come_from_scoped_registries_and_no_token_reaches_the_repro
 def test_a_build_command_finds_the_installed_packages(home, registry, node_app):
     registry.add_npm("lib", "1.0.0", "2020-01-01")
     node_app.commit(files={"package.json": json.dumps({"devDependencies": {"lib": "*"}})})
+    (node_app.folder / "node_modules/own").mkdir(parents=True)
+    (node_app.folder / "node_modules/own/index.js").touch()
+    show = "echo $(cat built.txt; ls node_modules)"
     build = ["--build", """node -p "require('lib').version" > built.txt"""]
-    assert printed(home, node_app, "cat", "built.txt", options=build) == "1.0.0"
+    assert printed(home, node_app, "sh", "-c", show, options=build) == "1.0.0 lib"

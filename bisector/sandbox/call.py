@@ -21,6 +21,7 @@ _RECEIVE, _SEND, _IS_WAITING = 0xC0502100, 0xC0182101, 0x40082102
 _ADD_DESCRIPTOR, _SET_FLAGS = 0x40182103, 0x40082104
 _GO_ON = _WAKE_ON_THIS_CORE = 1
 _ADD_AND_SEND = 2
+_SIG_IGN, _SA_RESTART = 1, 0x10000000
 _LONGEST_PATH = 4096
 _NOTIFICATION = struct.Struct("QIIiIQ6Q")
 _OWN_FOLDERS = {"/proc/self/": "", "/proc/thread-self/": "", "/dev/fd/": "fd/"}
@@ -34,6 +35,18 @@ def hasten(listener: int) -> None:
     """Have caller and supervisor take turns on one core. It takes Linux 6.6."""
     with suppress(OSError):
         fcntl.ioctl(listener, _SET_FLAGS, _WAKE_ON_THIS_CORE)
+
+
+def restart_after_handler(call: Call) -> None:
+    """Add SA_RESTART to the handler that a call of rt_sigaction installs for SIGCHLD.
+
+    A signal interrupts a call that waits for the supervisor. So in dash, whose handler lacks the
+    flag, `[ -e file ]` would fail whenever a child ended at that moment.
+    """
+    if action := call.arguments[1]:
+        handler, flags = struct.unpack("QQ", call.read(action, 16))
+        if handler > _SIG_IGN and not flags & _SA_RESTART:
+            call.write(action + 8, struct.pack("Q", flags | _SA_RESTART))
 
 
 class Call:

@@ -44,7 +44,7 @@ _NUMBERS = """
     socketpair 53 199    stat 4 -              statx 332 291          symlink 88 -
     symlinkat 266 36     tgkill 234 131        tkill 200 130          truncate 76 45
     unlink 87 -          unlinkat 263 35       utime 132 -            utimensat 280 88
-    utimes 235 -
+    utimes 235 -         rt_sigaction 13 134
 """
 # What gives a 32-bit program a socket: socketcall, socket, socketpair and io_uring_setup.
 _NARROW_SOCKET_CALLS = {"x86_64": (102, 359, 360, 425), "aarch64": (281, 288, 425)}
@@ -116,6 +116,8 @@ def listening_filter(machine: str, needs: Needs) -> bytes:
         rules += map(_Rule, CHANGES)
     if needs.hides_settings:
         rules += _with_paths([*LOOKUPS, *OPENS])
+    if needs.watched or needs.hides_settings:
+        rules.append(_Rule("rt_sigaction", (_Argument(0, signal.SIGCHLD),)))
     if needs.disk_is_tight:
         # A program that has filled the disk often removes its file before anyone can look.
         rules += map(_Rule, ("unlink", "unlinkat"))

@@ -13,6 +13,7 @@ import os
 import select
 import stat
 import struct
+import time
 from _socket import AF_INET, AF_INET6, AF_NETLINK, AF_UNIX, SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +39,29 @@ _DNS = 53
 _MPTCP = 262
 
 
+class _OpenSockets:
+    """Lists sockets for as long as they are open anywhere. epoll does not keep them open."""
+
+    def __init__(self) -> None:
+        self._events = select.epoll()
+        self._is_empty = True
+
+    def add(self, socket: _socket.socket) -> None:
+        self._is_empty = False
+        with suppress(FileExistsError):
+            self._events.register(socket.fileno(), 0)
+
+    def inodes(self) -> set[int]:
+        if self._is_empty:
+            return set()
+        with open(f"/proc/self/fdinfo/{self._events.fileno()}") as file:
+            words = [word for line in file if line.startswith("tfd:") for word in line.split()]
+        return {int(word[4:], 16) for word in words if word.startswith("ino:")}
+
+    def close(self) -> None:
+        self._events.close()
+
+
 class Sockets:
     def __init__(
         self, rules: Rules, files: Files, tree: Tree, refuse: Callable[[Action, str], None]
@@ -46,17 +70,19 @@ class Sockets:
         self._network, self._watched = rules["network"], rules["watched"]
         self._has_namespace = rules["ruleset"] is None
         self._guards_ports = not (self._has_namespace or self._network)
-        self._guards_sends = False
-        """Only a datagram goes where its own address says, so this waits for such a socket."""
+        self._datagrams = _OpenSockets()
+        """A datagram goes where its own address says, so sends are checked while one is open."""
+        self._has_datagram_pair = False
+        self._unchecked_senders: set[int] = set()
         self._own: dict[tuple[int, int | bytes], dict[int, tuple[str, ...]]] = {}
         """By type, and port or abstract name: the inodes bound there, with the hosts they serve."""
-        self._open = select.epoll()
-        """It lists a socket for as long as that is open anywhere, and does not keep it open."""
+        self._bound = _OpenSockets()
         self._kept: dict[int, _socket.socket] | None = None if kernel.can_copy_descriptors() else {}
         """Where no descriptor can be copied, we make the sockets, and keep each until its use."""
 
     def close(self) -> None:
-        self._open.close()
+        self._datagrams.close()
+        self._bound.close()
         for socket in (self._kept or {}).values():
             socket.close()
 
@@ -72,8 +98,16 @@ class Sockets:
             if self._kept is not None:
                 self._refuse("call", "socket(SOCK_DGRAM)")
                 raise kernel.error(errno.EACCES)
-            self._guards_sends = True
-        if self._kept is not None and call.name == "socket":
+            while self._unchecked_senders:
+                _wait_until_sent(self._unchecked_senders.pop())
+            if call.name == "socket":
+                made = _socket.socket(family, flags, protocol)
+                call.held.callback(made.close)
+                self._datagrams.add(made)
+                call.give(made.fileno(), flags & _socket.SOCK_CLOEXEC)
+            else:
+                self._has_datagram_pair = True
+        elif self._kept is not None and call.name == "socket":
             made = _socket.socket(family, flags, protocol)
             self._kept[os.fstat(made.fileno()).st_ino] = made
             call.give(made.fileno(), flags & _socket.SOCK_CLOEXEC)
@@ -130,9 +164,11 @@ class Sockets:
     def send(self, call: Call) -> None:
         if call.name == "sendmmsg" and not call.integer(2):
             call.perform(lambda: 0)
-        elif self._guards_sends:
+        elif self._has_datagram_pair or self._datagrams.inodes():
             self._send_checked(call)
-        elif self._watched and call.name == "sendto":
+        else:
+            self._unchecked_senders.add(call.thread)
+        if not call.is_settled and self._watched and call.name == "sendto":
             with suppress(OSError):
                 address = _read_address(call, call.arguments[4], call.integer(5))
                 if (socket := self._socket_of(call, errno.EINVAL)).type == SOCK_DGRAM:
@@ -225,7 +261,8 @@ class Sockets:
             is_strange = (socket.type, address[2:]) not in self._own
             if self._watched and is_strange and any(row[-1] == name for row in _table("unix")):
                 self._refuse("connect", name)
-            if self._network or not self._has_namespace:
+            # Datagram sockets are made here, and so belong to the machine's namespace.
+            if self._network or not self._has_namespace or socket.type == SOCK_DGRAM:
                 raise kernel.error(errno.ECONNREFUSED)
         return address
 
@@ -266,19 +303,26 @@ class Sockets:
                 hosts = ("::1/",) if is_narrow else ("::1/", "127.")
         else:
             hosts, place = ("",), name
-        with suppress(FileExistsError):
-            self._open.register(socket.fileno(), 0)
+        self._bound.add(socket)
         self._own.setdefault((socket.type, place), {})[os.fstat(socket.fileno()).st_ino] = hosts
 
     def _is_own(self, kind: int, place: int | bytes, host: str) -> bool:
-        if not (bound := self._own.get((kind, place))):
-            return False
-        with open(f"/proc/self/fdinfo/{self._open.fileno()}") as file:
-            listed = file.read()
-        return any(
-            f"{host}/".startswith(hosts) and f" ino:{inode:x} " in listed
-            for inode, hosts in bound.items()
-        )
+        bound = self._own.get((kind, place), {})
+        serving = {inode for inode, hosts in bound.items() if f"{host}/".startswith(hosts)}
+        return bool(serving and serving & self._bound.inodes())
+
+
+def _wait_until_sent(thread: int) -> None:
+    """Wait until a send that was let go on has found its socket, which can then not be swapped."""
+    user_times: set[bytes] = set()
+    with suppress(OSError, IndexError):
+        while len(user_times) < 2:
+            with open(f"/proc/{thread}/task/{thread}/stat", "rb") as file:
+                fields = file.read().rpartition(b")")[2].split()
+            if fields[0] != b"R":
+                return
+            user_times.add(fields[11])
+            time.sleep(0.001)
 
 
 def _inode_of(call: Call) -> int:

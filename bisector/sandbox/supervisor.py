@@ -24,7 +24,7 @@ import time
 from contextlib import ExitStack, suppress
 
 from bisector.sandbox import files, kernel, kills
-from bisector.sandbox.call import Call, HiddenMemoryError, hasten
+from bisector.sandbox.call import Call, HiddenMemoryError, hasten, restart_after_handler
 from bisector.sandbox.sockets import Sockets
 from bisector.sandbox.tree import Process, Tree
 from bisector.store.disk import DiskWatch
@@ -101,6 +101,7 @@ class _Listener:
         self._observers = {
             **dict.fromkeys(files.PATHS, self.files.see),
             **dict.fromkeys(kills.CALLS, self.kills.see),
+            "rt_sigaction": restart_after_handler,
         }
         self._guards = {
             **dict.fromkeys(files.CHANGES, self.files.change),

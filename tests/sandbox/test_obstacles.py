@@ -94,6 +94,11 @@ def test_an_unwatched_command_reports_no_refusal(sandbox, users):
     assert not sandbox.run(shell('cat "$1/key"; chmod 600 "$1/key"', users)).obstacles
 
 
+def test_watching_lets_no_child_interrupt_a_shell(sandbox, tmp_path):
+    script = "for i in $(seq 40); do /bin/true & [ -e /etc/passwd ] || echo lost; done"
+    assert sandbox.run(shell(script, cwd=tmp_path, readable=[tmp_path], watched=True)).output == ""
+
+
 def test_watching_leaves_the_leak_sanitizer_working(sandbox, tmp_path):
     (tmp_path / "leak.c").write_text("#include <stdlib.h>\nint main() { return !malloc(9); }\n")
     if subprocess.run(["cc", "-fsanitize=address", "leak.c"], cwd=tmp_path).returncode:

@@ -220,3 +220,16 @@ def test_under_dockers_profile_streams_work_and_datagrams_are_named(require):
 def test_a_listener_is_out_of_reach_in_a_container(require, listener, kind, preparation):
     assert run_where(require(kind), send_to(listener), preparation).output == "trying\n"
     assert not was_reached(listener)
+
+
+def test_a_peer_sees_who_sent_a_message_once_no_datagram_socket_is_open(sandbox):
+    """Chromium learns its children's IDs so."""
+    code = """
+        import os, socket, struct
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).close()
+        one, other = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        other.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        one.sendmsg([b"x"])
+        print(struct.unpack("3i", other.recvmsg(1, 64)[1][0][2])[0] == os.getpid())
+    """
+    assert sandbox.run(python(code)).output == "True\n"

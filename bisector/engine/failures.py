@@ -54,7 +54,7 @@ _RUNS_TO_LEARN_FAILURE = 3
 _MOST_RUNS_OF_MADE_REVISION = 400
 _LOW_CONFIDENCE = 0.6  # To be this sure that neither end has the bug takes 17 runs.
 _CONFIDENCE_TO_CONTRAST = 0.9
-# In nats: passes that a flaky bug shows this rarely make the search see a further change.
+# In nats: runs that chance explains this badly make the search see a further change.
 _EVIDENCE_OF_A_REPAIR = 14
 
 
@@ -383,14 +383,14 @@ class FailureJudge(Judge):
     # Questions about single revisions
 
     def sample(self, step: Step, position: int) -> None:
+        """Run it until it behaves as it should, or has not for too long to be chance."""
         assert isinstance(step.located, Counted)
-        target, grade, rate = step.axis[position], step.located.grade, step.located.found.bad_rate
-        is_flaky = step.adds_bug and any(
-            t.bugs and t.passes for t in step.located.line.tallies.values()
-        )
-        wanted = math.ceil(_EVIDENCE_OF_A_REPAIR / -math.log1p(-min(rate, 0.9))) if is_flaky else 1
-        while (counted := tally(self.read(target), self._grades(grade))).passes < wanted:
-            if counted.bugs or counted.other or counted.broken:
+        target, grade, line = step.axis[position], step.located.grade, step.located.line
+        rate = min(step.located.found.bad_rate, 0.9)
+        most = 1 if line.steady else math.ceil(_EVIDENCE_OF_A_REPAIR / -math.log1p(-rate))
+        while (counted := tally(self.read(target), self._grades(grade))).usable < most:
+            is_as_expected = counted.bugs if step.adds_bug else counted.passes and not counted.bugs
+            if is_as_expected or counted.other or counted.broken:
                 break
             self._run_once(target, grade)
 

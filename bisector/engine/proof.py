@@ -12,6 +12,7 @@ A part that fails gives a `Refusal`, which sends the search on or leaves a range
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 from bisector.builders.base import BuildKind
@@ -65,7 +66,7 @@ def prove(step: Step, judge: Judge, *, is_suspected: bool = True) -> Proof | Ref
     remarks += judge.confirm(step.located, step) if is_suspected else []
     if refusal := _why_our_doing(step, difference, judge):
         return refusal
-    is_cured = _try_own_revert(step, judge) if is_suspected else None
+    is_cured = _try_own_revert(step, judge)
     if isinstance(is_cured, Refusal):
         return is_cured
     if refusal := judge.why_not_the_bug(step, is_cured=is_cured):
@@ -79,7 +80,7 @@ def as_step(pair: Axis, like: Step) -> Step:
     located = replace(like.located, axis=pair, testable={0: True, 1: True}, changes=(), remarks=())
     size = like.size if pair.bug_is_new == like.axis.bug_is_new else -like.size
     adds_bug = (pair.bug_is_new == like.axis.bug_is_new) == like.adds_bug
-    return Step(located, 0, 1, adds_bug, like.confidence, size)
+    return Step(located, 0, 1, adds_bug, like.confidence, size, None, (pair[1].key,), is_named=True)
 
 
 def why_untestable(located: Located, positions: Sequence[int], judge: Judge) -> Refusal | None:
@@ -106,7 +107,9 @@ def why_untestable(located: Located, positions: Sequence[int], judge: Judge) -> 
 def _why_not_lasting(step: Step, innermost: Step, judge: Judge) -> Refusal | None:
     """A binary search assumes one change, and may have stepped over the end of this one."""
     axis = step.axis
-    if len(axis) > 2 and not _stands_after_samples(step, judge, _choose_sample):
+    if len(axis) > 2 and not _stands_after_samples(
+        step, judge, partial(_choose_sample, step, judge)
+    ):
         return Refusal(Remark("undone"))
     # The commit that made the change in this repository, wherever it was merged.
     culprit = next(level for level in innermost.levels() if step in level.chain())
@@ -116,12 +119,12 @@ def _why_not_lasting(step: Step, innermost: Step, judge: Judge) -> Refusal | Non
 
 
 def _stands_after_samples(
-    step: Step, judge: Judge, choose: Callable[[Step, Sequence[int], Judge], int | None]
+    step: Step, judge: Judge, choose: Callable[[Sequence[int]], int | None]
 ) -> bool:
     sampled: set[int] = set()
     while (located := judge.locate(step.axis, step.located.grade, step.outer)).has(step):
         later = sorted(at for at in {*located.testable, *sampled} if at >= step.after)
-        if (position := choose(step, later, judge)) is None:
+        if (position := choose(later)) is None:
             return True
         judge.sample(step, position)
         sampled.add(position)
@@ -132,7 +135,7 @@ def can_sample(judge: Judge) -> bool:
     return judge.affords(_SAMPLING_SECONDS) > 0
 
 
-def _choose_sample(step: Step, tried: Sequence[int], judge: Judge) -> int | None:
+def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None:
     """Choose the far end if it was taken on trust, and else halve the widest later stretch."""
     size, affordable = len(step.axis), judge.affords(_SAMPLING_SECONDS)
     if not affordable:
@@ -238,11 +241,12 @@ def is_revert_cheap(judge: Judge) -> bool:
 def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     """Say whether reverting the culprit cures the bad end. If not, look among the later commits."""
     top = step.chain()[0]
-    is_wanted = judge.settings.revert is not False and is_revert_cheap(judge)
-    if not (is_wanted and step.is_exact and step.adds_bug) or judge.adds_up:
+    has_later_commits = any(len(each.axis) > 2 for each in step.chain())
+    is_wanted = judge.settings.revert is not False and not judge.adds_up and is_revert_cheap(judge)
+    if not (is_wanted and has_later_commits and step.is_exact and step.adds_bug):
         return None
-    located = judge.locate(top.axis, top.located.grade)
-    newest = top.axis[max(at for at, can_test in located.testable.items() if can_test)]
+    testable = judge.locate(top.axis, top.located.grade).testable
+    newest = top.axis[max(at for at in testable if testable[at])]
     if newest == step.bad or not isinstance(step.axis, CommitAxis):
         return True
     pair, conflicts = undo_at(step, newest, "Reverting it")
@@ -252,15 +256,25 @@ def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     is_uncured = bool(shows and not conflicts)
     for each in step.chain():
         wanted = _choose_later_commits(each, step, judge, is_uncured)
-
-        def choose(
-            _: Step, tried: Sequence[int], __: Judge, wanted: list[int] = wanted
-        ) -> int | None:
-            return next((position for position in wanted if position not in tried), None)
-
-        if wanted and not _stands_after_samples(each, judge, choose):
+        if not _stands_after_samples(each, judge, partial(_first_untried, wanted)):
             return Refusal(Remark("undone"))
+    testable = judge.locate(top.axis, top.located.grade).testable
+    hidden = [
+        at
+        for at in testable
+        if top.after < at < top.axis.positions[newest.key] and not testable[at]
+    ]
+    if is_uncured and hidden:  # The bug may have gone and come back where no run can show it.
+        stop = min(at for at in testable if testable[at] and at > max(hidden))
+        candidates = tuple(top.axis.candidates(top.before, stop))
+        return Refusal(
+            Remark("uncured", commit=step.bad), True, replace(top, candidates=candidates)
+        )
     return False if is_uncured else None
+
+
+def _first_untried(wanted: Sequence[int], tried: Sequence[int]) -> int | None:
+    return next((position for position in wanted if position not in tried), None)
 
 
 def _choose_later_commits(step: Step, innermost: Step, judge: Judge, is_uncured: bool) -> list[int]:
@@ -291,16 +305,14 @@ def _compare(
     pairs = [step.alone or step.pair]
     if isinstance(axis, CommitAxis):
         pairs += [axis.between(commit, axis.hashes[step.after]) for commit in step.cleared]
-        if step.is_exact and all(
-            map(is_documentation, axis.pair(step.before, step.after).changes[1])
-        ):
-            remarks.append(Remark("documentation", usual=confidence))
+        changed = axis.pair(step.before, step.after).changes[1]
+        if step.is_exact and all(map(is_documentation, changed)):
+            remarks.append(Remark("documentation"))
             confidence = 1 - (1 - confidence) / 100  # An unlikely culprit needs more evidence.
     differences = []
     for given in pairs:
         # A range clears what lies outside it, whatever makes the difference inside.
-        is_a_name = step.is_exact or not is_suspected
-        for pair in _on_equal_settings(given, judge) if is_a_name else [given]:
+        for pair in _on_equal_settings(given, judge) if step.is_exact else [given]:
             judge.runs.progress.working(f"Verifying {pair[1]} against {pair[0]}")
             difference = judge.compare(pair, step, confidence, is_suspected=is_suspected)
             if difference or all(any(s.is_usable for s in judge.read(pair[at])) for at in (0, 1)):
@@ -309,7 +321,7 @@ def _compare(
             return Refusal(Remark("unequal settings", commit=given[1]), is_final=True)
         if not difference:
             return Refusal(Remark("overturned", commit=given[1]))
-        if is_a_name and (refusal := _why_unequal(pair, difference)):
+        if step.is_exact and (refusal := _why_unequal(pair, difference)):
             return refusal
         differences.append(difference)
     return replace(differences[0], confidence=min(d.confidence for d in differences)), remarks

@@ -44,6 +44,10 @@ _WORDS = {
         "The runs change at {commit:.10}, but {by:.10} reverts that commit. The cause of the bad "
         "end's failure came later, where runs cannot show it."
     ),
+    "uncured": _Words(
+        "The runs change at {commit}, but reverting it does not cure the bad end, and later "
+        "commits cannot be tested. The bug may have gone and come back among those."
+    ),
     "dropped": _Words(
         "The branch changes at {commit:.10}, but the merge {merge:.10} dropped what that commit "
         "did to {paths}. The cause may be the merge itself, or a later commit of the branch."

@@ -114,3 +114,46 @@ def test_a_commit_is_not_blamed_for_the_lines_beside_its_own(tmp_path):
     (finding,) = investigate(tmp_path, h, good, h.some(), script, search={"steady": True}).findings
 
     assert (finding.commit, finding.candidates) == (None, stretch)
+
+
+def test_a_short_repair_is_found_when_the_revert_does_not_cure(tmp_path):
+    h = Stage(tmp_path / "app")
+    changes = {3: BUG, 20: {"guard": "\n"}, 21: {"second": "\n"}}
+    commits = [h.commit(f"Step {n}", changes.get(n)) for n in range(32)]
+    script = "[ ! -e second ] && [ ! -e bug -o -e guard ]"
+
+    result = investigate(tmp_path, h, h.root, "main", script, executor=in_memory)
+
+    assert result.findings[0].commit == commits[21]
+
+
+def test_a_repair_that_untestable_commits_may_hide_leaves_a_range(tmp_path):
+    h = Stage(tmp_path / "app")
+    changes = {
+        1: BUG,
+        4: {"broken": "\n"},
+        5: {"guard": "\n"},
+        6: {"second": "\n"},
+        7: {"broken": None},
+    }
+    commits = [h.commit(f"Step {n}", changes.get(n)) for n in range(10)]
+    script = "[ -e broken ] && exit 125; [ ! -e second ] && [ ! -e bug -o -e guard ]"
+
+    (finding,) = investigate(tmp_path, h, h.root, "main", script, executor=in_memory).findings
+
+    assert (finding.commit, finding.candidates) == (None, commits[1:8])
+
+
+def test_a_commit_whose_change_is_reverted_while_the_bug_stays_is_not_named(tmp_path):
+    h = Stage(tmp_path / "app")
+    first = h.commit("Pool buffers", BUG)
+    second = h.commit("Use an arena", {"second": "\n"})
+    h.commit(f"Revert the pool\n\nThis reverts commit {first}.", FIX)
+    h.some()
+    script = "[ ! -e bug -a ! -e second ]"
+
+    (finding,) = investigate(tmp_path, h, h.root, "main", script, executor=in_memory).findings
+
+    assert finding.commit is None
+    assert second in finding.candidates
+    assert first not in finding.candidates

@@ -333,7 +333,7 @@ class Repository:
                 changed.append({})
         return changed
 
-    def diff(self, old: str, new: str, context_lines: int = 3) -> str:
+    def diff(self, old: str, new: str, *options: str) -> str:
         """The patch between two commits. A file whose content is absent gets only its header."""
         unreadable = []
         if self.is_partial:
@@ -344,7 +344,7 @@ class Repository:
             unreadable = [path for path, blobs in changed.items() if blobs & absent]
         patch = self.git(
             *("--no-literal-pathspecs", "-c", "core.quotePath=false", "diff-tree", "-p", "-M"),
-            f"--unified={context_lines}",
+            *options,
             *(old, new, "--", *(f":(exclude,literal){path}" for path in unreadable)),
         )
         return _readable(patch + _lines(f"diff --git a/{path} b/{path}" for path in unreadable))

@@ -23,7 +23,7 @@ from bisector.recipe.schema import Recipe
 from bisector.report.advice import add_advice
 from bisector.report.circumstances import add_circumstances
 from bisector.report.comparisons import add_measure, add_output, add_unfinished_measure
-from bisector.report.excerpt import SEARCHED_CONTEXT, select_excerpt, shorten
+from bisector.report.excerpt import select_excerpt, shorten
 from bisector.report.follow_ups import Change, Hunk, Reduction, Revert
 from bisector.report.forge import web_of
 from bisector.report.hunks import PATCHES
@@ -244,10 +244,8 @@ def _name_commit(finding: Finding, answer: Answer) -> None:
             details=describe_commits(axis.repository, [commit])[0],
             web=web_of(axis.repository.url),
         )
-    diff, crash = (
-        axis.repository.diff(parent, commit, SEARCHED_CONTEXT),
-        crash_hints(finding.failing_log),
-    )
+    diff = axis.repository.diff(parent, commit, "--function-context")
+    crash = crash_hints(finding.failing_log)
     finding.diff, finding.diff_pointed_at_by = select_excerpt(
         diff, crash, answer.judge.settings.hints
     )

@@ -1,7 +1,10 @@
 """The part of a diff that a write-up shows."""
 
+import pytest
+
 from bisector.recipe.schema import Hints
 from bisector.report.excerpt import select_excerpt
+from tests.support.history import History, git
 
 LICENCE = "/*\n * Licensed to the Foundation.\n   See the NOTICE.\n */\n\n/*! Copyright 2018 */\n"
 FILLER = "".join(f"void Other{number}() {{\n  Work({number});\n}}\n\n" for number in range(400))
@@ -9,6 +12,7 @@ FUNCTION = (
     "template <typename T>\nvoid PoolBackward(int size,\n                  T *grad) {\n"
     "#if FAST\n  grad[size] = 0;\n#endif\n}\n"
 )
+PARSE = Hints(functions=["parse"])
 CRASH = Hints(functions=["op::PoolBackward<float>(int, float*)"], files=["/build/src/pool.cc"])
 
 
@@ -18,9 +22,15 @@ def new_file(path, text):
     return f"{header}@@ -0,0 +1,{len(lines)} @@\n" + "".join(f"+{line}" for line in lines)
 
 
-def changed(heading, *lines):
-    header = "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n"
-    return header + "\n".join([f"@@ -40,7 +40,7 @@ {heading}".strip(), *lines, ""])
+@pytest.fixture
+def changed(tmp_path):
+    def diff(old, new):
+        history = History(tmp_path)
+        history.commit(files={"a.py": old})
+        history.commit(files={"a.py": new})
+        return git(history.done().folder, "diff", "--function-context", "main~", "main") + "\n"
+
+    return diff
 
 
 def test_a_function_deep_in_a_new_file_is_shown_alone():
@@ -39,26 +49,19 @@ def test_a_function_deep_in_a_new_file_is_shown_alone():
     assert select_excerpt(diff, Hints(functions=["Elsewhere"]), CRASH) == (text, "hints")
 
 
-def test_a_hunk_is_cut_at_the_function_whatever_its_header_names():
-    diff = changed(
-        "def load(path):",
-        *("-    old_load()", "+    new_load()", " ", " def parse(text):"),
-        *("-    old_parse()", "+    new_parse()", " def other():"),
+def test_of_two_changed_functions_the_named_one_is_shown_whole(changed):
+    old = (
+        "def load(path):\n    old_load()\n\ndef parse(text):\n" + "    step()\n" * 9 + "    old()\n"
     )
-
-    parse, _ = select_excerpt(diff, Hints(functions=["parse"]), Hints())
-    load, _ = select_excerpt(diff, Hints(functions=["load"]), Hints())
-
-    assert parse.endswith(
-        "@@ -42,2 +42,2 @@\n def parse(text):\n-    old_parse()\n+    new_parse()\n"
-    )
-    assert "new_load" in load
-    assert "parse" not in load
+    text, _ = select_excerpt(changed(old, old.replace("old", "new")), PARSE, Hints())
+    assert "@@ -4,11 +4,11 @@\n def parse(text):\n" in text
+    assert text.endswith("-    old()\n+    new()\n")
+    assert "load" not in text
 
 
-def test_a_changed_signature_is_shown_once():
-    diff = changed("", "-def parse(a):", "+def parse(a, b):", "     return a", " def other():")
-    text, _ = select_excerpt(diff, Hints(functions=["parse"]), Hints())
+def test_a_changed_signature_is_shown_once(changed):
+    old = "def parse(a):\n    return a\ndef other():\n    pass\n"
+    text, _ = select_excerpt(changed(old, old.replace("(a)", "(a, b)")), PARSE, Hints())
     assert text.endswith("@@\n-def parse(a):\n+def parse(a, b):\n     return a\n")
     assert text.count("+def parse") == 1
 
@@ -78,19 +81,16 @@ def test_without_a_function_it_is_a_call_or_a_file_or_the_start_but_no_licence()
         assert "Copyright" not in text
 
 
-def test_a_change_deep_in_a_method_is_headed_by_the_method():
-    body = [f"         step({number})" for number in range(30)]
-    diff = changed(
-        "class Parser:",
-        *("     def parse(self):", *body, "-        old()", "+        new()", *body),
-        *("     def other(self):", "-        before()", "+        after()"),
-    )
+def test_a_change_deep_in_a_method_is_headed_by_the_method(changed):
+    body = "".join(f"        step({number})\n" for number in range(30))
+    old = f"class Parser:\n    def parse(self):\n{body}        old()\n{body}"
+    old += "    def other(self):\n        old_too()\n"
 
-    text, _ = select_excerpt(diff, Hints(functions=["parse"]), Hints())
+    text, _ = select_excerpt(changed(old, old.replace("old", "new")), PARSE, Hints())
 
-    rows = text.splitlines()[3:]
-    assert rows[0] == "@@ -68,7 +68,7 @@ def parse(self):"
-    assert rows[1:] == [*body[-3:], "-        old()", "+        new()", *body[:3]]
+    heading, *rows = text.splitlines()[4:]
+    assert heading == "@@ -30,7 +30,7 @@ def parse(self):"
+    assert (len(rows), rows[3:5]) == (8, ["-        old()", "+        new()"])
 
 
 def test_with_nothing_to_point_at_code_comes_before_tests_and_documentation():

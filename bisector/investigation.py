@@ -280,6 +280,7 @@ class Investigation:
         recipe, releases_only = self._given, self._context.options.releases_only
         rows = [*map(describe.describe_release, self._releases.rows())] if self._releases else []
         findings = self._list_findings(rows, is_finished=not stopped_by)
+        read = (name for seen in observations for name, _ in seen.read)
         stats = evidence.add_up(self._log.fresh)
         stats.runs += self._log.extra_runs
         stats.seconds = round(time.monotonic() - self._started, 2)
@@ -296,7 +297,7 @@ class Investigation:
             repository=recipe.source.repo,
             web=recipe.source.web or web_of(self._instructions.url or ""),
             clone_url=self._instructions.url,
-            script=self._instructions.script(findings),
+            script=self._instructions.script(findings, read, bool(inputs_of(self._recipe).stdin)),
             signatures=recipe.repro.signatures,
             total=evidence.add_up(observations),
             machine=evidence.describe_machine(observations),

@@ -7,7 +7,7 @@ ends pinned. It holds no path of this machine, no secret, and no file that git i
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -53,9 +53,15 @@ class Instructions:
             for file in dict.fromkeys(self._own_files(recipe)):
                 self._read(file)
 
-    def script(self, findings: Sequence[Finding]) -> str:
+    def script(self, findings: Sequence[Finding], read: Iterable[str], has_input: bool) -> str:
+        """`read` names the user's further files that runs have read, from the clone's root."""
         if self._command[1:2] != ["run"]:
             return ""
+        for name in sorted(set(read)):
+            # A runner reads much that is no part of the repro, so a script must name its helper.
+            file = (self._clone or Path()) / name
+            texts = (text for text, _ in self._scripts.values())
+            self._read(file, is_named=any(file.stem in text for text in texts))
         lines = []
         if self._clone and self.url:
             name = shlex.quote(self.url.rpartition("/")[2].removesuffix(".git"))
@@ -64,11 +70,12 @@ class Instructions:
             lines.append(f"# In a clone of {one_line(self._clone.name)}:")
         for name, (text, is_program) in self._scripts.items():
             lines += _writing(name, self._public(mask(text)), is_program)
-        if self._missing:
-            names = ", ".join(map(one_line, self._missing[:_MOST_FILES]))
+        if missing := [*(["input"] if has_input else []), *self._missing]:
+            names = ", ".join(map(one_line, missing[:_MOST_FILES]))
+            names += ", …" if len(missing) > _MOST_FILES else ""
             lines.append(f"# Not shown, and needed too: {names}")
         words = ('"$PWD"'.join(map(quote, word.split(_HERE))) for word in self._words(findings))
-        return "\n".join([*lines, " ".join(words)])
+        return "\n".join([*lines, " ".join(words) + (" < input" if has_input else "")])
 
     def _find_recipe_files(self) -> list[Path]:
         """List the recipe's file and those that it extends. A shipped one needs no quoting."""
@@ -110,11 +117,13 @@ class Instructions:
             elif path.is_file() or path not in typed:
                 yield path
 
-    def _read(self, file: Path) -> None:
+    def _read(self, file: Path, *, is_named: bool = True) -> None:
         name = self._name(file)
+        if name in self._scripts or name in self._missing or len(self._missing) > _MOST_FILES:
+            return
         if not name.startswith("..") and self._clone and _is_committed(file):
             return
-        is_short = file.is_file() and file.stat().st_size <= _LONGEST_FILE
+        is_short = is_named and file.is_file() and file.stat().st_size <= _LONGEST_FILE
         may_quote = is_short and not file.name.startswith(".") and not _is_ignored(file)
         text = file.read_text(encoding="utf-8", errors="surrogateescape") if may_quote else ""
         is_code = text.startswith("#!") or _CODE.fullmatch(file.name) or file in self._recipe_files
@@ -138,7 +147,7 @@ class Instructions:
 
     def _words(self, findings: Sequence[Finding]) -> list[str]:
         options, repro = _split(mask_command(self._command))
-        dropped = _LOCAL_SWITCHES | _LOCAL_OPTIONS | {"--repo", "--good", "--bad"}
+        dropped = _LOCAL_SWITCHES | _LOCAL_OPTIONS | {"--repo", "--good", "--bad", "--skip"}
         is_shipped = self._recipe_files and self._recipe_files[0].is_relative_to(shipped_suite())
         words = self._command[:2]
         if self._recipe_files:
@@ -150,6 +159,7 @@ class Instructions:
         elif not self._clone and "--repo" in dict(options):
             words += ["--repo", self.url or dict(options)["--repo"] or ""]
         words += self._ends(findings)
+        words += [w for each in self._source.skip for w in ("--skip", self._pinned_range(each))]
         for option, value in options:
             if option not in dropped:
                 words.append(self._portable(option))
@@ -167,9 +177,12 @@ class Instructions:
         return [w for flag, name in given for w in (flag, commits.get(name) or self._pinned(name))]
 
     def _value(self, option: str, value: str) -> str:
-        if option in ("--skip", "--cherry-pick", "--pytest-revision"):
-            return "..".join(map(self._pinned, value.split("..")))
+        if option in ("--cherry-pick", "--pytest-revision"):
+            return self._pinned_range(value)
         return value if option in ("--signature", "--measure-output") else self._portable(value)
+
+    def _pinned_range(self, names: str) -> str:
+        return "..".join(map(self._pinned, names.split("..")))
 
     def _pinned(self, name: str) -> str:
         lookup = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")

@@ -63,6 +63,15 @@ def test_a_script(app, place):
     repeat(app, page)
 
 
+def test_a_helper_that_the_runs_read(app):
+    (app.clone / "repro.sh").write_text(". ./helper.sh\n")
+    (app.clone / "helper.sh").write_text(CHECK)
+    (app.clone / "unread.sh").write_text("private words\n")
+    page = write_up(app, "--bad", "HEAD", "--", "sh", "repro.sh")
+    assert "private words" not in page
+    repeat(app, page)
+
+
 def test_a_recipe(app):
     folder = app.clone.parent / "recipes/7"
     folder.mkdir(parents=True)

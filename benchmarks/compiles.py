@@ -11,19 +11,25 @@ import os
 import re
 import shlex
 import shutil
+import sqlite3
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import asdict, dataclass
+from itertools import dropwhile
 from pathlib import Path
+from typing import Any
 
 from benchmarks.metering import BISECTOR, ROOT, compile_bytecode, metered
 from benchmarks.miniature import SIGNATURE, Issue, Project, draw, generate
 from bisector.environment.programs import makers_programs
 from tests.support.history import git
 
-TARGETS = (1.7, 2.3)  # for the first issue and the next, with whole proof
+TARGETS = {"first unverified": 3.5, "first": 2.2, "next": 1.7}  # with whole proof
 TYPICAL_SEED = 10  # of the first twelve, the nearest to the mean in benchmarks.compiles_model
+_SECONDS_OF_A_RUN = 0.2  # at most
 _BASELINE = "git bisect"
 _FLAGS = {"bisector": [], "bisector --slim-proof": ["--slim-proof"]}
 # Slim builds link with mold by themselves, which is not the gain to be shown.
@@ -46,6 +52,10 @@ class Score:
     units_compiled: int
     revisions: int
     right: bool
+    unverified_seconds: float = 0
+    """All but the builds and runs from the proof on."""
+    ledger: tuple[str, ...] = ()
+    """Each build: its position, its grade and its CPU-seconds."""
 
 
 def with_git(project: Project, home: Path) -> list[Score]:
@@ -85,15 +95,32 @@ def with_bisector(project: Project, home: Path, flags: list[str]) -> list[Score]
         command += ["--cache", home / "cache", "--out", home / "out"]
         command += ["--", "$BISECTOR_BUILD/driver", *issue.arguments]
         before = _misses(ccache := home / "cache/ccache/shared")
+        started = time.time()
         seconds, said = metered(command, home)
         result = json.loads(said)
         if seconds < result["stats"]["cpu_seconds"]:
             raise RuntimeError("less CPU was measured than bisector's builds and runs report")
         is_right = result["findings"][0]["commit"] == issue.culprit
         revisions = result["stats"]["revisions"]
-        return Score(round(seconds, 1), _misses(ccache) - before, revisions, is_right)
+        runs = [run for run in _stored_runs(home / "cache") if run["made_at"] > started]
+        proving = dropwhile(lambda run: run["grade"] == "quick", runs)
+        unverified = seconds - sum(run["cpu_seconds"] for run in proving)
+        places = {commit: position for position, commit in enumerate(project.commits)}
+        ledger = tuple(
+            f"{places.get(run['revision'], 'patched')} {run['grade']} {run['cpu_seconds']:.1f}"
+            for run in runs
+            if run["cpu_seconds"] > _SECONDS_OF_A_RUN
+        )
+        compiled = _misses(ccache) - before
+        return Score(round(seconds, 1), compiled, revisions, is_right, round(unverified, 1), ledger)
 
     return list(map(bisect, project.issues))
+
+
+def _stored_runs(cache: Path) -> list[dict[str, Any]]:
+    with closing(sqlite3.connect(cache / "bisector.sqlite")) as database:
+        rows = database.execute("SELECT facts FROM observations ORDER BY rowid")
+        return [json.loads(facts) for (facts,) in rows]
 
 
 def _misses(ccache: Path) -> int:
@@ -116,6 +143,14 @@ def compare(project: Project, folder: Path, tools: list[str]) -> dict[str, list[
         return {tool: future.result() for tool, future in running.items()}
 
 
+def _gains(git: list[Score], ours: list[Score]) -> dict[str, float]:
+    gains = {}
+    for name, theirs, own in zip(("first", "next"), git, ours, strict=True):
+        gains[f"{name} unverified"] = round(theirs.cpu_seconds / own.unverified_seconds, 2)
+        gains[name] = round(theirs.cpu_seconds / own.cpu_seconds, 2)
+    return gains
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=ROOT.parent / "shared/mxnet-history")
@@ -136,20 +171,15 @@ def main() -> int:
         project = generate(draw(options.data, options.seed), folder, options.scale)
         compile_bytecode(folder)
         scores = compare(project, folder, [_BASELINE, *tools])
-    gains = {
-        tool: [
-            theirs.cpu_seconds / ours.cpu_seconds
-            for theirs, ours in zip(scores[_BASELINE], scores[tool], strict=True)
-        ]
-        for tool in tools
-    }
-    is_met = all(gain >= least for gain, least in zip(gains["bisector"], TARGETS, strict=True))
+    gains = {tool: _gains(scores[_BASELINE], scores[tool]) for tool in tools}
+    is_met = all(gains["bisector"][name] >= least for name, least in TARGETS.items())
     report = {
         "units": len(project.sources),
         "commits": len(project.commits),
         "culprits_at": [project.commits.index(issue.culprit) for issue in project.issues],
+        "units_that_they_change": [project.units_changed_by(i.culprit) for i in project.issues],
         "issues": {tool: list(map(asdict, rows)) for tool, rows in scores.items()},
-        "gains": {tool: [round(gain, 2) for gain in row] for tool, row in gains.items()},
+        "gains": gains,
         "targets_met": is_met,
     }
     print(json.dumps(report, indent=1))

@@ -3,6 +3,9 @@
 Every second unit of units.tsv becomes a source file that includes the same headers, is needed or
 not as the table says, and keeps the compiler busy for a fixed share of its measured time. Every
 commit between two branch points becomes a commit that changes the same files and submodules.
+
+As in the real project, 55% of the time goes on templates that a unit shares with its neighbours,
+one unit in ten clashes with the next, and the headers have comments.
 """
 
 import csv
@@ -11,11 +14,12 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 
+from benchmarks.replay_history import shared_seconds
 from tests.support.history import History, Pin
 
 RELEASES = ("1.4.0", "1.5.0")  # units.tsv was measured between their branch points
@@ -23,6 +27,9 @@ SUBMODULES = ("3rdparty/dmlc-core", "3rdparty/mkldnn", "3rdparty/tvm")
 SIGNATURE = "Check failed: the result is wrong"
 _BURNS_A_SECOND = 85  # with GCC 12 on an AMD EPYC
 _OTHER_FILES = [f"other/{n}.txt" for n in range(200)]  # stand for all that no unit reads
+_SHARED_SHARE = 0.55
+_START_SECONDS = 0.025  # of the compiler, which merged units share too
+_CLASHING_SHARE = 0.1
 _CALLED = 3  # operators that a repro asks for by name
 
 _CMAKE = """cmake_minimum_required(VERSION 3.13)
@@ -46,6 +53,14 @@ constexpr unsigned burn(unsigned x) {
   for (unsigned i = 0; i < 10000; ++i) x = x * 31 + i;
   return x;
 }
+template <unsigned N> constexpr unsigned shared = burn(N);
+namespace dense { struct Shape {}; }
+namespace sparse { struct Shape {}; }
+/* Enters an operator. For example:
+ *   REGISTER_OP(add)
+ *   .include("ElementwiseOpAttr");
+ */
+#define REGISTER_OP(name) static Operator entry_##name(#name, name)
 """
 _REGISTRY = """#include "registry.h"
 Operator* operators;
@@ -77,6 +92,9 @@ class Source:
     seconds: float
     needed: bool
     reads: frozenset[str]
+    shared_seconds: float = 0
+    clash: str = ""
+    """Code that does not compile in one file with a neighbour's."""
 
     @property
     def name(self) -> str:
@@ -99,6 +117,11 @@ class Project:
     commits: list[str]
     sources: list[Source]
     issues: list[Issue]
+    changes: list[dict[str, str]]
+
+    def units_changed_by(self, commit: str) -> int:
+        paths = self.changes[self.commits.index(commit)]
+        return sum(not source.reads.isdisjoint(paths) for source in self.sources)
 
 
 @dataclass(frozen=True)
@@ -138,7 +161,7 @@ def generate(drawn: Draw, folder: Path, scale: float) -> Project:
         Issue([str(bit), *(source.name for source in repro)], commits[drawn.faults[bit][0]])
         for bit, repro in enumerate(drawn.repros)
     ]
-    return Project(writer.history.folder, commits, drawn.sources, issues)
+    return Project(writer.history.folder, commits, drawn.sources, issues, drawn.changes)
 
 
 def _table(path: Path) -> list[dict[str, str]]:
@@ -156,7 +179,34 @@ def _sample(rows: list[dict[str, str]], rng: random.Random) -> list[Source]:
         )
         for r in chosen
     ]
-    return sorted(sources, key=lambda source: source.path)
+    return _with_clashes(_with_shared_time(sorted(sources, key=lambda source: source.path)))
+
+
+def _with_shared_time(sources: list[Source]) -> list[Source]:
+    """The units of one top folder have the same headers, which take a fixed time."""
+    folders = [list(each) for _, each in groupby(sources, lambda s: s.path.partition("/")[0])]
+    return [
+        replace(source, shared_seconds=min(source.seconds, most))
+        for folder in folders
+        for most in [shared_seconds([source.seconds for source in folder], _SHARED_SHARE)]
+        for source in folder
+    ]
+
+
+def _with_clashes(sources: list[Source]) -> list[Source]:
+    """Half of the clashes are a name in two unnamed namespaces, and half a `using namespace`.
+
+    A unit clashes with the next that is as needed as itself, so slim builds meet them all the same.
+    """
+    clashes = {}
+    ordered = sorted(sources, key=lambda source: source.needed)
+    for number, start in enumerate(range(3, len(ordered) - 1, round(1 / _CLASHING_SHARE))):
+        pair = ordered[start : start + 2]
+        for source, kind in zip(pair, ("dense", "sparse"), strict=True):
+            unnamed = f"namespace {{\nint limit{number} = 0;\n}}"
+            using = f"using namespace {kind};\nShape {source.name}_shape;"
+            clashes[source.path] = using if number % 2 else unnamed
+    return [replace(source, clash=clashes.get(source.path, "")) for source in sources]
 
 
 @cache
@@ -234,18 +284,23 @@ class _Writer:
         return submodule.pin(submodule.commit("Go on", files | {"all.h": self._text(path)}))
 
     def _text(self, path: str) -> str:
-        rows = [f"static_assert({self._versions[path]} >= 0);"]
-        rows += [f"#define FAULT_{bit}" for bit, file in self._faults.items() if file == path]
-        if source := self._sources.get(path):
-            included = ["registry.h", *sorted(source.reads - self._sources.keys())]
-            rows += [f'#include "{p}{"/all.h" * (p in SUBMODULES)}"' for p in included]
-            burns = round(source.seconds * self._scale * _BURNS_A_SECOND)
-            rows += [f"constexpr unsigned burnt{n} = burn({n});" for n in range(burns)]
-            rows += [f"int {source.name}() {{", "  return 0"]
-            rows += [f"#ifdef FAULT_{bit}\n  | {1 << bit}\n#endif" for bit in range(2)]
-            rows += [";}"]
-            if source.is_operator:
-                rows += [f'static Operator entry("{source.name}", {source.name});']
+        own = [f"static_assert({self._versions[path]} >= 0);"]
+        own += [f"#define FAULT_{bit}" for bit, file in self._faults.items() if file == path]
+        if not (source := self._sources.get(path)):
+            comment = f'/* {path}\n *   .include("ElementwiseOpAttr");\n */'
+            return "\n".join(["#pragma once", comment, *own, ""])
+        included = ["registry.h", *sorted(source.reads - self._sources.keys())]
+        rows = [f'#include "{p}{"/all.h" * (p in SUBMODULES)}"' for p in included] + own
+        shared = source.shared_seconds * self._scale - _START_SECONDS
+        rows += [
+            f"static_assert(shared<{n}> != 1);" for n in range(round(shared * _BURNS_A_SECOND))
+        ]
+        burns = round((source.seconds - source.shared_seconds) * self._scale * _BURNS_A_SECOND)
+        seed = zlib.crc32(path.encode()) // 2  # The compiler remembers a call with equal arguments.
+        rows += [f"static_assert(burn({seed + n}) != 1);" for n in range(burns)]
+        rows += [source.clash, f"int {source.name}() {{", "  return 0"]
+        rows += [f"#ifdef FAULT_{bit}\n  | {1 << bit}\n#endif" for bit in range(2)]
+        rows += [";}", f"REGISTER_OP({source.name});" * source.is_operator]
         return "\n".join([*rows, ""])
 
     def _cmake(self) -> str:

@@ -12,6 +12,8 @@ from pathlib import Path, PurePosixPath
 from bisector.search.pricing import Unit
 
 LINK_SECONDS = 20.0
+# One slim build of 158 units took 408 s, and 186 s as 18 merged files.
+_MERGED_SHARE, _UNITS_A_FILE = 186 / 408, 158 / 18
 RIGHT_HINTS = 6 / 16  # of public reports named a file that the fix then touched
 
 
@@ -22,6 +24,17 @@ class Case:
     culprit: int
     bug_is_new: bool
     files: Sequence[str]  # that the report names
+    days: Sequence[str] = ()  # of the commits
+
+
+def shared_seconds(seconds: Sequence[float], share: float) -> float:
+    """Find the fixed time of headers which, as far as each unit has it, makes up a share of all."""
+    low, high = 0.0, max(seconds)
+    for _ in range(40):
+        middle = (low + high) / 2
+        is_enough = sum(min(each, middle) for each in seconds) > share * sum(seconds)
+        low, high = (low, middle) if is_enough else (middle, high)
+    return low
 
 
 def _rows(path: Path) -> list[dict[str, str]]:
@@ -35,6 +48,7 @@ class History:
     def __init__(self, folder: Path) -> None:
         commits = _rows(folder / "commits.tsv")
         self._parents = {row["commit"]: row["parents"].split() for row in commits}
+        self._days = {row["commit"]: row.get("date", "") for row in commits}
         self._changed: dict[str, set[str]] = defaultdict(set)
         for row in _rows(folder / "changes.tsv"):
             self._changed[row["commit"]].add(row["path"])
@@ -46,6 +60,12 @@ class History:
         self.needed = [i for i, row in enumerate(rows) if row["needed"] == "1"]
         self.inputs = frozenset().union(*(unit.reads for unit in self.units))
 
+    def shared_by_unit(self) -> list[float]:
+        """The seconds that each unit shares, such that merging saves what was measured."""
+        share = (1 - _MERGED_SHARE) / (1 - 1 / _UNITS_A_FILE)
+        most = shared_seconds([self.units[index].seconds for index in self.needed], share)
+        return [min(unit.seconds, most) for unit in self.units]
+
     def recorded_cases(self, path: Path) -> list[Case]:
         cases = []
         for number, case in enumerate(json.loads(path.read_text(encoding="utf-8"))):
@@ -53,7 +73,8 @@ class History:
             culprit = self._arrival(case["commit"], line)
             name, bug_is_new = str(case.get("issue", number)), case.get("kind") == "first-bad"
             files = case.get("files", [])
-            cases.append(Case(name, self._changes(line), culprit, bug_is_new, files))
+            days = [self._days[commit] for commit in line]
+            cases.append(Case(name, self._changes(line), culprit, bug_is_new, files, days))
         return cases
 
     def drawn_cases(self, count: int, seed: int) -> list[Case]:
@@ -118,15 +139,26 @@ class Ledger:
 
     def __init__(self, units: Sequence[Unit], changes: Sequence[frozenset[str]]) -> None:
         self._units, self._changes = units, changes
-        self._compiled: set[tuple[int, int]] = set()
+        self._compiled: set[tuple[tuple[int, int], ...]] = set()
         self.seconds = 0.0
 
     def build(self, position: int, only: Sequence[int] | None = None) -> None:
+        indexes = range(len(self._units)) if only is None else only
+        self.build_groups(position, [[index] for index in indexes], [0] * len(self._units))
+
+    def build_groups(
+        self, position: int, groups: Sequence[Sequence[int]], shared: Sequence[float]
+    ) -> None:
+        """A group pays once for what its units share, and is compiled anew if one changes."""
         self.seconds += LINK_SECONDS
-        for index in range(len(self._units)) if only is None else only:
-            unit, version = self._units[index], position
-            while version and unit.reads.isdisjoint(self._changes[version]):
-                version -= 1
-            if (index, version) not in self._compiled:
-                self._compiled.add((index, version))
-                self.seconds += unit.seconds
+        for group in groups:
+            versions = tuple((index, self._version(index, position)) for index in group)
+            if versions not in self._compiled:
+                self._compiled.add(versions)
+                self.seconds += sum(self._units[index].seconds - shared[index] for index in group)
+                self.seconds += max(shared[index] for index in group)
+
+    def _version(self, index: int, position: int) -> int:
+        while position and self._units[index].reads.isdisjoint(self._changes[position]):
+            position -= 1
+        return position

@@ -24,7 +24,7 @@ _UNMEASURED_BUILD = 100  # in runs
 _CACHED_SHARE = 0.05  # of a unit's compile: a clean build preprocesses it, even if ccache has it
 _CONFIGURE_SECONDS = 1.0
 
-Built = Literal["built", "built slim", "built clean", "built clean and slim"]
+Built = Literal["built", "built slim", "built merged", "built clean", "built clean and slim"]
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,10 @@ class Costs:
         common = [path for path, number in readers.items() if number > max(len(measured) / 3, 1)]
         return {file: (seconds, [file, *common]) for file in self._left_out} | self._measured
 
-    def note_built(self, observation: Observation) -> None:
-        kinds: list[Built] = ["built slim" if observation.slim else "built"]
+    def note_built(self, observation: Observation, *, is_merged: bool = False) -> None:
+        kinds: list[Built] = [
+            "built merged" if is_merged else "built slim" if observation.slim else "built"
+        ]
         if observation.grade is not Grade.QUICK:
             kinds.append("built clean and slim" if observation.slim else "built clean")
         for kind in kinds:
@@ -116,7 +118,7 @@ class Costs:
 
     def _inputs(self, excluded: frozenset[str]) -> frozenset[str] | None:
         kept = (reads for name, (_, reads) in self.units.items() if name not in excluded)
-        return frozenset(_with_folders(set().union(*kept))) or None
+        return frozenset(with_folders(set().union(*kept))) or None
 
     def prices(
         self,
@@ -124,12 +126,13 @@ class Costs:
         at_hand: Collection[int],
         excluded: frozenset[str],
         run_seconds: float,
+        saved_share: float = 0,
     ) -> Prices:
         if not self.units:
             build = np.full(len(commits), self.link_seconds or _UNMEASURED_BUILD * run_seconds)
             build[list(at_hand)] = 0
             return Prices(run_seconds, build)
-        model = self.model(commits, excluded)
+        model = self.model(commits, excluded, saved_share)
         return Prices(run_seconds, model.prices(at_hand), model, at_hand)
 
     def clean_prices(
@@ -160,9 +163,11 @@ class Costs:
         build[list(done)] = 0
         return Prices(run_seconds, build, model, at_hand)
 
-    def _model(self, commits: CommitRange, excluded: frozenset[str]) -> CostModel:
+    def _model(
+        self, commits: CommitRange, excluded: frozenset[str], saved_share: float = 0
+    ) -> CostModel:
         units = [
-            Unit(seconds / self._jobs, frozenset(_with_folders(reads)))
+            Unit(seconds * (1 - saved_share) / self._jobs, frozenset(with_folders(reads)))
             for name, (seconds, reads) in self.units.items()
             if name not in excluded
         ]
@@ -180,16 +185,21 @@ class CostPlanner(Planner):
         """The files that quick builds leave out."""
         return frozenset()
 
+    @property
+    def saved_share(self) -> float:
+        """The part of their compiling that quick builds save by merging units."""
+        return 0
+
     def price(self, commits: CommitRange, line: Line, grade: Grade, run_seconds: float) -> Prices:
         costs, excluded = self._costs, self.excluded
         at_hand = {position for position, counted in line.tallies.items() if not counted.broken}
         if grade is not Grade.QUICK:
             is_slim = grade is Grade.SLIM_PROOF
             return costs.clean_prices(commits, at_hand, excluded, run_seconds, slim=is_slim)
-        at_hand |= costs.built(commits, "built")
+        at_hand |= costs.built(commits, "built", "built merged")
         if excluded:
             at_hand |= costs.built(commits, "built slim")
-        return costs.prices(commits, at_hand, excluded, run_seconds)
+        return costs.prices(commits, at_hand, excluded, run_seconds, self.saved_share)
 
     def estimate(self, commits: CommitRange) -> float | None:
         if not self._costs.units:
@@ -199,8 +209,6 @@ class CostPlanner(Planner):
     def record(self, observation: Observation, feedback: object) -> None:
         if isinstance(feedback, Measures):
             self._costs.absorb(feedback)
-        if observation.inputs:
-            self._costs.note_built(observation)
 
 
 def _compiling(model: CostModel, built: Collection[int]) -> Floats:
@@ -208,7 +216,7 @@ def _compiling(model: CostModel, built: Collection[int]) -> Floats:
     return np.maximum(model.prices(built) - model.link_seconds, 0.0)
 
 
-def _with_folders(paths: Collection[str]) -> set[str]:
+def with_folders(paths: Collection[str]) -> set[str]:
     """A commit that moves a submodule changes the folder's path, not those of its files."""
     found = set(paths)
     folders = found

@@ -40,7 +40,16 @@ from bisector.recipe.values import (
 
 FORMAT = 1
 
-CMAKE_KEYS = ("options", "targets", "downloads", "subdirectory", "slim", "unneeded")
+CMAKE_KEYS = (
+    "options",
+    "targets",
+    "downloads",
+    "subdirectory",
+    "slim",
+    "unneeded",
+    "merge",
+    "apart",
+)
 """The keys of [build] and of its eras that only a build with CMake reads."""
 
 
@@ -365,6 +374,10 @@ class Build(BuildSettings, OpenTable):
     """Compile only what the repro needs. By default when that should save time."""
     unneeded: Path | None = None
     """A file that lists the sources which slim builds start without. It is only a hint."""
+    merge: Annotated[bool | Literal["auto"], Flag("--merge/--no-merge")] = "auto"
+    """Let quick builds compile neighbouring units as one file. By default for C++, if that pays."""
+    apart: Texts = []
+    """Patterns for the sources that are never merged, since they clash with their neighbours."""
 
     @model_validator(mode="after")
     def _no_unread_keys(self) -> Self:

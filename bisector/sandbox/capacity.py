@@ -19,11 +19,14 @@ def usable_cores() -> int:
     return cores
 
 
-def fitting_jobs(memory_per_job: int) -> int:
+def available_memory() -> int:
     import psutil  # Slow to import, and most searches build nothing.
 
-    memory = min(usable_memory(), int(psutil.virtual_memory().available))
-    return max(min(usable_cores(), memory // max(memory_per_job, 1)), 1)
+    return min(usable_memory(), int(psutil.virtual_memory().available))
+
+
+def fitting_jobs(memory_per_job: int) -> int:
+    return max(min(usable_cores(), available_memory() // max(memory_per_job, 1)), 1)
 
 
 def usable_memory(root: Path = Path("/")) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bisector.builders.cmake.slim.patterns import Patterns
+from bisector.builders.cmake.patterns import Patterns
 from bisector.builders.wheel import tag_of
 from bisector.recipe.loading import load_recipe
 from tests.support import mxnet

@@ -45,10 +45,11 @@ class Artifact:
     tree: str
     clean: bool
     excluded: frozenset[str]
+    is_merged: bool
     inputs: Inputs
 
     def serves(self, job: BuildJob) -> bool:
-        if not self.excluded <= job.excluded:
+        if not self.excluded <= job.excluded or (self.is_merged and not job.may_merge):
             return False
         if job.clean and not (self.clean and self.tree == job.sources.tree):
             return False
@@ -64,13 +65,20 @@ class Artifacts:
         """The fullest build at hand that can stand for this one."""
         kept = filter(None, map(self._read, self._store.keys(_family(job))))
         serving = [artifact for artifact in kept if artifact.serves(job)]
-        return min(serving, key=lambda found: (len(found.excluded), not found.clean), default=None)
+        return min(serving, key=_distance_from_clean, default=None)
 
     def keep(
-        self, job: BuildJob, inputs: Inputs, clean: bool, build: Path, source: Snapshot
+        self,
+        job: BuildJob,
+        inputs: Inputs,
+        build: Path,
+        source: Snapshot,
+        *,
+        clean: bool,
+        is_merged: bool,
     ) -> Artifact:
         facts = {"tree": job.sources.tree, "clean": clean, "excluded": sorted(job.excluded)}
-        text = json.dumps({**facts, "inputs": asdict(inputs)})
+        text = json.dumps({**facts, "merged": is_merged, "inputs": asdict(inputs)})
 
         unwanted = re.compile(
             "|".join([_SCAFFOLDING, *map(fnmatch.translate, job.settings.discard)])
@@ -103,6 +111,10 @@ class Artifacts:
         return self._known[key]
 
 
+def _distance_from_clean(artifact: Artifact) -> tuple[int, bool, bool]:
+    return len(artifact.excluded), artifact.is_merged, not artifact.clean
+
+
 def _family(job: BuildJob) -> str:
     # Programs have their build folder's path written into them.
     return f"{digest(settings_key(job.settings, job.toolchain), job.sources.folder)}-"
@@ -111,4 +123,6 @@ def _family(job: BuildJob) -> str:
 def _artifact(key: str, text: str) -> Artifact:
     facts = json.loads(text)
     excluded = frozenset(facts["excluded"])
-    return Artifact(key, facts["tree"], facts["clean"], excluded, Inputs(**facts["inputs"]))
+    return Artifact(
+        key, facts["tree"], facts["clean"], excluded, facts["merged"], Inputs(**facts["inputs"])
+    )

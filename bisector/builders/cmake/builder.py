@@ -1,4 +1,4 @@
-"""Build with CMake, Ninja and ccache: whole, or slim where the planner asks for that."""
+"""Build with CMake, Ninja and ccache: whole, or slim and merged where the planner asks for that."""
 
 import shlex
 from dataclasses import replace
@@ -15,6 +15,7 @@ from bisector.builders.given import dates_of, passed_folders, with_their_files
 from bisector.builders.runner import BuildFailed
 from bisector.builders.store import BuildStore
 from bisector.context import Context
+from bisector.git.command import ask
 from bisector.git.mirrors import repository_key
 from bisector.model import Outcome, Run
 from bisector.recipe.contents import repro_paths
@@ -61,13 +62,14 @@ class CMakeBuilder(Builder):
         job, provider = self._job(request), self._provider_in(request)
         slim = request.shortcut if isinstance(request.shortcut, Slim) else None
         if slim:
-            slim = slim.applied_to(job.sources)
+            slim = slim.applied_to(job.sources, _day_of(request) if slim.patterns.lines else "")
+            job = replace(job, may_merge=bool(slim.merging))
         is_at_hand = self._artifacts.find(replace(job, excluded=slim.excluded) if slim else job)
         if not (is_at_hand or request.may_compile):
             return None
         if slim and slim.starts_small and (is_at_hand or job.clean):
-            slim = None
-        provider.start_counting()
+            slim = replace(slim, starts_small=False) if slim.merging else None
+        provider.start_probe(slim.merging if slim else None, is_watched=request.is_watched)
         if not slim:
             try:
                 return self._finished(job, provider, provider.provide(job, str(request.target)))
@@ -117,7 +119,7 @@ class CMakeBuilder(Builder):
         outcome: Artifact | BuildFailed,
         correction: Correction | None = None,
     ) -> Build:
-        log = provider.log
+        log, is_merged = provider.log, isinstance(outcome, Artifact) and outcome.is_merged
         if isinstance(outcome, BuildFailed):
             build = replace(
                 _runnable(job, provider, None),
@@ -134,9 +136,15 @@ class CMakeBuilder(Builder):
         return replace(
             build,
             effort=log.effort(compiled=bool(log.counts.compiled or build.failure)),
-            feedback=Feedback(provider.measures, correction),
+            feedback=Feedback(provider.measures, correction, provider.merger.report, is_merged),
             warnings=log.counts.warnings(is_from_clean=provider.was_from_clean),
         )
+
+
+def _day_of(request: BuildRequest) -> str:
+    words = ("log", "-1", "--format=%cs", request.target.commit, "--")
+    days = (ask(objects.parent, *words).strip() for objects in request.checked_out.borrowed)
+    return next(filter(None, days), "")
 
 
 def _text_of(recipe: Recipe) -> str:

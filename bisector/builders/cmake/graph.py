@@ -1,15 +1,21 @@
-"""The build graph, read from the build.ninja that CMake wrote, and a slim copy of it."""
+"""The build graph, read from the build.ninja that CMake wrote, and a slim or merged copy of it."""
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from bisector.store.files import digest
+
 _WORD = re.compile(r"(?:\$.|[^\s$:])+|:")
+_OWN_PLACES = ("  DEP_FILE = ", "  OBJECT_FILE_DIR = ")
 _SEPARATORS = ("|", "||", "|@")
+GENERATED = ""
+"""Stands for all generated sources, which are never left out."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,17 @@ class Edge:
     outputs: list[str]
     rule: str
     inputs: list[str]
+
+
+@dataclass(frozen=True)
+class MergedObject:
+    """An object that stands for several others. Paths start at the build folder."""
+
+    name: str
+    source: str
+    """The file that includes `files`, which lie in the checkout."""
+    files: tuple[str, ...]
+    replaces: tuple[str, ...]
 
 
 class Graph:
@@ -40,6 +57,7 @@ class Graph:
             return whole.removeprefix(f"{source}/") if whole.startswith(f"{source}/") else None
 
         self.in_source = in_source
+        self._mergeable = cache(self._find_mergeable)
         self._source_of = {
             edge.outputs[0]: in_source(_plain(edge.inputs[0]))
             for edge in self._edges
@@ -94,34 +112,79 @@ class Graph:
                 waiting += edge.inputs if edge.rule == "phony" else is_used
         return set(filter(None, map(self._source_of.get, reached)))
 
-    def slimmed(self, excluded: Collection[str], *, thin: bool = False) -> tuple[bytes, list[str]]:
+    def flags(self, targets: Iterable[str], languages: Collection[str]) -> dict[str, str]:
+        """Give the source files keys that are equal if they are compiled and linked alike."""
+        return {
+            file: "\n".join(sorted(objects))
+            for file, objects in self._mergeable(tuple(targets)).items()
+            if all(key.partition("_")[0] in languages for key in objects)
+        }
+
+    def alike_objects(self, targets: Iterable[str], files: Iterable[str]) -> list[tuple[str, ...]]:
+        """List the objects of files with equal flags, once for each target that compiles them."""
+        objects = [self._mergeable(tuple(targets))[file] for file in files]
+        return [tuple(each[key] for each in objects) for key in sorted(objects[0])]
+
+    def _find_mergeable(self, targets: tuple[str, ...]) -> dict[str, dict[str, str]]:
+        users = defaultdict(list)
+        for edge in self._edges:
+            explicit = set(takewhile(lambda name: name not in _SEPARATORS, edge.inputs))
+            # Any other step has the object's name in its command too.
+            takes_any = edge.rule == "phony" or "_LINKER" in edge.rule
+            for name in self._source_of.keys() & edge.inputs:
+                users[name].append(edge.outputs[0] if takes_any and name in explicit else name)
+        objects: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, file in self.units(targets).items():
+            edge = self._maker[_spelled(name)]
+            if file:
+                settings = [row for row in self._variables(edge) if not row.startswith(_OWN_PLACES)]
+                rest = [*edge.outputs[1:], *edge.inputs[1:], *users[edge.outputs[0]]]
+                objects[file][f"{edge.rule} {digest(settings, rest)}"] = name
+        return objects
+
+    def _variables(self, edge: Edge) -> list[str]:
+        rows = (self._rows[row] for row in range(edge.row + 1, len(self._rows)))
+        return list(takewhile(lambda row: row.startswith("  "), rows))
+
+    def rewritten(
+        self, excluded: Collection[str], merged: Collection[MergedObject], *, thin: bool = False
+    ) -> tuple[bytes, list[str]]:
         """Return a manifest that links without these sources, and the programs that it leaves out.
 
         With `thin`, a static library only names its objects, so it works in this folder alone.
         """
         rows, left_out = self._with_thin_archives() if thin else list(self._rows), []
+        stand_ins = {_spelled(old): each.name for each in merged for old in each.replaces}
         for edge in self._edges:
             inputs = [name for name in edge.inputs if self._source_of.get(name) not in excluded]
-            if len(inputs) == len(edge.inputs):
+            if len(inputs) == len(edge.inputs) and stand_ins.keys().isdisjoint(inputs):
                 continue
             rule = edge.rule
             is_empty = not any(name in self._source_of for name in inputs)
             if is_empty and "_LINKER" in rule and "STATIC" not in rule:
                 rule, inputs = "phony", []
                 left_out.append(_plain(edge.outputs[0]))
-            rows[edge.row] = " ".join(["build", *edge.outputs, ":", rule, *inputs])
+            linked = _with_stand_ins(inputs, stand_ins)
+            rows[edge.row] = " ".join(["build", *edge.outputs, ":", rule, *linked])
             # A linker may list its inputs for Ninja, which would compile the last link's again.
             rows[edge.row] += "\n  deps =\n  depfile ="
             _forget_libraries(rows, edge.row, set(edge.inputs).difference(inputs))
-        return os.fsencode("\n".join(rows)), left_out
+        for each in merged:
+            edge = self._maker[_spelled(each.replaces[0])]
+            rows.append(
+                " ".join(["build", each.name, ":", edge.rule, each.source, *edge.inputs[1:]])
+            )
+            variables = dict(row[2:].partition(" = ")[::2] for row in self._variables(edge))
+            # Merging brings warnings of its own, which -Werror would make errors.
+            variables |= {"DEP_FILE": f"{each.name}.d", "FLAGS": f"{variables.get('FLAGS', '')} -w"}
+            rows += [f"  {name} = {value}" for name, value in variables.items()]
+        return os.fsencode("\n".join([*rows, ""])), left_out
 
     def _with_thin_archives(self) -> list[str]:
         rows = list(self._rows)
         for edge in self._edges:
-            if "STATIC_LIBRARY" in edge.rule:
-                variables = takewhile(lambda row: row.startswith("  "), rows[edge.row + 1 :])
-                if "  POST_BUILD = :" not in variables:
-                    return rows  # That step may copy the library elsewhere.
+            if "STATIC_LIBRARY" in edge.rule and "  POST_BUILD = :" not in self._variables(edge):
+                return rows  # That step may copy the library elsewhere.
         for number, row in enumerate(rows):
             if row.startswith("include ") and row.endswith("rules.ninja"):
                 rules = os.fsdecode((self._build / _plain(row.partition(" ")[2])).read_bytes())
@@ -139,6 +202,16 @@ class Graph:
             if edge := self._maker.get(name):
                 waiting += edge.inputs
         return reached
+
+
+def _with_stand_ins(inputs: list[str], stand_ins: dict[str, str]) -> list[str]:
+    """Put each merged object where the first of its units stood, as order decides start-up."""
+    linked, placed = [], set()
+    for name in inputs:
+        if (stand_in := stand_ins.get(name)) not in placed:
+            linked.append(stand_in or name)
+            placed.update([stand_in] if stand_in else [])
+    return linked
 
 
 def _forget_libraries(rows: list[str], start: int, objects: set[str]) -> None:

@@ -79,6 +79,7 @@ class BuildJob:
     """From an empty folder, and no other tree's build may stand in."""
     excluded: frozenset[str] = frozenset()
     """Source files to leave out of a slim build."""
+    may_merge: bool = False
 
 
 def settings_key(settings: Build, toolchain: Toolchain) -> str:

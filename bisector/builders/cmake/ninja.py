@@ -2,15 +2,22 @@
 
 import os
 import re
+from collections.abc import Collection
 
-from bisector.builders.cmake.graph import Graph
+from bisector.builders.cmake.graph import Graph, MergedObject
+from bisector.builders.cmake.merging import SHARED_SHARE
+from bisector.builders.cmake.source_text import share_out_reads
 from bisector.builders.cmake.tools import Tools
 from bisector.builders.costs import Measures
 from bisector.builders.runner import BuildFailed
 from bisector.diagnosis.build_log import first_error, was_starved
 from bisector.errors import MachineError
 from bisector.progress import Progress
-from bisector.sandbox.capacity import fitting_jobs
+from bisector.sandbox.command import Completed
+
+
+class OutOfMemory(MachineError):
+    pass
 
 
 def compile_targets(
@@ -20,6 +27,7 @@ def compile_targets(
     progress: Progress,
     label: str,
     *,
+    merged: Collection[MergedObject] = (),
     only: list[str] | None = None,
     is_trial: bool = False,
 ) -> None:
@@ -29,42 +37,45 @@ def compile_targets(
     """
     toolchain = tools.job.toolchain
     ninja = [str(toolchain.ninja)]
-    if excluded:
-        manifest, left_out = graph.slimmed(excluded, thin=is_trial)
+    if excluded or merged:
+        manifest, left_out = graph.rewritten(excluded, merged, thin=is_trial)
         (tools.folder / "slim.ninja").write_bytes(manifest)
         for program in left_out:
             if (tools.folder / program).resolve().is_relative_to(tools.folder):
                 (tools.folder / program).unlink(missing_ok=True)
         mold = [str(toolchain.mold), "-run"] if toolchain.mold else []
         ninja = [*mold, *ninja, "-f", "slim.ninja"]
-    _run_ninja(tools, graph, ninja, only or tools.targets, progress, label)
+    done = _run_ninja(tools, ninja, only or tools.targets, progress, label)
+    if not done.succeeded:
+        failed = errors_by_output(done.output).keys()
+        is_compile = not failed or any(map(graph.is_object, failed))
+        is_compile |= any(each.name in failed for each in merged)
+        raise BuildFailed("compile" if is_compile else "link", first_error(done.output))
 
 
-def _jobs(tools: Tools) -> int:
-    return tools.job.settings.jobs or fitting_jobs(tools.job.settings.memory_per_job)
+def errors_by_output(log: str) -> dict[str, str]:
+    """Map the output of each step that failed to what that step printed."""
+    steps = re.findall(r"(?ms)^FAILED: (?:\[code=\d+\] )?([^\n]*?) ?\n(.*?)(?=^\[\d+/|\Z)", log)
+    return dict(steps)
 
 
 def _run_ninja(
-    tools: Tools, graph: Graph, ninja: list[str], targets: list[str], progress: Progress, label: str
-) -> None:
+    tools: Tools, ninja: list[str], targets: list[str], progress: Progress, label: str
+) -> Completed:
     def watch(piece: str) -> None:
         if steps := re.findall(r"^\[(\d+)/(\d+)\] ", piece, re.MULTILINE):
             progress.working(label, int(steps[-1][0]), int(steps[-1][1]))
 
-    jobs = _jobs(tools)
+    jobs = tools.jobs
     # A lone compiler gets a second try as well: another program may have taken the memory.
     tries = [jobs >> halvings for halvings in range(jobs.bit_length())] if jobs > 1 else [1, 1]
     for fewer in tries:
         command = [*ninja, f"-j{fewer}", "--", *targets]
         done = tools.run(*command, network=tools.shares_compiles, watch=watch)
-        if done.succeeded:
-            return
-        if not was_starved(done):
-            failed = re.findall(r"^FAILED: (?:\[code=\d+\] )?(.*?) ?$", done.output, re.MULTILINE)
-            is_compile = not failed or any(map(graph.is_object, failed))
-            raise BuildFailed("compile" if is_compile else "link", first_error(done.output))
+        if done.succeeded or not was_starved(done):
+            return done
         progress.say(f"A compiler was killed for memory, with {fewer} running at once.")
-    raise MachineError(
+    raise OutOfMemory(
         "A compiler was killed for lack of memory, even when it ran alone.",
         "Give the machine more memory or lower the optimisation, then repeat the command.",
     )
@@ -89,13 +100,21 @@ def recorded_seconds(tools: Tools) -> dict[str, float]:
     return {output: (int(end) - int(start)) / 1000 for start, end, output in steps}
 
 
-def measure(tools: Tools, graph: Graph, reads: dict[str, list[str]]) -> Measures:
-    seconds = recorded_seconds(tools)
+def measure(
+    tools: Tools, graph: Graph, reads: dict[str, list[str]], merged: Collection[MergedObject] = ()
+) -> Measures:
+    """Measure the units. Those of a merged file are taken to cost alike."""
+    seconds, reads = recorded_seconds(tools), dict(reads)
+    for each in merged:
+        apart = seconds.get(each.name, 0) / (1 + (1 - SHARED_SHARE) * (len(each.files) - 1))
+        own = share_out_reads(tools.job.sources.folder, each.files, reads.get(each.name, []))
+        for file, name in zip(each.files, each.replaces, strict=True):
+            seconds[name], reads[name] = apart, list(own[file])
     units: dict[str, tuple[float, list[str]]] = {}
-    for name, file in graph.units(tools.targets, tools.job.excluded).items():
+    for name, source in graph.units(tools.targets, tools.job.excluded).items():
         # One source may be compiled for several targets, and read other headers for each.
-        so_far, read = units.get(file or name, (0.0, []))
-        units[file or name] = (so_far + seconds.get(name, 0), sorted({*read, *reads.get(name, [])}))
+        so_far, read = units.get(unit := source or name, (0.0, []))
+        units[unit] = (so_far + seconds.get(name, 0), sorted({*read, *reads.get(name, [])}))
     left_out = tools.job.excluded.intersection(graph.units(tools.targets).values())
     link_seconds = sum(seconds.get(output, 0) for output in graph.links())
-    return Measures(units, link_seconds, tuple(sorted(left_out)), _jobs(tools))
+    return Measures(units, link_seconds, tuple(sorted(left_out)), tools.jobs)

@@ -1,8 +1,10 @@
-"""Advise the search on CMake builds: what each would cost, and when to build slim."""
+"""Advise the search on CMake builds: what each would cost, and when to build slim or merged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+from bisector.builders.cmake.merge_policy import MergePolicy
+from bisector.builders.cmake.merging import MergeReport
 from bisector.builders.cmake.slim.growing import Correction
 from bisector.builders.cmake.slim.policy import SlimPolicy
 from bisector.builders.costs import CostPlanner, Measures
@@ -10,6 +12,8 @@ from bisector.git.ranges import CommitRange
 from bisector.model import Grade, Observation, Outcome, Target
 from bisector.progress import Progress
 from bisector.recipe.schema import Recipe
+from bisector.search.decide import Prices
+from bisector.search.line import Line
 from bisector.store.database import Database
 
 
@@ -19,6 +23,9 @@ class Feedback:
 
     measures: Measures | None
     correction: Correction | None
+    merging: MergeReport = field(default_factory=MergeReport)
+    is_merged: bool = False
+    """Whether the run was made on a merged build."""
 
     @property
     def excluded(self) -> frozenset[str] | None:
@@ -40,10 +47,22 @@ class CMakePlanner(CostPlanner):
         self._slim = SlimPolicy(
             recipe, database, self._costs, project, repro_key, slim_proof, progress
         )
+        self._merge = MergePolicy(recipe, database, self._costs, project, repro_key, progress)
+        self._line: tuple[CommitRange, Line] | None = None
+        self._merged_runs: list[Observation] = []
 
     @property
     def excluded(self) -> frozenset[str]:
         return self._slim.excluded
+
+    @property
+    def saved_share(self) -> float:
+        return self._merge.saved_share
+
+    def price(self, commits: CommitRange, line: Line, grade: Grade, run_seconds: float) -> Prices:
+        if grade is Grade.QUICK:
+            self._line = (commits, line)
+        return super().price(commits, line, grade, run_seconds)
 
     def inputs(self) -> frozenset[str] | None:
         return self._costs.inputs(self._slim.excluded)
@@ -55,8 +74,12 @@ class CMakePlanner(CostPlanner):
         expected: Outcome | None,
         target: Target | None = None,
     ) -> object:
-        may_be_slim = grade in (Grade.QUICK, Grade.SLIM_PROOF)
-        return self._slim.request(seen, expected) if may_be_slim else None
+        if grade not in (Grade.QUICK, Grade.SLIM_PROOF):
+            return None
+        slim = self._slim.request(seen, expected)
+        if grade is Grade.QUICK and (plan := self._merge.plan(target, self._line, self.excluded)):
+            return replace(slim or self._slim.whole(seen, expected), merging=plan)
+        return slim
 
     def own_probe(
         self, commits: CommitRange, grade: Grade, seen: Sequence[Observation]
@@ -69,6 +92,14 @@ class CMakePlanner(CostPlanner):
             self._slim.refresh()
             if feedback.correction:
                 self._slim.adopt(feedback.correction)
+            if observation.inputs:
+                self._costs.note_built(observation, is_merged=feedback.is_merged)
+            self._merge.record(
+                observation, feedback.merging, is_clean=observation.grade is not Grade.QUICK
+            )
+            self._merged_runs += [observation] if feedback.is_merged else []
+            false_outcome = feedback.merging.false_outcome
+            self._slim.withdraw(run for run in self._merged_runs if run.outcome is false_outcome)
         self._slim.note(observation)
 
     def trusts(self, observation: Observation) -> bool:

@@ -4,22 +4,25 @@ There is one incremental build folder. It is set aside while a repro has an arti
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from bisector.builders.ccache import Ccache
 from bisector.builders.cmake import ninja
 from bisector.builders.cmake.artifacts import Artifact, Artifacts, Inputs
 from bisector.builders.cmake.configure import Downloads, configure
-from bisector.builders.cmake.graph import Graph
+from bisector.builders.cmake.graph import GENERATED, Graph, MergedObject
 from bisector.builders.cmake.job import BuildJob, Sources, settings_key
+from bisector.builders.cmake.merging import MergePlan, Merger, remove_others
 from bisector.builders.cmake.tools import Tools
 from bisector.builders.costs import Measures
 from bisector.builders.runner import BuildFailed, BuildLog
 from bisector.context import Context
 from bisector.git.checkout import UndoingWrites
+from bisector.progress import Progress
 from bisector.store.files import digest, remove_tree, write_atomically
 from bisector.store.snapshot import Snapshot
 
@@ -82,6 +85,62 @@ class Configured:
     graph: Graph
     state: FolderState
     source: Snapshot
+    merger: Merger | None
+    progress: Progress
+    merged: list[MergedObject] = field(default_factory=list)
+    """What the last compile has merged."""
+
+    @cached_property
+    def files(self) -> frozenset[str]:
+        """The checkout's source files that a whole build compiles."""
+        return frozenset(filter(None, self.graph.units(self.tools.targets).values()))
+
+    def compile(self, label: str, excluded: frozenset[str], *, links: bool = True) -> None:
+        """Build without these files. Units that fail when they are merged are compiled apart."""
+        merger = self.merger
+        while True:
+            files = self.files - excluded
+            self.merged = merger.merge(self.tools, self.graph, files) if merger else []
+            try:
+                self._run_ninja(
+                    label, excluded, None if links else list(self.objects_of({*files, GENERATED}))
+                )
+                return
+            except ninja.OutOfMemory:
+                if not self.merged:
+                    raise
+                merger = self.merger = None
+            except BuildFailed as failure:
+                if not (merger and self.merged and failure.stage == "compile"):
+                    raise
+                errors = ninja.errors_by_output(self.tools.log.outputs[-1])
+                failed = [each for each in self.merged if each.name in errors]
+                if errors and not failed:
+                    raise
+                failed = list({each.source: each for each in failed or self.merged}.values())
+                apart = set().union(*(merger.separate(e, errors.get(e.name, "")) for e in failed))
+                # If they fail alone too, the error is the revision's own.
+                self.merged = []
+                self._run_ninja(label, excluded, list(self.objects_of(apart)))
+                merger.report.clashes |= apart if errors else set()
+
+    def objects_of(self, files: Collection[str]) -> dict[str, tuple[str, ...]]:
+        """Map each object that holds some of these source files to all of its own."""
+        replaced = {name for each in self.merged for name in each.replaces}
+        units = self.graph.units(self.tools.targets).items()
+        objects = {name: (file or GENERATED,) for name, file in units if name not in replaced}
+        every = objects | {each.name: each.files for each in self.merged}
+        return {name: own for name, own in every.items() if own[0] in files}
+
+    def _run_ninja(self, label: str, excluded: frozenset[str], only: list[str] | None) -> None:
+        if only != []:
+            tools, graph, label = self.tools, self.graph, f"Building {label}"
+            declared = set(graph.objects_with_declared_inputs())
+            declared |= {each.name for each in self.merged if each.replaces[0] in declared}
+            tools.never_reuse(declared)
+            ninja.compile_targets(
+                tools, graph, excluded, self.progress, label, merged=self.merged, only=only
+            )
 
     def remember_reads(self) -> None:
         """Note what the last steps read of the checkout: an incremental build will skip them."""
@@ -98,21 +157,24 @@ class BuildProvider:
         self.log = BuildLog()
         self.measures: Measures | None = None
         self._undoing_writes = undoing_writes
+        self.merger = Merger(MergePlan())
         self._cache = context.cache
         self._sandbox = context.sandbox
         self._ccache = Ccache.shared(context)
         self._artifacts = artifacts
         self.progress = context.progress
         self._laid_out: tuple[str, Snapshot] | None = None
-        self.was_from_clean = False
+        self.was_from_clean = self.was_merged = False
         self._starts_over = context.options.start_over
 
-    def start_counting(self) -> None:
-        self.log, self.measures = BuildLog(), None
+    def start_probe(self, plan: MergePlan | None, *, is_watched: bool) -> None:
+        self.log, self.measures, self.merger = BuildLog(), None, Merger(plan or MergePlan())
+        self.log.watched = is_watched
 
     def provide(self, job: BuildJob, label: str) -> Artifact:
         """Leave an untouched copy of the build in `folder`. Raises BuildFailed."""
-        artifact = self._artifacts.find(job)
+        # A stored build cannot show what the sandbox refuses to it.
+        artifact = None if self.log.watched else self._artifacts.find(job)
         while not (artifact and self._lay_out(artifact)):
             artifact = self._build(job, label)
         return artifact
@@ -136,8 +198,8 @@ class BuildProvider:
                         tools.preprocess_every_unit()
                     self._configure(tools, state, source)
                     graph = Graph(self.folder, job.sources.folder)
-                    tools.never_reuse(graph.objects_with_declared_inputs())
-                    yield Configured(tools, graph, state, source)
+                    merger = self.merger if job.may_merge else None
+                    yield Configured(tools, graph, state, source, merger, self.progress)
             except BuildFailed as error:
                 failure = error  # Raised below: the checkout can be put right as usual.
         if failure:
@@ -156,7 +218,8 @@ class BuildProvider:
         try:
             return self._attempt(job, label, clean=job.clean)
         except BuildFailed as failure:
-            lacks_objects = job.excluded and failure.stage in ("link", "require")
+            is_short_cut = job.excluded or self.was_merged
+            lacks_objects = is_short_cut and failure.stage in ("link", "require")
             if self.was_from_clean or lacks_objects or failure.stage == "time":
                 raise
         self.log.outputs.append("The incremental build failed. Trying from a clean folder.")
@@ -168,15 +231,18 @@ class BuildProvider:
             tools, graph, state = ready.tools, ready.graph, ready.state
             tools.check_definitions()
             try:
-                ninja.compile_targets(
-                    tools, graph, job.excluded, self.progress, f"Building {label}"
-                )
+                ready.compile(label, job.excluded)
             finally:
+                self.was_merged = bool(ready.merged)
                 ready.remember_reads()
+            remove_others(tools, ready.merged)
             tools.check_products()
             reads = ninja.recorded_reads(tools, graph)
             state.other_reads = sorted(set(state.other_reads).difference(*reads.values()))
-            self.measures = ninja.measure(tools, graph, reads)
+            self.measures = ninja.measure(tools, graph, reads, ready.merged)
+            self.merger.report.groups = sorted(
+                {*ready.objects_of(ready.files - job.excluded).values()}
+            )
             if not self.measures.units:
                 self.log.counts.compiled += 1  # All its work is in steps that ccache never sees.
             declared = graph.declared_inputs(tools.targets, job.excluded)
@@ -186,7 +252,10 @@ class BuildProvider:
             paths = {*state.configure_inputs, *state.listed, *state.other_reads, *declared}
             paths = paths.union(*(read for _, read in self.measures.units.values()))
             inputs = Inputs.of(job.sources, paths)
-            return self._artifacts.keep(job, inputs, state.is_new, self.folder, ready.source)
+            is_clean = state.is_new and not ready.merged
+            return self._artifacts.keep(
+                job, inputs, self.folder, ready.source, clean=is_clean, is_merged=self.was_merged
+            )
 
     def _configure(self, tools: Tools, state: FolderState, source: Snapshot) -> None:
         files = tools.job.sources.files

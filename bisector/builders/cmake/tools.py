@@ -7,6 +7,7 @@ from bisector.builders.ccache import Ccache, install_launcher
 from bisector.builders.cmake.job import BuildJob
 from bisector.builders.runner import BuildLog, Runner, expand, require_definitions
 from bisector.errors import MachineError
+from bisector.sandbox.capacity import fitting_jobs
 from bisector.sandbox.command import SYSTEM_PATH, Command, Limits, Sandbox
 from bisector.store.files import emptied
 
@@ -18,6 +19,7 @@ class Tools(Runner):
         install_launcher(notes / "bin", {}, has_ccache=True)
         self.job = job
         self.targets = job.settings.targets or ["all"]
+        self.jobs = job.settings.jobs or fitting_jobs(job.settings.memory_per_job)
         self.folder = source.parent / "build"
         self.launcher = notes / "bin/ccache"
         self.shares_compiles = bool(ccache.remote)

@@ -2,14 +2,15 @@
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from bisector.builders.cmake.artifacts import Artifact
 from bisector.builders.cmake.job import BuildJob, Sources
+from bisector.builders.cmake.merging import MergePlan
+from bisector.builders.cmake.patterns import Patterns
 from bisector.builders.cmake.provider import BuildProvider, Configured
-from bisector.builders.cmake.slim.patterns import Patterns
-from bisector.builders.cmake.slim.sources import SourceIndex
+from bisector.builders.cmake.source_text import SourceIndex
 from bisector.builders.runner import BuildFailed
 from bisector.model import Outcome, Run
 
@@ -17,6 +18,7 @@ MISSING_CODE = re.compile(r"undefined (symbol|reference)|cannot open shared obje
 _BARE = re.compile(r"(exit status \d+|SIG[A-Z]+)( \(only a shell .*)?|.* is missing here")
 _SECOND_CHANCES = 4
 _FEW_PROGRAMS = 3
+_LONGEST_FAILURE = 4000
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,11 @@ class Slim:
     """There is no list yet: start from the least that might do."""
     least_saving: float = 0
     """The seconds that such a start must save in one build, or else it is whole."""
+    merging: MergePlan | None = None
 
-    def applied_to(self, sources: Sources) -> "Slim":
-        """Add the files of this checkout that the patterns leave out."""
-        hinted = self.patterns.select(sources.files.keys()) - self.needed
+    def applied_to(self, sources: Sources, day: str) -> "Slim":
+        """Add the files of this checkout that the patterns leave out on the day of its commit."""
+        hinted = self.patterns.select(sources.files.keys(), day) - self.needed
         return replace(self, excluded=self.excluded | hinted)
 
 
@@ -52,6 +55,7 @@ class Attempt:
 
     run: Run
     excluded: frozenset[str]
+    is_merged: bool
     build: Artifact | BuildFailed
 
     @property
@@ -71,20 +75,19 @@ class Attempts:
     repro_text: str
     """The repro's command and scripts, which name the programs that it runs."""
 
-    def make(self, excluded: frozenset[str]) -> Attempt:
+    def make(self, excluded: frozenset[str], *, may_merge: bool = False) -> Attempt:
+        job, provider = replace(self.job, excluded=excluded, may_merge=may_merge), self.provider
         try:
-            artifact = self.provider.provide(replace(self.job, excluded=excluded), self.label)
+            artifact = provider.provide(job, self.label)
         except BuildFailed as failure:
-            log = self.provider.log.text
-            return Attempt(
-                Run(Outcome.UNTESTABLE, failure.detail, log, ran=False), excluded, failure
-            )
+            run = Run(Outcome.UNTESTABLE, failure.detail, provider.log.text, ran=False)
+            return Attempt(run, excluded, provider.was_merged, failure)
         # The cache may have had a fuller build than was asked for.
-        return Attempt(self.run_on(artifact), artifact.excluded, artifact)
+        return Attempt(self.run_on(artifact), artifact.excluded, artifact.is_merged, artifact)
 
     def rerun(self, attempt: Attempt) -> Run:
         """On a fresh copy of its build, in which the last run may have written."""
-        return self.make(attempt.excluded).run
+        return self.make(attempt.excluded, may_merge=attempt.is_merged).run
 
     def expect(self, whole_runs: list[Run]) -> None:
         """From now on, a slim build must do what a whole one has just done."""
@@ -96,7 +99,8 @@ class Attempts:
         if attempt.failure:
             # What does not configure or compile in a slim build does not in a whole one either.
             return attempt.failure.stage in ("link", "require")
-        if not self.is_ordinary(attempt.run):
+        shows_signature = self.has_signatures and attempt.run.outcome is Outcome.BUG
+        if not (self.is_ordinary(attempt.run) or (shows_signature and not attempt.excluded)):
             return True
         if self.slim.expected in (None, attempt.run.outcome):
             return False
@@ -156,3 +160,13 @@ def entry_points(attempts: Attempts, ready: Configured, index: SourceIndex) -> f
     for name in named or (programs if len(programs) <= _FEW_PROGRAMS else ()):
         roots |= programs[name] & index.defining("main") or programs[name]
     return frozenset(roots)
+
+
+def suspects_of(run: Run, index: SourceIndex, among: Collection[str]) -> tuple[set[str], str]:
+    """Find the files that a failure points at, and the names that they register, if that is why."""
+    said = run.output.rstrip()[-_LONGEST_FAILURE:]
+    # The summary or the last line usually has the name, and a traceback many other rare words.
+    texts = [run.detail, said.rpartition("\n")[2], said]
+    if registered := index.registering(texts, among):
+        return set().union(*registered.values()), ", ".join(registered)
+    return next(filter(None, (index.named_in(text, among) for text in texts)), set()), ""

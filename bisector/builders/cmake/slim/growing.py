@@ -7,17 +7,25 @@ import time
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisector.builders.cmake import ninja
+from bisector.builders.cmake.graph import GENERATED
+from bisector.builders.cmake.patterns import SOURCE_SUFFIXES
 from bisector.builders.cmake.provider import Configured
-from bisector.builders.cmake.slim.attempts import MISSING_CODE, Attempt, Attempts, entry_points
-from bisector.builders.cmake.slim.patterns import SOURCE_SUFFIXES
+from bisector.builders.cmake.slim.attempts import (
+    MISSING_CODE,
+    Attempt,
+    Attempts,
+    entry_points,
+    suspects_of,
+)
 from bisector.builders.cmake.slim.relinking import correct_exclusions, learn
-from bisector.builders.cmake.slim.sources import SourceIndex, qualified_name, words_in
-from bisector.builders.cmake.slim.symbols import GENERATED, Symbols, closure
+from bisector.builders.cmake.slim.symbols import Symbols
+from bisector.builders.cmake.source_text import SourceIndex, closure, qualified_name, words_in
 from bisector.builders.runner import BuildFailed
 from bisector.model import Outcome
+from bisector.text import one_line
 
 _MOST_WIDENINGS = 40
 _MOST_ALIKE = 4  # If taking files back does not change a failure, they were not its cause.
@@ -25,7 +33,6 @@ _LEAST_CORRECTING_SECONDS = 30
 _USABLE = (Outcome.PASS, Outcome.BUG)
 _FEW = 3  # Words that point at more files than this, and over a third of them, point at none.
 _FEWEST_UNITS = 12  # Unless it is asked for, a smaller project is not worth a slim build.
-_LONGEST_FAILURE = 4000
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,12 @@ class Correction:
     """Whether the new list was checked against a whole build that shows the bug."""
 
 
+@dataclass(frozen=True)
+class Growth:
+    files: frozenset[str]
+    reason: str
+
+
 def settle(attempts: Attempts) -> tuple[Attempt, Correction | None]:
     """Return the attempt to believe, and the change to the list of exclusions, if any."""
     started, slim = time.monotonic(), attempts.slim
@@ -50,10 +63,10 @@ def settle(attempts: Attempts) -> tuple[Attempt, Correction | None]:
         needed = slim.excluded - learned
         return whole, Correction(learned, needed, Outcome.PASS if needed else None, is_learned=True)
     excluded = start_small(attempts) if slim.starts_small else slim.excluded
-    attempt = attempts.make(excluded)
+    attempt = attempts.make(excluded, may_merge=attempts.job.may_merge)
     attempt, last_slim = _grow(attempts, attempt)
     is_usable = attempt.run.outcome in _USABLE
-    if not last_slim:
+    if not (last_slim and last_slim.excluded):
         # Either nothing was a surprise, or there was no slim build.
         if slim.starts_small and is_usable:
             return attempt, Correction(excluded)
@@ -66,26 +79,42 @@ def settle(attempts: Attempts) -> tuple[Attempt, Correction | None]:
 
 
 def _grow(attempts: Attempts, attempt: Attempt) -> tuple[Attempt, Attempt | None]:
-    """Return the first attempt that is whole or no surprise, and the one before it."""
-    previous = None
+    """Return the first attempt that is no surprise or no short cut, and the one before it."""
+    previous, may_merge = None, attempts.job.may_merge
     failures: Counter[str] = Counter()
-    while attempt.excluded and attempts.is_surprise(attempt):
+    label, say = attempts.label, attempts.provider.progress.say
+    while (attempt.excluded or attempt.is_merged) and attempts.is_surprise(attempt):
         # A failure's detail leaves out numbers, which may be all that tells two names apart.
-        failures[attempt.run.output.rstrip().rpartition("\n")[2] + attempt.run.detail] += 1
-        is_stuck = max(failures.values()) >= _MOST_ALIKE or failures.total() > _MOST_WIDENINGS
-        fewer = frozenset() if is_stuck else widen(attempts, attempt)
+        failure = attempt.run.output.rstrip().rpartition("\n")[2] + attempt.run.detail
+        failures[failure] += 1
+        is_stuck = failures[failure] >= _MOST_ALIKE or failures.total() > _MOST_WIDENINGS
+        growth = None if is_stuck or not attempt.excluded else widen(attempts, attempt)
         # Even a known failure may point at a file: an older revision may simply have lacked it.
-        is_plausible = attempts.is_known_failure(attempt) or attempts.may_define_the_bug(
-            attempt.run
-        )
-        if fewer is None and is_plausible:
+        is_known = attempts.is_known_failure(attempt)
+        if not (growth or is_stuck) and (is_known or attempts.may_define_the_bug(attempt.run)):
             break
-        if not fewer:
-            attempts.provider.progress.say(
-                f"The slim build of {attempts.label} will not do: building it whole."
-            )
-        previous, attempt = attempt, attempts.make(fewer or frozenset())
+        if growth:
+            say(f"The slim build of {label} takes in {_some(growth.files)}: {growth.reason}.")
+            excluded = attempt.excluded - growth.files
+        elif attempt.is_merged:  # A whole build, should one follow, uses these objects too.
+            say(f"The merged build of {label} will not do: compiling its units apart.")
+            excluded, may_merge = attempt.excluded, False
+        else:
+            say(f"The slim build of {label} will not do ({_surprise(attempt)}): building it whole.")
+            excluded, may_merge = frozenset(), False
+        previous, attempt = attempt, attempts.make(excluded, may_merge=may_merge)
+        differs = attempt.run.outcome in _USABLE and attempt.run.outcome is not previous.run.outcome
+        if previous.is_merged and not may_merge and differs:
+            attempts.provider.merger.report.false_outcome = previous.run.outcome
     return attempt, previous
+
+
+def _some(files: Collection[str]) -> str:
+    return ", ".join(sorted(files)) if len(files) <= _FEW else f"{len(files)} more files"
+
+
+def _surprise(attempt: Attempt) -> str:
+    return "it passes" if attempt.run.outcome is Outcome.PASS else one_line(attempt.run.detail, 100)
 
 
 def _correct(
@@ -118,42 +147,46 @@ def start_small(attempts: Attempts) -> frozenset[str]:
         return frozenset()
     with suppress(BuildFailed), attempts.provider.configured(attempts.job) as ready:
         ready.tools.check_definitions()
-        files = _source_files(ready)
+        files = ready.files
         index = SourceIndex(attempts.job.sources.folder, files)
         roots = entry_points(attempts, ready, index)
         roots |= _aimed(index.named_in(attempts.repro_text, files), files)
         excluded = files - _complete(attempts, ready, index, roots)
-        units = ninja.measure(ready.tools, ready.graph, {}).units
+        units = ninja.measure(ready.tools, ready.graph, {}, ready.merged).units
         seconds = [units[file][0] for file in files - excluded]
         if seconds and len(excluded) * sum(seconds) / len(seconds) >= least_saving:
             return excluded
     return frozenset()
 
 
-def widen(attempts: Attempts, attempt: Attempt) -> frozenset[str] | None:
-    """Return the exclusions less those that a failure points at, or None if it points at none."""
+def widen(attempts: Attempts, attempt: Attempt) -> Growth | None:
+    """Find the files that a failure points at, with all that they refer to.
+
+    Facts come first: an undefined symbol, then a name that a registry lacks. Rare words come last.
+    """
     if attempts.is_ordinary(attempt.run):
         return None
-    provider, said = attempts.provider, attempt.run.output
+    provider, run = attempts.provider, attempt.run
     if failure := attempt.failure:
         said = provider.log.outputs[-1] if failure.stage == "link" else failure.detail
-    complaints = "\n".join(filter(MISSING_CODE.search, said.splitlines()))
-    with suppress(BuildFailed), provider.configured(attempts.job) as ready:
-        files = _source_files(ready)
-        excluded, kept = files & attempt.excluded, files - attempt.excluded
-        index = SourceIndex(attempts.job.sources.folder, files)
-        needed = kept | entry_points(attempts, ready, index)
-        if complaints or needed != kept:
-            needed = _complete(attempts, ready, index, needed, complaints)
-        # The last line usually has the name, and a traceback above it many other rare words.
-        said = (complaints or said).rstrip()[-_LONGEST_FAILURE:]
-        texts = [said.rpartition("\n")[2], said]
-        for text in [attempt.run.detail] if attempts.is_known_failure(attempt) else texts:
-            named = _aimed(index.named_in(text, excluded), excluded)
-            if named and not needed & excluded:
-                needed = _complete(attempts, ready, index, kept | named)
-        if needed & excluded:
-            return attempt.excluded - needed
+        run = replace(run, output=said)
+    complaints = "\n".join(filter(MISSING_CODE.search, run.output.splitlines()))
+    if complaints or attempts.is_known_failure(attempt):
+        run = replace(run, output=complaints or run.detail)
+    job = replace(attempts.job, may_merge=attempt.is_merged)
+    with suppress(BuildFailed), provider.configured(job) as ready:
+        excluded, kept = ready.files & attempt.excluded, ready.files - attempt.excluded
+        index = SourceIndex(attempts.job.sources.folder, ready.files)
+        roots = kept | entry_points(attempts, ready, index)
+        if complaints or roots != kept:
+            reason = "a symbol is undefined" if complaints else "the repro runs that program"
+            if files := _complete(attempts, ready, index, roots, complaints) & excluded:
+                return Growth(files, reason)
+        suspects, names = suspects_of(run, index, excluded)
+        if suspects := _aimed(suspects, excluded):
+            files = _complete(attempts, ready, index, kept | suspects) & excluded
+            reason = f"the repro asks for {names}" if names else "words of the failure stand there"
+            return Growth(files, reason)
     return None
 
 
@@ -169,13 +202,12 @@ def _complete(
     symbols, missed = Symbols(tools, graph), words_in(complaints)
     programs = graph.linked("EXECUTABLE", targets).values()
     libraries = graph.linked("SHARED_LIBRARY", targets).values()
-    progress, label = attempts.provider.progress, f"Building {attempts.label}"
     compiled: set[str] = set()
     ready.source.take_reads()  # Those of the index are not the build's.
     try:
         while True:
             needs = symbols.references(preferred=compiled | roots)
-            needed = closure({GENERATED, *roots}, needs)
+            needed = closure({GENERATED, *roots}, needs.get)
             due = needed - compiled or _guess_definers(symbols, needed, index, compiled, missed)
             if not due:
                 # A program cannot be linked without `main`, nor a shared library from no object.
@@ -184,11 +216,9 @@ def _complete(
                 if not (due := set().union(*mains, *fillers) - needed):
                     return frozenset(needed - {GENERATED})
                 roots |= due
-            if objects := symbols.objects_of(due):
-                others = frozenset(needs.keys() - needed - due)
-                ninja.compile_targets(tools, graph, others, progress, label, only=objects)
-                symbols.read(objects)
             compiled |= due
+            ready.compile(attempts.label, ready.files - compiled, links=False)
+            symbols.read(ready.objects_of(compiled))
     except BuildFailed as failure:
         if failure.stage == "time":
             raise
@@ -207,10 +237,6 @@ def _guess_definers(
         files = index.guess_definers(symbol, is_missed=qualified_name(symbol)[-1] in missed)
         guesses.update([file for file in files if file not in compiled][:1])
     return guesses
-
-
-def _source_files(ready: Configured) -> frozenset[str]:
-    return frozenset(filter(None, ready.graph.units(ready.tools.targets).values()))
 
 
 def _aimed(named: set[str], among: Collection[str]) -> set[str]:

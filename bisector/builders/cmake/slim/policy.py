@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from bisector.builders.base import CHECKOUT_SECONDS
+from bisector.builders.cmake.patterns import Patterns
 from bisector.builders.cmake.slim.attempts import Slim
 from bisector.builders.cmake.slim.growing import Correction
-from bisector.builders.cmake.slim.patterns import Patterns
 from bisector.builders.costs import Costs
 from bisector.git.ranges import CommitRange
 from bisector.model import Observation, Outcome
@@ -93,6 +93,12 @@ class SlimPolicy:
             return None
         return replace(slim, starts_small=True, least_saving=least_saving)
 
+    def whole(self, seen: Sequence[Observation], expected: Outcome | None) -> Slim:
+        """Ask for a build that leaves out nothing, and whose surprises are looked into."""
+        return replace(
+            self._slim(seen), excluded=frozenset(), patterns=Patterns(), expected=expected
+        )
+
     def learning_probe(
         self, commits: CommitRange, seen: Sequence[Observation]
     ) -> tuple[int, Slim] | None:
@@ -114,12 +120,13 @@ class SlimPolicy:
     def adopt(self, correction: Correction) -> None:
         """Take in what a probe has found. Workers correct at once, so no file is dropped again."""
         database, before = self._database, self.excluded
-        self._withdraw(r for r in self._slim_runs.values() if r.outcome is correction.false_outcome)
+        self.withdraw(r for r in self._slim_runs.values() if r.outcome is correction.false_outcome)
         if correction.excluded:
             self._needed |= correction.needed
             if not before:
                 self._needed -= correction.excluded
             self._listed = (self._listed | correction.excluded) - self._needed
+            self._listed -= self._patterns.dated(self._listed)
         elif correction.needed or not before:  # Else another worker's start has fared better.
             self._listed, self._patterns = frozenset(), Patterns()
         self._has_own = True
@@ -143,7 +150,7 @@ class SlimPolicy:
             # Until now a slim build has said what the bug looks like, and may have been wrong.
             self._whole_failures.add(observation.detail)
             bugs = [run for run in self._slim_runs.values() if run.outcome is Outcome.BUG]
-            self._withdraw(run for run in bugs if run.detail not in self._whole_failures)
+            self.withdraw(run for run in bugs if run.detail not in self._whole_failures)
 
     def trusts(self, observation: Observation) -> bool:
         return observation.id not in self._withdrawn
@@ -173,11 +180,11 @@ class SlimPolicy:
             needed=self._needed,
         )
 
-    def _withdraw(self, runs: Iterable[Observation]) -> None:
-        """Stop counting slim runs that may have gone as they did for want of a file."""
+    def withdraw(self, runs: Iterable[Observation]) -> None:
+        """Stop counting runs that may have gone as they did for a short cut in their builds."""
         if doubted := {run.id for run in runs} - self._withdrawn:
             self._progress.say(
-                "A whole build has contradicted the slim ones, so the search sets aside "
+                "A fuller build has contradicted the quick ones, so the search sets aside "
                 f"{count(len(doubted), 'run')} on those."
             )
             self._withdrawn |= doubted

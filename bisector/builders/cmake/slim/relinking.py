@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 
 from bisector.builders.cmake import ninja
 from bisector.builders.cmake.configure import configure
+from bisector.builders.cmake.graph import GENERATED
 from bisector.builders.cmake.provider import Configured
-from bisector.builders.cmake.slim.attempts import Attempt, Attempts, entry_points
-from bisector.builders.cmake.slim.sources import SourceIndex
-from bisector.builders.cmake.slim.symbols import GENERATED, Symbols, closure
+from bisector.builders.cmake.slim.attempts import Attempt, Attempts, entry_points, suspects_of
+from bisector.builders.cmake.slim.symbols import Symbols
+from bisector.builders.cmake.source_text import SourceIndex, closure
 from bisector.builders.runner import BuildFailed
 from bisector.model import Outcome, Run
 from bisector.progress import Progress
@@ -67,12 +68,11 @@ def _learn(
 
 def _drop(attempts: Attempts, listed: frozenset[str], tries: int, seconds: float) -> frozenset[str]:
     """Try to do without the listed files, or without any file if none is listed."""
-    job, provider = replace(attempts.job, clean=False), attempts.provider
+    job, provider = replace(attempts.job, clean=False, may_merge=False), attempts.provider
     with suppress(BuildFailed), provider.configured(job) as ready:
         tools, graph = ready.tools, ready.graph
         # The whole build may have come from the cache, and then its objects are not here.
-        label = f"Building {attempts.label}"
-        ninja.compile_targets(tools, graph, frozenset(), provider.progress, label)
+        ready.compile(attempts.label, frozenset())
         ready.remember_reads()
         deadline = time.monotonic() + seconds
         needs = Symbols(tools, graph).references()
@@ -122,7 +122,7 @@ def _try_without(
         return Trial(works=False, suspects=index.named_in(failure.detail, excluded))
     if works or attempts.is_ordinary(runs[-1]):
         return Trial(works)
-    return Trial(works, index.named_in(runs[-1].output[-4000:], excluded))
+    return Trial(works, suspects_of(runs[-1], index, excluded)[0])
 
 
 def learn_exclusions(
@@ -154,7 +154,7 @@ def learn_exclusions(
         return trial if trial.works else failed.setdefault(without, trial)
 
     def left_out(roots: set[str]) -> frozenset[str]:
-        return frozenset(needs.keys() - closure(roots, needs))
+        return frozenset(needs.keys() - closure(roots, needs.get))
 
     def cost(files: list[str]) -> float:
         return sum(seconds.get(file, 0) for file in files)
@@ -187,7 +187,9 @@ def learn_exclusions(
             groups += _split(group, trial.suspects)
         else:
             # It may matter only for holding others in, which were dropped as it referred to them.
-            held = {file for file in without - excluded if group[0] not in closure([file], needs)}
+            held = {
+                file for file in without - excluded if group[0] not in closure([file], needs.get)
+            }
             if held and judge(without := left_out(fewer | held)).works:
                 roots, excluded = fewer | held, without
                 groups.append(sorted(held))

@@ -3,15 +3,13 @@
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from bisector.builders.cmake.graph import Graph
+from bisector.builders.cmake.graph import GENERATED, Graph
 from bisector.builders.cmake.tools import Tools
 
 _BATCH = 100  # objects for one run of nm, whose output can be megabytes for each
-GENERATED = ""
-"""Stands for all generated sources, which are never left out."""
 
 
 @dataclass
@@ -27,17 +25,21 @@ class Symbols:
 
     def __init__(self, tools: Tools, graph: Graph) -> None:
         self._tools = tools
-        units = graph.units(tools.targets)
-        self._file_of = {name: file or GENERATED for name, file in units.items()}
+        self._files_of: dict[str, tuple[str, ...]] = {}
         self._objects: dict[str, _Object] = {}
-        self.read(self._file_of)
+        units = graph.units(tools.targets)
+        self.read({name: (file or GENERATED,) for name, file in units.items()})
 
-    def objects_of(self, files: Collection[str]) -> list[str]:
-        return [name for name, file in self._file_of.items() if file in files]
+    def read(self, objects: Mapping[str, tuple[str, ...]]) -> None:
+        """Read those of the objects that have been compiled since they were last read.
 
-    def read(self, objects: Iterable[str]) -> None:
-        """Read those of the objects that have been compiled since they were last read."""
-        tools = self._tools
+        Each comes with its source files, and stands for them in place of any other object.
+        """
+        tools, files = self._tools, set().union(*objects.values()) - {GENERATED}
+        for name in self._files_of.keys() - objects.keys():
+            if files.intersection(self._files_of[name]):
+                self._objects.pop(name, None)
+        self._files_of |= objects
         if not tools.job.toolchain.nm:
             return
         changed = []
@@ -71,33 +73,28 @@ class Symbols:
         used = set().union(*(found.used for found in self._objects.values()))
         strong: dict[str, set[str]] = defaultdict(set)
         weak: dict[str, set[str]] = {}
-        for name in sorted(self._objects, key=lambda name: self._file_of[name] not in preferred):
-            found, file = self._objects[name], self._file_of[name]
+        for name in sorted(
+            self._objects, key=lambda name: self._files_of[name][0] not in preferred
+        ):
+            found, files = self._objects[name], self._files_of[name]
             for symbol in found.strong & used:
-                strong[symbol].add(file)
+                strong[symbol].update(files)
             for symbol in found.weak & used:
-                weak.setdefault(symbol, {file})
-        needs: dict[str, set[str]] = {file: set() for file in self._file_of.values()}
+                weak.setdefault(symbol, set(files))
+        needs: dict[str, set[str]] = {f: set() for files in self._files_of.values() for f in files}
         for name, found in self._objects.items():
+            # Nothing tells which unit of a merged object has a symbol, so they stay together.
+            needed = set(self._files_of[name])
             for symbol in found.used:
-                needs[self._file_of[name]].update(strong.get(symbol) or weak.get(symbol, ()))
+                needed.update(strong.get(symbol) or weak.get(symbol, ()))
+            for file in self._files_of[name]:
+                needs[file] |= needed
         return needs
 
     def undefined_in(self, files: Collection[str]) -> set[str]:
         """Collect the symbols that these files use and that none of them defines."""
-        objects = [self._objects[name] for name in self.objects_of(files) if name in self._objects]
+        objects = [each for name, each in self._objects.items() if self._files_of[name][0] in files]
         undefined = set().union(*(found.used for found in objects))
         for found in objects:
             undefined = undefined - found.strong - found.weak
         return undefined
-
-
-def closure(roots: Iterable[str], needs: Mapping[str, set[str]]) -> set[str]:
-    reached: set[str] = set()
-    waiting = list(roots)
-    while waiting:
-        file = waiting.pop()
-        if file not in reached:
-            reached.add(file)
-            waiting += needs.get(file, ())
-    return reached

@@ -7,8 +7,7 @@ import pytest
 
 from bisector.builders.cmake.slim.policy import SlimPolicy
 from bisector.builders.cmake.slim.relinking import Trial, learn_exclusions
-from bisector.builders.cmake.slim.sources import SourceIndex
-from bisector.builders.cmake.slim.symbols import closure
+from bisector.builders.cmake.source_text import SourceIndex, closure
 from bisector.builders.costs import Costs, Measures
 from bisector.context import Context, Options
 from bisector.git.ranges import CommitRange, RepoLocation
@@ -43,7 +42,7 @@ def test_keeps_only_what_matters_and_what_that_refers_to(seed):
     needs = {file: set(rng.sample(FILES, rng.choice([0, 1, 1, 2]))) for file in FILES}
     vital = set(rng.sample(FILES, 4))
     kept, trials = learned(needs, vital)
-    assert kept == closure(vital, needs)
+    assert kept == closure(vital, needs.get)
     assert trials < len(FILES) / 2
 
 

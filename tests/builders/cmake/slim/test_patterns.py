@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from bisector.builders.cmake.slim.patterns import Patterns
+from bisector.builders.cmake.patterns import Patterns
 
 FILES = ["main.c", "ops/a.cc", "ops/a.h", "ops/nn/b.cc", "ops/nn/c.cc", "solver.f90"]
 
@@ -39,3 +39,10 @@ def test_what_is_written_reads_back_as_the_same_files(tmp_path, seed):
     hint = Patterns(rng.choice([(), ("a/*",), ("*", "!a/b/*")]))
     (tmp_path / "list").write_text("\n".join(hint.corrected(files - kept, kept).lines))
     assert Patterns.read(tmp_path / "list").select(files) == files - kept
+
+
+def test_a_line_may_hold_only_for_the_commits_of_some_time():
+    patterns = Patterns(("*.c", "!a.c since 2019-01-01", "!b.c since 2018-01-01 until 2018-12-31"))
+    days = ("2017-05-01", "2018-12-31", "2019-01-01", "")
+    selected = [sorted(patterns.select({"a.c", "b.c"}, day)) for day in days]
+    assert selected == [["a.c", "b.c"], ["a.c"], ["b.c"], []]

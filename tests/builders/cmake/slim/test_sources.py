@@ -2,7 +2,7 @@
 
 import subprocess
 
-from bisector.builders.cmake.slim.sources import SourceIndex
+from bisector.builders.cmake.source_text import SourceIndex
 
 HEADER = """
 #define REGISTER(type) int type::manager = 1

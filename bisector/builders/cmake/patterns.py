@@ -1,16 +1,18 @@
-"""Read and write the file that a recipe names as `build.unneeded`."""
+"""Patterns for source files, as in `build.apart` and in the file that `build.unneeded` names."""
 
 import fnmatch
 import glob
 import os
 import posixpath
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".m", ".mm", ".s", ".S")
+_LINE = re.compile(r"(.*?)(?:\s+since (\d{4}-\d\d-\d\d))?(?:\s+until (\d{4}-\d\d-\d\d))?$")
 _FEWEST_FOR_A_FOLDER = 3
 
 
@@ -18,24 +20,36 @@ _FEWEST_FOR_A_FOLDER = 3
 class Patterns:
     """Shell patterns for sources to leave out. One that starts with `!` keeps what it matches.
 
-    The last pattern that matches a path decides, and `*` also matches a slash.
+    The last pattern that matches a path decides, and `*` also matches a slash. A line may end
+    in `since DAY`, `until DAY` or both, and then holds only for the commits of that time.
     """
 
     lines: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, file: Path) -> "Patterns":
-        lines = (line.strip() for line in os.fsdecode(file.read_bytes()).splitlines())
+        lines = (
+            line.strip()
+            for line in os.fsdecode(file.read_bytes().removeprefix(BOM_UTF8)).splitlines()
+        )
         return cls(tuple(line for line in lines if line and not line.startswith("#")))
 
-    def select(self, paths: Collection[str]) -> frozenset[str]:
-        """Return the paths to leave out. A pattern that ends in `*` matches only sources."""
+    def select(self, paths: Collection[str], day: str = "") -> frozenset[str]:
+        """Return the paths to leave out on a day, or else on every day.
+
+        A pattern that ends in `*` matches only sources.
+        """
         sources = (
             {path for path in paths if path.endswith(SOURCE_SUFFIXES)} if self.lines else set()
         )
         selected: set[str] = set()
         for line in self.lines:
-            pattern = line.removeprefix("!").removeprefix("./")
+            pattern, since, until = next(_LINE.finditer(line)).groups("")
+            if day and not since <= day <= (until or day):
+                continue
+            if not day and (since or until) and not line.startswith("!"):
+                continue
+            pattern = pattern.removeprefix("!").removeprefix("./")
             if pattern.endswith("/"):
                 pattern += "*"
             if re.search(r"[*?[]", pattern):
@@ -44,6 +58,12 @@ class Patterns:
                 matched = {pattern} if pattern in paths else set()
             selected = selected - matched if line.startswith("!") else selected | matched
         return frozenset(selected)
+
+    def dated(self, paths: Collection[str]) -> frozenset[str]:
+        """Return the paths that are left out for some commits, and kept for others."""
+        parts = (next(_LINE.finditer(line)).groups() for line in self.lines)
+        lines = (pattern.removeprefix("!") for pattern, since, until in parts if since or until)
+        return Patterns(tuple(lines)).select(paths)
 
     def corrected(self, excluded: Collection[str], kept: Collection[str]) -> "Patterns":
         """Add the lines that make these patterns leave out `excluded`, and nothing in `kept`."""

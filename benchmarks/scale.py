@@ -11,7 +11,7 @@ import random
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,14 +25,14 @@ class Shape:
     files: int
     changed: int
     """How many files each commit changes, besides the one that the repro reads."""
-    target: float
-    """The most that bisector may take, as a multiple of git's CPU."""
 
 
 SHAPES = {
-    "long": Shape(commits=100_000, files=20, changed=1, target=3),
-    "wide": Shape(commits=256, files=50_000, changed=5, target=4),
+    "long": Shape(commits=100_000, files=20, changed=1),
+    "wide": Shape(commits=256, files=50_000, changed=5),
 }
+TARGET = 3
+"""The most that the next search may take, as a multiple of git's CPU."""
 
 
 def generate(folder: Path, shape: Shape, rng: random.Random) -> list[str]:
@@ -63,14 +63,14 @@ def _data(text: str) -> str:
     return f"data {len(text)}\n{text}\n"
 
 
-def _repro(culprit: int) -> list[str]:
-    return ["sh", "-c", f"test $(cat number) -lt {culprit}"]
+def _repro(culprit: int, before: str) -> list[str]:
+    return ["sh", "-c", f"{before}; test $(cat number) -lt {culprit}"]
 
 
-def measure_git(repo: Path, commits: list[str], culprit: int) -> dict:
+def measure_git(repo: Path, commits: list[str], culprit: int, before: str = ":") -> dict:
     git(repo, "status")  # Or git would spend its time on an index that is as new as the files.
     start, _ = metered(["git", "bisect", "start", commits[-1], commits[0]], repo, **PLAIN_GIT)
-    search, said = metered(["git", "bisect", "run", *_repro(culprit)], repo, **PLAIN_GIT)
+    search, said = metered(["git", "bisect", "run", *_repro(culprit, before)], repo, **PLAIN_GIT)
     reset, _ = metered(["git", "bisect", "reset"], repo, **PLAIN_GIT)
     return {
         "right": f"{commits[culprit]} is the first bad commit" in said,
@@ -78,9 +78,24 @@ def measure_git(repo: Path, commits: list[str], culprit: int) -> dict:
     }
 
 
-def measure_bisector(home: Path, repo: Path, commits: list[str], culprit: int) -> dict:
+def measure_bisector(
+    home: Path,
+    repo: Path,
+    commits: list[str],
+    culprit: int,
+    before: str = ":",
+    options: Sequence[str] = (),
+) -> dict:
     command = [*BISECTOR, "run", "--json", "--repo", repo, "--cache", home, "--out", home / "out"]
-    command += ["--good", commits[0], "--bad", commits[-1], "--", *_repro(culprit)]
+    command += [
+        "--good",
+        commits[0],
+        "--bad",
+        commits[-1],
+        *options,
+        "--",
+        *_repro(culprit, before),
+    ]
     home.mkdir(exist_ok=True)
     cpu_seconds, said = metered(command, home)
     result = json.loads(said)
@@ -103,7 +118,7 @@ def compare(folder: Path, shape: Shape, rng: random.Random) -> dict:
         times = round(ours["cpu_seconds"] / theirs["cpu_seconds"], 2)
         row[name] = {"git": theirs, "bisector": ours, "times_git": times}
     is_right = all(pair[tool]["right"] for pair in row.values() for tool in ("git", "bisector"))
-    return {**row, "target_met": is_right and row["first"]["times_git"] <= shape.target}
+    return {**row, "target_met": is_right and row["next"]["times_git"] <= TARGET}
 
 
 def main() -> int:

@@ -20,7 +20,7 @@ from bisector.engine.answer import Answer, Status
 from bisector.engine.bisection import Bisection
 from bisector.engine.failures import FailureJudge
 from bisector.engine.forecast import Forecast
-from bisector.engine.judge import Judge, Remark, Settings, StaleRuns
+from bisector.engine.judge import DisturbedRuns, Judge, Remark, Settings, StaleRuns
 from bisector.engine.numbers import NumberJudge
 from bisector.engine.outputs import OutputJudge
 from bisector.engine.releases import ReleaseTable
@@ -38,6 +38,7 @@ from bisector.probe.trial import settle_choices
 from bisector.progress import Progress
 from bisector.published import list_published
 from bisector.recipe.eras import in_eras
+from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe, Releases
 from bisector.report import describe, evidence
 from bisector.report.forge import web_of
@@ -99,11 +100,7 @@ class Investigation:
             self._log = self._open_log(context.enter_context(Database(context.cache)))
             try:
                 with from_os_error(), stop_after(context.options.budget):
-                    try:
-                        self._search()
-                    except StaleRuns as stale:
-                        self._set_runs_aside(stale)
-                        self._search()
+                    self._search_until_sound()
             except Stopped as stop:
                 return self._write(f"Stopped: {stop}. Repeat the command to go on.")
             except (KeyboardInterrupt, BisectorError) as error:
@@ -112,6 +109,22 @@ class Investigation:
                         self._write(str(error) or "Interrupted. Repeat the command to go on.")
                 raise
             return self._write(None)
+
+    def _search_until_sound(self) -> None:
+        """Search again without runs that turn out to mislead. Each kind can do that only once."""
+        say = self._context.progress.say
+        while True:
+            try:
+                return self._search()
+            except StaleRuns as stale:
+                say(f"The search is repeated without the stored runs: {stale}.")
+                self._log.set_aside()
+                self._remarks.append(Remark("set aside", cause=stale))
+            except DisturbedRuns as disturbed:
+                say(f"Runs go one at a time from now on: {disturbed}.")
+                self._log.drop_runs_in_company()
+                self._remarks.append(Remark("disturbed", cause=disturbed))
+            self._releases, self._project, self._status = None, None, Status()
 
     def _search(self) -> None:
         context, recipe = self._context, self._recipe
@@ -124,6 +137,8 @@ class Investigation:
             if not (recipe.source.bad or any(row.verdict == "bad" for row in rows)):
                 return
         context.mirrors.updated(recipe.source.repo)
+        if self._log.is_disturbed:
+            recipe = changed(recipe, search=changed(recipe.search, parallel=1))
         with self._executor(context, recipe) as executor:
             self._search_source(executor)
 
@@ -215,12 +230,6 @@ class Investigation:
         if options.start_over:
             log.set_aside()
         return log
-
-    def _set_runs_aside(self, stale: StaleRuns) -> None:
-        self._context.progress.say(f"The search is repeated without the stored runs: {stale}.")
-        self._log.set_aside()
-        self._remarks = [Remark("set aside", cause=stale)]
-        self._releases, self._project, self._status = None, None, Status()
 
     def _write(self, stopped_by: str | None) -> Result:
         # Writing up is short, and must not be cut by the budget that has just run out.

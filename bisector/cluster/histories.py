@@ -103,7 +103,7 @@ class ReceivedMirrors(Mirrors):
         self._received: dict[History, Repository] = {}
         self._holders: dict[str, Repository] = {}
 
-    def holding(self, url: str, commit: str) -> Repository | None:
+    def holding(self, /, url: str, commit: str) -> Repository | None:
         return self._holders.get(commit)
 
     def lacking(self, commits: dict[str, History]) -> dict[History, list[str]]:

@@ -34,7 +34,7 @@ _LARGE_BUNDLE = 100 << 20
 
 
 class Supplier:
-    """Any thread may call `prepare`. Only one may call `make_order` and `distance`."""
+    """Any thread may call `prepare`. Only one may call `make_order`."""
 
     def __init__(self, context: Context, recipe: Recipe, run: str) -> None:
         self._context = context
@@ -53,7 +53,6 @@ class Supplier:
         self._history_of = cache(self._export)
         self._commits_of = cache(self._commits)
         self._tools_in = cache(lambda eras: identify_tools(context, recipe, eras))
-        self.distance = cache(self._distance)
 
     def make_order(self, probe: Probe) -> Order:
         """Build the order for a probe. Raises MissingSubmoduleError if it has no checkout."""
@@ -91,11 +90,6 @@ class Supplier:
         raise MachineError(
             "It keeps losing the files that it is sent.", "Check its cache, and what prunes it."
         )
-
-    def _distance(self, one: Target, other: Target) -> int:
-        """Count the commits between two revisions, plus one if their submodule pins differ."""
-        apart = self._repository.git("rev-list", "--count", f"{one.commit}...{other.commit}")
-        return int(apart) + (one.pins != other.pins)
 
     def _commits(self, revision: Target) -> dict[str, History]:
         places = self._trees.of(revision).repositories.values()

@@ -28,7 +28,7 @@ from bisector.engine.proof import prove, why_untestable
 from bisector.engine.ranges import RangeFinder
 from bisector.engine.releases import ReleaseTable
 from bisector.git.project import Project
-from bisector.model import Grade, Kind, Target
+from bisector.model import Grade, Kind, Outcome, Target
 from bisector.progress import Answered
 from bisector.text import count
 
@@ -61,8 +61,18 @@ class Bisection:
                 if status.answers:
                     status.on_change()
                 self._explain(ends, found)
+            self._check_company()
             status.ends = None
         self._follow_up()
+
+    def _check_company(self) -> None:
+        """Repeat alone the failure that is nearest to the good end of each axis."""
+        judge = self._status.judge or self._judge
+        for located in list(judge.trail.values()):
+            for at in sorted(located.testable, reverse=not located.axis.bug_is_new):
+                if any(seen.outcome is not Outcome.PASS for seen in judge.read(located.axis[at])):
+                    judge.repeat_alone(located.axis[at])
+                    break
 
     def _begin(self, ends: Ends) -> Judge:
         """Turn to a pair of ends, and return a judge that has learned from them."""

@@ -79,7 +79,9 @@ class FailureJudge(Judge):
 
     def learn(self, good: Target | None, bad: Target) -> Self:
         judge = replace(self, reference=bad, is_strict=False)
-        if not self.by_hand and (self.predicate.counts_any_failure or not good):
+        # With room for more, the bad end runs beside the search's first probes.
+        is_first = self.runs.width == 1 or self.runs.builder.compiles
+        if not self.by_hand and ((self.predicate.counts_any_failure and is_first) or not good):
             judge._run_until_judged(bad, 1)
             judge._refuse_broken_setup(None, bad)
         return judge

@@ -4,6 +4,7 @@ A judge knows what the bug is, and nothing of graphs. `failures.py` has the one 
 single run shows, and `numbers.py` the one for a change in a measured number.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,8 @@ from bisector.search import assessment
 Verdict = assessment.Verdict | Literal["flat", "creep", "unlocated", "elsewhere"]
 """The last four are a number's: no change, a slow one, one in no step, or only unwanted steps."""
 State = Literal["good", "bad", "untestable"]
+_CHANCE_OF_MISSING = 0.01
+"""That a flaky failure is taken for a disturbance. It costs a second search, not the answer."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,10 @@ class Remark:
 
 class StaleRuns(Exception):
     """Fresh runs contradict the stored ones. Its text says where."""
+
+
+class DisturbedRuns(Exception):
+    """A failure shows only beside other runs. Its text says where."""
 
 
 class Change(NamedTuple):
@@ -244,6 +251,23 @@ class Judge(ABC):
     @abstractmethod
     def confirm(self, located: Located, step: Step | None) -> Iterator[Remark]:
         """Check stored runs that an answer rests on against new ones. Raises StaleRuns."""
+
+    def repeat_alone(self, target: Target) -> None:
+        """Raise DisturbedRuns unless what went wrong beside other runs goes wrong alone too."""
+        runs = self.read(target)
+        failed = [seen for seen in runs if seen.in_company and seen.outcome is not Outcome.PASS]
+        if not failed:
+            return
+        like = max(reversed(failed), key=lambda seen: seen.outcome is Outcome.BUG)
+        rate = sum(seen.outcome is like.outcome for seen in failed) / (len(runs) + 1)
+        tries = math.log(_CHANCE_OF_MISSING) / math.log(1 - rate)
+        while True:
+            alone = [seen for seen in self.read(target) if not seen.in_company]
+            if any(seen.outcome is like.outcome for seen in alone):
+                return
+            if len(alone) >= tries:
+                raise DisturbedRuns(f"{target} fails beside other runs, but not so alone")
+            self.runs.run_once(target, like.grade, self.read)
 
     def doubts(self, located: Located) -> bool:
         """Whether a search of quick builds may have missed a change, which clean ones show."""

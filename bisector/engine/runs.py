@@ -55,6 +55,8 @@ class ObservationLog:
         self.kept: dict[str, dict[str, list[Observation]]] = defaultdict(lambda: defaultdict(list))
         self._first_key = repro_key
         stored = [row for row in database.observations(self.repro_key) if is_current(row[1])]
+        if self.is_disturbed:
+            stored = [row for row in stored if not row[1].in_company]
         for settings, seen in _still_valid(stored, retry_untestable):
             self.kept[seen.revision][settings].append(seen)
 
@@ -68,6 +70,17 @@ class ObservationLog:
         if self.database.add(self.repro_key, settings, observation, output):
             self.kept[observation.revision][settings].append(observation)
             self.fresh.append(observation)
+
+    @property
+    def is_disturbed(self) -> bool:
+        """Whether runs of this repro have been seen to disturb each other."""
+        return bool(self.database.get("disturbed", self.repro_key))
+
+    def drop_runs_in_company(self) -> None:
+        self.database.put("disturbed", self.repro_key, True)
+        for by_settings in self.kept.values():
+            for runs in by_settings.values():
+                runs[:] = [seen for seen in runs if not seen.in_company]
 
     def set_aside(self) -> None:
         """Start again with no observations. The old ones stay in the database, and are not read."""
@@ -195,13 +208,13 @@ class Runs:
     def run_once(
         self, target: Target, grade: Grade, read: Read | None = None, **options: Any
     ) -> Probed | None:
-        """Make one run and wait for it. None when that needs a build which is not allowed.
+        """Make one run, alone, and wait for it. None when that needs a build that is not allowed.
 
         The options are fields of `Probe`. With `read`, the outcome is shown as it is judged.
         """
         if "shortcut" not in options:
             options["shortcut"] = self.planner.shortcut(grade, self.cited(read), None, target)
-        probe = self.submit(target, grade, **options)
+        probe = self.submit(target, grade, alone=True, **options)
         while not (probed := self.wait([probe.id])):
             check_stop()
         if probed.needs_build:

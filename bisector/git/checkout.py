@@ -21,6 +21,7 @@ from bisector.git.repository import (
 )
 from bisector.git.trees import Tree, differing_paths
 from bisector.recipe.schema import Replacement
+from bisector.stopping import Stopped, unstoppable
 from bisector.store.files import copy_entry, emptied, remove_tree
 from bisector.store.snapshot import Snapshot
 
@@ -132,16 +133,23 @@ class Checkout:
         A file that is put back is dated now, so that a kept build folder notices. With
         `keeps_times` it gets its old time, so that Make in a repro does the same in each run.
         """
+        stopped = None
         with self._untidy():
             snapshot = self._snapshot or Snapshot(self.folder, is_watched=True)
             self._snapshot = None
-            yield snapshot
-            if snapshot.remove_changes():
-                tracked = self._put_back(snapshot.changes())
-                if keeps_times:
-                    snapshot.restore_times(tracked)
-            snapshot.accept_changes()
+            try:
+                yield snapshot
+            except Stopped as stop:  # Probes are often cancelled, and a new checkout costs more.
+                stopped = stop
+            with unstoppable():
+                if snapshot.remove_changes():
+                    tracked = self._put_back(snapshot.changes())
+                    if keeps_times:
+                        snapshot.restore_times(tracked)
+                snapshot.accept_changes()
             self._snapshot = snapshot
+        if stopped:
+            raise stopped
 
     @contextmanager
     def _untidy(self) -> Iterator[None]:

@@ -3,9 +3,11 @@
 import functools
 import os
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
 
 from bisector.errors import DiskFullError, MachineError
 from bisector.git import remotes
@@ -25,6 +27,8 @@ from bisector.store.cache import Cache
 from bisector.store.files import digest, emptied, remove_tree, write_atomically
 
 _GRAPH_LOCK = "objects/info/commit-graphs/commit-graph-chain.lock"
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 _REFSPECS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
@@ -37,14 +41,28 @@ def repository_key(url: str) -> str:
     return f"{name[:30] or 'repo'}-{digest(remotes.without_credentials(url))[:10]}"
 
 
+def _in_turn(
+    method: "Callable[Concatenate[Mirrors, _P], _T]",
+) -> "Callable[Concatenate[Mirrors, _P], _T]":
+    """Let one thread at a time change the mirrors."""
+
+    @functools.wraps(method)
+    def locked(self: "Mirrors", /, *args: _P.args, **keywords: _P.kwargs) -> _T:
+        with self._lock:
+            return method(self, *args, **keywords)
+
+    return locked
+
+
 class Mirrors(ExitStack):
-    """Holds the mirrors that it opens against pruning, until it is closed."""
+    """Holds the mirrors that it opens against pruning until it is closed. Threads may share it."""
 
     is_supplied = False
     """Whether another machine has already found every commit that is to be had."""
 
     def __init__(self, cache: Cache, progress: Progress) -> None:
         super().__init__()
+        self._lock = threading.RLock()
         self._cache = cache
         self._progress = progress
         self._opened: dict[str, Repository] = {}
@@ -75,6 +93,7 @@ class Mirrors(ExitStack):
             self._warnings.add(warning)
             self._progress.warn(warning)
 
+    @_in_turn
     def updated(self, url: str) -> Repository:
         """When the remote cannot be reached, an earlier copy serves, with a warning."""
         repository = self._open(url)
@@ -87,6 +106,7 @@ class Mirrors(ExitStack):
             self._progress.warn(f"{error.cause} Going on with the copy in the cache.")
         return repository
 
+    @_in_turn
     def holding(self, url: str, commit: str) -> Repository | None:
         """The mirror, if it has or can fetch the commit. No network is used when it has."""
         repository = self._open(url)
@@ -101,6 +121,7 @@ class Mirrors(ExitStack):
         self._held.add((url, commit))
         return repository
 
+    @_in_turn
     def visible(self, repository: Repository, commit: str) -> Path:
         """The bare repository that a command on this commit may read in the mirror's place."""
         try:
@@ -173,6 +194,7 @@ class Mirrors(ExitStack):
             create_git_folder(emptied(folder), "sha256")
             self._update(Repository(url, folder))
 
+    @_in_turn
     def _rebuild(self, repository: Repository) -> None:
         """Fetch a damaged mirror afresh. It keeps its folder, which checkouts borrow from."""
         url, folder = repository.url, repository.folder

@@ -216,7 +216,7 @@ class Repository:
     def _older_on_a_line(self, one: str, other: str) -> str | None:
         if one == other:
             return one
-        for positions in self._lines.values():
+        for positions in list(self._lines.values()):
             if one in positions and other in positions:
                 return min(one, other, key=positions.__getitem__)
         return None

@@ -23,6 +23,8 @@ class Probe:
     """Whether the sandbox is to record what it refuses."""
     tests: tuple[str, ...] = ()
     """The tests of a suite that are wanted, in order. Empty for all."""
+    alone: bool = False
+    """Whether no other probe may be under way on the same machine meanwhile."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

@@ -26,6 +26,7 @@ _WORDS = {
         "repeated without short cuts."
     ),
     "stale build": _Words("Quick builds misled the search, so it was repeated on clean ones."),
+    "disturbed": _Words("The search was repeated with one run at a time, since {cause}."),
     "undone": _Words(),
     "unbounded": _Words(),
     "other failure": _Words(),

@@ -158,8 +158,11 @@ def _most_informative(
     belief: Belief, prices: Prices, untried: Ints, pending: Sequence[int]
 ) -> int | None:
     """The position whose best batch of runs gives the most bits a second, its build included."""
-    may_rerun = not (_lacks_comparison(belief) or belief.line.steady)
-    positions = np.concatenate([belief.runnable, untried]) if may_rerun else untried
+    in_flight = np.array(sorted(set(pending) - belief.testable.keys()), dtype=np.int64)
+    in_flight = in_flight[prices.build[in_flight] <= prices.run]  # A second worker builds too.
+    may_rerun = not (belief.line.steady or _lacks_comparison(belief, len(in_flight)))
+    reruns = [belief.runnable, in_flight] if may_rerun else []
+    positions = np.concatenate([*reruns, untried])
     if not len(positions):
         return None
     seconds = prices.build[positions, None] + prices.run * BATCHES
@@ -214,9 +217,10 @@ def _untried(belief: Belief, prices: Prices, confidence: float, pending: Sequenc
     return positions[order[cheapest]]
 
 
-def _lacks_comparison(belief: Belief) -> bool:
+def _lacks_comparison(belief: Belief, in_flight: int = 0) -> bool:
     """Whether there is at most one revision to go by, so that reruns would tell nothing."""
-    return len(belief.line.trusted_ends - belief.testable.keys()) + len(belief.observed) < 2
+    untried_ends = belief.line.trusted_ends - belief.testable.keys()
+    return len(untried_ends) + len(belief.observed) + in_flight < 2
 
 
 def _has_untestable_end(belief: Belief) -> bool:

@@ -17,6 +17,8 @@ from bisector.search.rates import RATES, binary_entropy, entropy_terms
 # A build buys many reruns, so a position is valued by the batch that suits it best.
 BATCHES = np.array([1, 3, 9, 27, 81])
 _STARTS = np.cumsum(BATCHES + 1) - (BATCHES + 1)
+_EARLY_RERUN = 0.2
+"""The worth of a second run of a position whose first is in flight: enough for a spare worker."""
 
 
 def _binomials(rates: Floats) -> Floats:
@@ -70,5 +72,6 @@ def novelty(belief: Belief, positions: Ints, pending: Sequence[int]) -> Floats:
     share = np.clip(left / np.maximum(binary_entropy(here), 1e-12), 0, 1)
     # A rerun also asks whether the earlier runs were right, which other probes do not answer soon.
     share[np.isin(positions, belief.observed)] = 1
+    share[np.isin(positions, cuts)] = _EARLY_RERUN
     copies = (positions[:, None] == np.array(pending)).sum(axis=1)
     return np.asarray(share / (1 + copies))

@@ -11,7 +11,6 @@ from bisector.cli.cluster import executor_factory
 from bisector.cluster import bundle
 from bisector.cluster.histories import Export, ReceivedMirrors, extend
 from bisector.cluster.messages import Extend
-from bisector.cluster.placement import WorkerState, place
 from bisector.context import Options
 from bisector.errors import MachineError, UsageError
 from bisector.git.mirrors import Mirrors
@@ -19,6 +18,7 @@ from bisector.git.remotes import without_credentials
 from bisector.investigation import Investigation
 from bisector.model import Grade, Observation, Outcome, Target
 from bisector.probe.executor import Probed
+from bisector.probe.pool import Worker, place
 from bisector.progress import Progress
 from bisector.recipe.loading import recipe_from
 from bisector.store.cache import Cache
@@ -76,12 +76,12 @@ def test_placement():
         worker_state = place(
             Target(commit), worker_states, 60, lambda a, b: abs(int(a.commit) - int(b.commit))
         )
-        return worker_state and worker_state.address
+        return worker_state and worker_state.name
 
     cold, low, high = (
-        WorkerState("cold"),
-        WorkerState("low", {Target("10"): 1}),
-        WorkerState("high"),
+        Worker("cold"),
+        Worker("low", {Target("10"): 1}),
+        Worker("high"),
     )
     high.built[Target("90")] = 1
     assert chosen("90", cold, low, high) == "high"

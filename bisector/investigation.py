@@ -25,10 +25,12 @@ from bisector.engine.numbers import NumberJudge
 from bisector.engine.outputs import OutputJudge
 from bisector.engine.releases import ReleaseTable
 from bisector.engine.runs import ObservationLog, Runs
+from bisector.engine.suite import SuiteBisection
 from bisector.errors import BisectorError, UsageError, from_os_error
 from bisector.git.project import Project
 from bisector.model import Grade, Observation, Target
 from bisector.predicates import predicate_for
+from bisector.predicates.reports import SuitePredicate
 from bisector.priors import read_other_culprits
 from bisector.probe.checks import check_recipe, repro_key_of
 from bisector.probe.executor import Executor, ExecutorFactory
@@ -158,7 +160,9 @@ class Investigation:
             executor, builder, planner, lambda target: key_in(project.eras_of(target.commit))
         )
         self._status = Status(on_change=lambda: self._write("The work is still under way."))
-        search = partial(Bisection(project, judge, self._status).run, self._releases)
+        is_suite = isinstance(judge.predicate, SuitePredicate) and judge.predicate.is_suite
+        method = SuiteBisection if is_suite else Bisection
+        search = partial(method(project, judge, self._status).run, self._releases)
         if not isinstance(log, by_hand.Answers):
             return search()
         if isinstance(executor, ManualExecutor):
@@ -246,7 +250,7 @@ class Investigation:
                 )
                 for finding in reversed(result.findings)
                 if repository and finding.candidates and finding.status != "unfinished"
-                if not finding.measure
+                if not (finding.measure or finding.tests)
             }
         self.written_to = save(self._log.database, result, logs, replays, self._folder)
         return result
@@ -255,6 +259,8 @@ class Investigation:
         """Read the runs behind the result, as the judge of its first answer sees them."""
         answered = (each.judge for each in self._status.answers if isinstance(each, Answer))
         judge = next(answered, self._status.judge)
+        if self._status.tests and judge:  # A suite's runs are shown whole.
+            return judge.runs.cited(partial(Runs.of, judge.runs))
         on_releases = (
             [seen for row in self._releases.rows() for seen in row.runs] if self._releases else []
         )
@@ -297,6 +303,7 @@ class Investigation:
             issue=recipe.issue,
             releases=_with_commits(rows, findings),
             findings=findings,
+            tests=[*map(describe.describe_test, self._status.tests.values())],
             stats=stats,
             title=recipe.title,
             url=recipe.url,

@@ -10,6 +10,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 Kind = Literal["first-bad", "first-fixed"]
+TestStatus = Literal["broken", "made-flaky", "since-added", "fails-at-good", "flaky", "unsettled"]
 
 _RELEASE = "release "
 _PIN = re.compile(r"\+(.+?)@([0-9a-f]{40,64})(?=\+|$)", re.DOTALL)

@@ -9,7 +9,8 @@ from bisector.engine.proof import Proof
 from bisector.git.backports import Match
 from bisector.git.hunks import Diff, Part
 from bisector.git.project import NamedCommit
-from bisector.model import Kind, Observation
+from bisector.model import Kind, Observation, TestResult, TestStatus
+from bisector.search.line import Tally
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,10 @@ class Answer:
     backports: tuple[str, ...] = ()
     revert: Revert | None = None
     reduction: Reduction | None = None
+    tests: tuple[str, ...] = ()
+    """In a suite, the tests that it is the answer for."""
+    shares: int = 1
+    """In a suite, its search was allowed one of this many shares of the doubt."""
 
     @property
     def commit(self) -> str | None:
@@ -96,6 +101,20 @@ class Conclusion(NamedTuple):
     remarks: tuple[Remark, ...] = ()
 
 
+class SortedTest(NamedTuple):
+    """What has become of a test that fails at the bad end."""
+
+    result: TestResult
+    kind: Kind
+    status: TestStatus
+    needs: tuple[str, ...]
+    good: Tally
+    bad: Tally
+    commit: str | None = None
+    between: tuple[str, ...] = ()
+    is_cured_by_revert: bool | None = None
+
+
 @dataclass
 class Status:
     """How far the work has got. However that ends, the write-up is made from this."""
@@ -107,5 +126,7 @@ class Status:
     """The latest judge."""
     likely: Answer | None = None
     """The answer for these ends, from when it is known until all work on it is done."""
+    tests: dict[tuple[Kind, str], SortedTest] = field(default_factory=dict)
+    """In a suite, each failing test."""
     on_change: Callable[[], object] = lambda: None
     """Called when there is news, and slow work follows."""

@@ -199,6 +199,12 @@ def _advise_on_equal_ends(answer: Answer, recipe: Recipe) -> Iterator[str]:
         if answer.judge.predicate.counts_any_failure:
             yield "Check that the failure is this bug, and tell it from others with `--signature`."
         return
+    if recipe.repro.pytest:
+        yield (
+            "If it fails only after other tests, give `--pytest` the whole suite, "
+            "and bisector finds the test that it depends on."
+        )
+        return
     if recipe.repro.blame_build:
         yield (
             "The bad end builds here. If it does not when you build it by hand, `bisector shell` "

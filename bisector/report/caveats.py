@@ -8,6 +8,7 @@ from bisector.text import count
 
 _RESUME = "Repeat the command: it goes on from the last observation."
 _TO_SOURCE = "Run again without `--releases-only` to find the commit."
+_OLDER_GOOD_END = "Give a `--good` at which those tests pass, or leave it out to have one found."
 _CHECK_REPRO = [
     "Run the repro by hand where the bug was reported, and check that what it prints matches "
     "a signature.",
@@ -99,6 +100,9 @@ def next_steps(result: Result) -> list[Line]:
 
 
 def _usual_advice(finding: Finding, result: Result) -> list[str]:
+    if result.tests and finding.status == "no-difference":
+        is_old = any(test.status == "fails-at-good" for test in result.tests)
+        return [_OLDER_GOOD_END if is_old else "Mend those tests: runs convict no commit."]
     if finding.status != "range":
         return _BY_STATUS.get(finding.status, [])
     if not finding.candidates:

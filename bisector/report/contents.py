@@ -25,6 +25,7 @@ from bisector.report.forge import commit_url
 from bisector.report.measure_words import describe_values
 from bisector.report.repeating import quote
 from bisector.report.result import Evidence, Result, Stats
+from bisector.report.suite import folded_for_suite, suite_blocks
 from bisector.report.summary import answer, commit_link
 from bisector.text import count, format_duration, one_line
 
@@ -39,9 +40,11 @@ def contents(result: Result) -> list[Block]:
     if result.releases:
         blocks.append(ReleasePicture(result.releases))
     findings = sorted(result.findings, key=lambda finding: finding.kind)
+    blocks += suite_blocks(result)
     for at, finding in enumerate(findings):
         is_new = finding.failure not in (earlier.failure for earlier in findings[:at])
-        blocks += overview(finding, result, with_failure=is_new)
+        parts = overview(finding, result, with_failure=is_new)
+        blocks += folded_for_suite(finding, result, parts) if result.tests else parts
     if doubts := shared_caveats(result):
         blocks.append(Callout("What weakens these answers", doubts, "warning"))
     if steps := next_steps(result):

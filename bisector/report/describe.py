@@ -7,7 +7,7 @@ import numpy as np
 from bisector.diagnosis.failures import failure_of, quote
 from bisector.diagnosis.hints import crash_hints
 from bisector.engine import answer as facts
-from bisector.engine.answer import Answer, Conclusion, Ends
+from bisector.engine.answer import Answer, Conclusion, Ends, SortedTest
 from bisector.engine.axes import CommitAxis
 from bisector.engine.failures import Counted
 from bisector.engine.judge import Judge, Located, Step
@@ -39,6 +39,7 @@ from bisector.report.result import (
     Status,
     Stretch,
     Submodule,
+    SuiteTest,
 )
 from bisector.text import head_and_tail, one_line, printable
 
@@ -55,6 +56,8 @@ def describe(answer: Answer, recipe: Recipe) -> Finding:
     repository, kind = top.axis.repository, _kind(answer)
     finding = _start_finding(kind, _status(kind, answer), answer.ends, judge)
     finding.confidence = min(answer.proof.confidence if answer.proof else top.confidence, 0.999999)
+    finding.confidence = max(1 - (1 - finding.confidence) * answer.shares, 0)
+    finding.tests = list(answer.tests)
     if step:
         outer = step.levels()[0]
         _set_candidates(finding, outer.candidates, repository)
@@ -142,6 +145,23 @@ def describe_release(release: TriedRelease) -> ReleaseRow:
         commit=release.commit,
         detail=_quote_failure(release.runs) if release.verdict == "bad" else detail,
         untried_before=release.untried_before,
+    )
+
+
+def describe_test(test: SortedTest) -> SuiteTest:
+    return SuiteTest(
+        name=test.result.name,
+        kind=test.kind,
+        status=test.status,
+        commit=test.commit,
+        between=list(test.between),
+        failure=test.result.message,
+        needs=list(test.needs),
+        good_runs=test.good.usable,
+        good_failures=test.good.bugs,
+        bad_runs=test.bad.usable,
+        bad_failures=test.bad.bugs,
+        is_cured_by_revert=test.is_cured_by_revert,
     )
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from bisector.errors import UsageError
 from bisector.masking import mask_command, mask_data, mask_message
-from bisector.model import Kind
+from bisector.model import Kind, TestStatus
 from bisector.report.follow_ups import Hunk, Reduction, Revert
 from bisector.report.measure import Measure
 
@@ -181,6 +181,27 @@ class Finding(BaseModel):
     stretches: list[Stretch] = []
 
 
+class SuiteTest(BaseModel):
+    """What has become of one test that fails at the bad end."""
+
+    name: str
+    kind: Kind = "first-bad"
+    status: TestStatus
+    """Only the first two blame a commit, and have a finding whose `tests` name this one."""
+    commit: str | None = None
+    """The culprit, or for `since-added` the commit that adds the test."""
+    between: list[str] = []
+    """For `unsettled`, if it is known: the last commit before the change and the first after."""
+    failure: str = ""
+    needs: list[str] = []
+    """The earlier tests that it was run after, since it behaves otherwise without them."""
+    good_runs: int = 0
+    good_failures: int = 0
+    bad_runs: int = 0
+    bad_failures: int = 0
+    is_cured_by_revert: bool | None = None
+
+
 class Evidence(BaseModel):
     """The runs on one revision, at one grade."""
 
@@ -236,6 +257,8 @@ class Result(BaseModel):
     web: str | None = None
     """The repository's page on its forge."""
     signatures: list[str] = []
+    tests: list[SuiteTest] = []
+    """In a suite, each test that fails at the bad end."""
     evidence: list[Evidence] = []
     total: Stats = Field(default_factory=Stats)
     """The cost of all the evidence, whichever invocation gathered it."""

@@ -10,6 +10,7 @@ from bisector.report.document import Line, Span, code, joined, line, plain, quot
 from bisector.report.forge import commit_url
 from bisector.report.measure_words import measure_clause
 from bisector.report.result import Dependency, End, Finding, Result
+from bisector.report.suite import count_tests
 from bisector.text import count, one_line
 
 _MOST_RANGES = 6
@@ -23,6 +24,9 @@ def headline(result: Result) -> str:
 
 def answer(result: Result) -> Line:
     findings = sorted(result.findings, key=lambda finding: finding.kind)
+    if result.tests and not any(each.tests for each in findings):
+        so_far = " yet" if result.state == "unfinished" else ""
+        return line(f"No commit is named{so_far}. ", count_tests(result))
     clauses = [_clause(finding, result.web) for finding in findings]
     clauses = [each for at, each in enumerate(clauses) if each not in clauses[:at]]
     if (rest := len(clauses) - _MOST_CLAUSES) > 1:
@@ -35,6 +39,8 @@ def answer(result: Result) -> Line:
     opening = first[0].text
     sentence = line(opening[0].upper() + opening[1:], first[1:], ".")
     sentence += next(filter(None, map(_dependency_sentences, findings)), [])
+    if result.tests:
+        return line(sentence, " ", count_tests(result), _release_sentence(result))
     return line(
         sentence, _release_sentence(result), _flaky_sentence(result), _failure_sentence(findings)
     )

@@ -7,6 +7,7 @@ from bisector.report.caveats import next_steps, notes, own_caveats, shared_cavea
 from bisector.report.document import plain, prose
 from bisector.report.hunks import hunk_lines
 from bisector.report.result import Finding, Result
+from bisector.report.suite import tests_of, tests_without_culprit
 from bisector.report.summary import headline
 from bisector.text import count, format_duration, one_line
 
@@ -40,6 +41,8 @@ def format_answer(
     parts = [format_releases(result)] if result.releases and with_releases else []
     parts.append(one_line(headline(result), 2000))
     parts += filter(None, (_finding_text(finding, result) for finding in result.findings))
+    if others := tests_without_culprit(result):
+        parts.append(f"With no culprit:\n{table(others, 160)}")
     remarks = [f"Caveat: {plain(doubt)}" for doubt in shared_caveats(result)]
     remarks += [f"Note: {note}" for note in notes(result)]
     parts.append("\n".join(one_line(remark, 1000) for remark in remarks))
@@ -73,7 +76,8 @@ def _finding_text(finding: Finding, result: Result) -> str:
         lines += ["The output changes:", *(f"  {row}" for row in difference[:_MOST_DIFF_LINES])]
         if len(difference) > _MOST_DIFF_LINES:
             lines.append("  … the write-up has more")
-    if finding.revert:
+    lines += tests_of(finding, result)
+    if finding.revert and not finding.tests:
         lines.append(one_line(finding.revert.summary, 1000))
     lines += hunk_lines(finding)
     # When both ends fail, the cause is more often a broken repro than an old bug.

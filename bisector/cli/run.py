@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,7 @@ from bisector.investigation import Investigation
 from bisector.plan import plan_of
 from bisector.probe.executor import ExecutorFactory
 from bisector.probe.local import in_process
+from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 from bisector.report.result import Result
 from bisector.report.summary import headline
@@ -114,7 +116,11 @@ def run(
     executor = cluster.executor_factory(scheduler, tls_ca_file, tls_cert, tls_key, wait_for_workers)
     # The write-up shows this command. Repeating it should resume the run, not start over again.
     arguments = [word for word in sys.argv[1:] if word != "--start-over" or not start_over]
-    result = run_and_print(chosen, opened, out_folder, options, as_json, arguments, executor)
+    # Under terms such as broken and fixed, only the runs can tell which side has the bug.
+    may_swap = bool(marks and marks.terms != ("good", "bad"))
+    result = run_and_print(
+        chosen, opened, out_folder, options, as_json, arguments, executor, may_swap=may_swap
+    )
     raise typer.Exit(exit_status_of(result))
 
 
@@ -147,6 +153,8 @@ def run_and_print(
     as_json: bool,
     arguments: Sequence[str],
     executor: ExecutorFactory = in_process,
+    *,
+    may_swap: bool = False,
 ) -> Result:
     """Run an investigation and print its result, even after an error or an interrupt."""
     has_shown_releases = False
@@ -164,17 +172,25 @@ def run_and_print(
     try:
         with terminal_progress() as terminal, Activity(cache, terminal, is_sweep=False) as progress:
             progress.set_issue(recipe.issue)
-            investigation = Investigation(
-                recipe,
-                cache,
-                out,
-                options,
-                progress,
+            start = partial(
+                Investigation,
+                cache=cache,
+                out=out,
+                options=options,
+                progress=progress,
                 command=["bisector", *arguments],
                 executor=executor,
                 on_releases=show_releases,
             )
-            return investigation.run()
+            result = (investigation := start(recipe)).run()
+            is_reversed = result.findings[0].status == "not-reproduced" and any(
+                each.bugs for each in result.evidence
+            )
+            if not (may_swap and is_reversed and (source := recipe.source).good):
+                return result
+            progress.say("It is the older side that fails, so the search is for the fix.")
+            source = changed(source, good=source.bad, bad=source.good_ends[0])
+            return (investigation := start(changed(recipe, source=source))).run()
     except BisectorError as error:
         failure = str(error)
         raise

@@ -65,7 +65,8 @@ def open_checkout(tmp_path, invoke):
 
 @pytest.mark.parametrize("watches", [1000, 5, 0], ids=["watched", "too few watches", "none"])
 def test_every_kind_of_write_is_undone(tmp_path, open_checkout, monkeypatch, watches):
-    monkeypatch.setattr(watch, "_count_spare_watches", lambda: watches)
+    (tmp_path / "limit").write_text(str(2 * watches))
+    monkeypatch.setattr(watch, "_LIMIT", tmp_path / "limit")
     dep, app = History(tmp_path / "dep"), History(tmp_path / "app")
     dep.commit(files={"d": "4"})
     files = {"a": "0", "dir/b": "2", "link": Link("a"), ".gitignore": "*.o\n"}

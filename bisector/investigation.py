@@ -339,5 +339,7 @@ def _state(
         telling = ["bad"] if recipe.choices else ["good", "bad"]
         is_answered = any(row.verdict in telling for row in releases)
     else:
-        is_answered = "found" in statuses and statuses.isdisjoint({"range", "unfinished"})
+        is_answered = bool(statuses & {"found", "dependency"}) and statuses.isdisjoint(
+            {"range", "unfinished"}
+        )
     return "answered" if is_answered else "inconclusive"

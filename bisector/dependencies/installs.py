@@ -166,7 +166,7 @@ class Installs:
         name = digest(_LAYOUT, target.key, asked, start, sources_key())
         if stored := self._read_stored(self._stored / name, date):
             return stored
-        self._context.progress.working(f"Resolving the dependencies of {target}", is_slow=True)
+        self._context.progress.working(f"Resolving {target}")
         source = source or self._check_out(recipe.source, replace(target, held=None))
         resolutions = {}
         for ecosystem in self._ecosystems_of(source):
@@ -229,7 +229,7 @@ class Installs:
 
         def make(folder: Path) -> None:
             replacement = upstream and self._build(ecosystem, upstream, resolution.runtime)
-            self._context.progress.working(f"Installing the dependencies of {target}", is_slow=True)
+            self._context.progress.working(f"Installing {target}", is_slow=True)
             ecosystem.install(resolution, source, folder, replacement)
 
         interpreter = ecosystem.interpreter(resolution.runtime)

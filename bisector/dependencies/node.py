@@ -399,7 +399,12 @@ def _hold_versions(source: Source, wanted: Wanted) -> dict[str, str]:
     installed = {path: version for path, _, version in _locked_packages(lock)}
     ranges: dict[str, str] = {}
     if lock:
-        files[_LOCK] = start.files[_LOCK]
+        # npm applies an override only where the lock file's version will not do.
+        for path, name, version in list(_locked_packages(lock)):
+            if (name, version) in moved and not lock["packages"][path].get("inBundle"):
+                lock["packages"][path] = {"version": "0.0.0-moved"}
+        files[_LOCK] = json.dumps(lock)
+        preferred += moved.keys()
     for name in _OTHER_LOCKS.keys() & start.files.keys():
         ranges = _read_other_lock(name, start.files[name])[1]
         ordered = sorted(start.packages, key=lambda pair: _order(pair[1]))

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from bisector.engine.axes import Axis
+from bisector.engine.dependencies import is_by_date
 from bisector.engine.judge import Judge, Located, Remark, Step
 from bisector.engine.proof import Proof
 from bisector.git.backports import Match
@@ -31,6 +33,8 @@ class Ends:
     """Where to try a fix, if that is not the bad end: the release that has the bug."""
     remark: Remark | None = None
     """From whatever found these ends, for the case that they turn out not to differ."""
+    axis: Axis | None = None
+    """What to search, if that is not the commits between them."""
 
 
 class Original(NamedTuple):
@@ -88,7 +92,13 @@ class Answer:
     def commit(self) -> str | None:
         """The commit that is named. There is none without a proof."""
         step = self.proof and self.proof.step
-        return step.levels()[0].candidates[0] if step and step.is_exact else None
+        is_named = step and step.is_exact and not is_by_date(step)
+        return step.levels()[0].candidates[0] if step and is_named else None
+
+    @property
+    def blames_release(self) -> bool:
+        """Whether a release of a dependency is proved to be the cause, and no commit is."""
+        return bool(self.proof and self.proof.step.is_exact and is_by_date(self.proof.step))
 
 
 class Conclusion(NamedTuple):

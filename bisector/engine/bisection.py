@@ -20,6 +20,7 @@ from dataclasses import replace
 
 from bisector.engine.answer import Answer, Conclusion, Ends, Status
 from bisector.engine.axes import CommitAxis
+from bisector.engine.dependencies import is_by_date, own_step, package_step
 from bisector.engine.follow_ups import reduce_to_hunks, trace_backports, try_revert
 from bisector.engine.forks import choose_axes
 from bisector.engine.judge import Judge, Located, Refusal, Remark, Step
@@ -79,6 +80,12 @@ class Bisection:
         status, project = self._status, self._project
         if ends != status.ends:
             status.ends, status.likely, status.judge = ends, None, self._judge
+            if axis := ends.axis:
+                self._progress.say(
+                    f"Searching {count(len(axis) - 1, 'package')} changed since {ends.good.name}."
+                )
+                status.judge = self._judge.learn(axis.good_end, axis.bad_end)
+                return status.judge
             base = project.merge_base(ends.good, ends.bad)
             size = sum(
                 len(project.repository.between(base, e.commit)) for e in (ends.good, ends.bad)
@@ -110,9 +117,8 @@ class Bisection:
         grade, refusals = Grade.QUICK, list[Remark]()
         while True:
             self._status.judge = judge
-            searches = [
-                judge.locate(axis, grade) for axis in choose_axes(ends, self._project, judge, grade)
-            ]
+            axes = [ends.axis] if ends.axis else choose_axes(ends, self._project, judge, grade)
+            searches = [judge.locate(axis, grade) for axis in axes]
             overturned = sum(reason.kind in _QUICK_BUILD_FAULTS for reason in refusals)
             is_last = len(refusals) >= _MOST_ROUNDS or overturned >= _MOST_OVERTURNED - 1
             answers = self._answer(ends, searches, judge, tuple(refusals), is_last)
@@ -169,6 +175,7 @@ class Bisection:
             return outcome
         remarks = (*suspect.remarks, outcome.reason)
         *hosts, _ = (outcome.instead or step).levels()
+        hosts = [host for host in hosts if host.is_exact]
         if hosts and (outcome.instead or not outcome.is_final):
             # Nothing inside the part is proved, but the commit that moves it still may be.
             return self._prove(replace(suspect, step=hosts[-1], remarks=remarks), is_last=True)
@@ -184,7 +191,11 @@ class Bisection:
             return
         is_proved = all(any(seen.grade.is_proof for seen in judge.read(at)) for at in step.bounds)
         outer = step.levels()[0]
-        if (answer.proof or not is_proved) and isinstance(outer.axis, CommitAxis):
+        if (
+            (answer.proof or not is_proved)
+            and isinstance(outer.axis, CommitAxis)
+            and not is_by_date(step)
+        ):
             facts = outer.axis.repository.facts(outer.candidates[0])
             kind: Kind = "first-bad" if step.adds_bug else "first-fixed"
             self._progress.show(Answered(kind, facts.commit, facts.subject, bool(answer.proof)))
@@ -196,6 +207,11 @@ class Bisection:
         answers = self._status.answers
         for index, answer in enumerate(answers):
             if not (isinstance(answer, Answer) and answer.commit) or answer.judge.adds_up:
+                continue
+            if answer.step and package_step(answer.step):
+                if answer.judge.settings.revert:
+                    reverted = try_revert(replace(answer, step=own_step(answer.step)))
+                    answers[index] = replace(answer, revert=reverted.revert)
                 continue
             if answer.judge.settings.hunks or answer.judge.settings.revert:
                 self._status.on_change()
@@ -236,7 +252,8 @@ def _without_cancelled(answers: list[Answer]) -> list[Answer]:
     def identify(answer: Answer) -> tuple[str, bool]:
         assert answer.step
         outer = answer.step.levels()[0]
-        assert isinstance(outer.axis, CommitAxis)
+        if not isinstance(outer.axis, CommitAxis):
+            return answer.step.bad.key, answer.step.size > 0
         return outer.axis.repository.facts(outer.candidates[-1]).subject, answer.step.size > 0
 
     return [

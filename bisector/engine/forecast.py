@@ -38,7 +38,7 @@ class Forecast:
             window = prices.build[found.first - 1 : found.last + 1]
             seconds += found.builds_needed * float(np.mean(window))
             has_ends = (total.bugs and total.passes) or (line.trusted_ends and total.usable)
-            if axis.role and has_ends:
+            if axis.role not in (None, "packages") and has_ends:
                 if compiles:
                     likeliest, unbuilt = (
                         max(int(found.belief.argmax()), 1),

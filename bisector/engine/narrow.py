@@ -4,8 +4,10 @@ All of this runs on the search's quick builds. Only where it clears something do
 """
 
 from dataclasses import replace
+from itertools import chain
 
 from bisector.engine.axes import Axis, CommitAxis, Merged, Part, apply_around_conflicts
+from bisector.engine.dependencies import PackageAxis, finer_steps, package_step, parts_of
 from bisector.engine.judge import Judge, Located, Remark, Step
 from bisector.model import Grade, Outcome, Target
 
@@ -17,6 +19,8 @@ _LONG_BUILD_SECONDS = 60
 def narrow(step: Step, judge: Judge) -> list[Step]:
     """Return the innermost step, with its candidates. A number may have several inside one."""
     axis = step.axis
+    if finer := finer_steps(step, judge):
+        return [narrowed for each in finer for narrowed in narrow(each, judge)]
     if isinstance(axis, CommitAxis) and axis.goes_forward(step.before, step.after):
         inner, rest = _enter_branches(step, axis, judge)
     else:  # What is lost on the way back to a fork is no commit's doing.
@@ -120,8 +124,8 @@ def _enter_parts(step: Step, judge: Judge) -> list[Step]:
     """Search the versions of the first part whose move alone makes the change."""
     if not step.is_exact or step.alone:
         return [step]
-    for part in step.axis.look_inside(step.before, step.after):
-        axis = _isolate(part, step, judge)
+    for part in chain(parts_of(step, judge), step.axis.look_inside(step.before, step.after)):
+        axis = part if isinstance(part, Remark) else _isolate(part, step, judge)
         if isinstance(axis, Remark):
             step = replace(step, remarks=(*step.remarks, axis))
         elif axis:
@@ -129,7 +133,12 @@ def _enter_parts(step: Step, judge: Judge) -> list[Step]:
             inner = [narrowed for each in located.steps(step) for narrowed in narrow(each, judge)]
             if exact := [each for each in inner if each.is_exact]:
                 return exact
-            return [replace(step, remarks=(*step.remarks, *map(_how_far, inner)))]
+            return [
+                replace(
+                    step,
+                    remarks=(*step.remarks, *(_how_far(each) for each in inner if each.candidates)),
+                )
+            ]
     return [step]
 
 
@@ -154,10 +163,12 @@ def _isolate(part: Part, step: Step, judge: Judge) -> Axis | Remark | None:
     if with_new and not may_mislead:
         return part.in_before
     with_old = shows(part.in_after[0], if_innocent=True)
+    is_packages = isinstance(part.in_before, PackageAxis)
+    inseparable = Remark("with packages" if is_packages else "inseparable", path=part.name)
     if with_new:
-        return Remark("inseparable", path=part.name) if with_old else part.in_before
+        return inseparable if with_old else part.in_before
     if with_old is None:
-        return Remark("inseparable", path=part.name)
+        return inseparable
     return None if with_old else part.in_after
 
 
@@ -170,6 +181,10 @@ def _how_far(inner: Step) -> Remark:
         "last": last,
         "size": len(inner.candidates),
     }
+    if package_step(inner):
+        return Remark(
+            "upstream range" if isinstance(inner.axis, CommitAxis) else "with packages", **facts
+        )
     if inner.is_named:
         return Remark("part narrowed", **facts)
     # The commit that is dropped did the opposite, and is not to blame.

@@ -18,6 +18,7 @@ from itertools import pairwise
 
 from bisector.builders.base import BuildKind
 from bisector.engine.axes import Applied, Axis, CommitAxis, apply_around_conflicts
+from bisector.engine.dependencies import on_equal_dependencies, package_step
 from bisector.engine.judge import Difference, Judge, Located, Refusal, Remark, Step
 from bisector.git.changes import commit_files, dropped_paths
 from bisector.model import Grade, Observation, Outcome, Target
@@ -245,6 +246,8 @@ def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     top = step.chain()[0]
     has_later_commits = any(len(each.axis) > 2 for each in step.chain())
     is_wanted = judge.settings.revert is not False and not judge.adds_up and is_revert_cheap(judge)
+    if package_step(step):
+        return None
     if not (is_wanted and has_later_commits and step.is_exact and step.adds_bug):
         return None
     testable = judge.locate(top.axis, top.located.grade).testable
@@ -320,7 +323,8 @@ def _compare(
             if difference or all(any(s.is_usable for s in judge.read(pair[at])) for at in (0, 1)):
                 break
         if pair is not given and not difference:
-            return Refusal(Remark("unequal settings", commit=given[1]), is_final=True)
+            kind = "unequal settings" if isinstance(pair, CommitAxis) else "unequal packages"
+            return Refusal(Remark(kind, commit=given[1]), is_final=True)
         if not difference:
             return Refusal(Remark("overturned", commit=given[1]))
         if step.is_exact and (refusal := _why_unequal(pair, difference)):
@@ -333,7 +337,7 @@ def _on_equal_settings(pair: Axis, judge: Judge) -> Iterator[Axis]:
     """Yield the pair, or if an era begins there, each side's files under the other's settings."""
     is_equal = judge.runs.settings_key(pair[0]) == judge.runs.settings_key(pair[1])
     if is_equal or not isinstance(pair, CommitAxis) or pair.location.path:
-        yield pair
+        yield from on_equal_dependencies(pair, judge)
         return
     for order in ([0, 1], [1, 0]):
         base, other = (pair.hashes[side] for side in order)

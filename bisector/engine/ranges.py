@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from bisector.engine.answer import Answer, Conclusion, Ends
+from bisector.engine.dependencies import releases_since
 from bisector.engine.forks import find_sides
 from bisector.engine.judge import Judge, Remark
 from bisector.engine.releases import ReleaseTable, TriedRelease
@@ -40,7 +41,10 @@ class RangeFinder:
             yield from self._between_releases()
             return
         goods, bad = self._project.given_ends
-        if goods:
+        if self._project.holds_code:
+            good, axis = releases_since(bad, self._project, self._judge)
+            yield Ends("first-bad", good, NamedCommit("today", bad.commit), axis=axis)
+        elif goods:
             yield from self._between_given_ends(goods, bad)
         elif ends := self._shorten("first-bad", None, bad):
             yield ends
@@ -60,7 +64,8 @@ class RangeFinder:
             if good.commit == bad.commit:
                 raise UsageError(
                     f"'{good.name}' and '{bad.name}' are the same commit, {good.commit[:10]}.",
-                    "Give --good a revision without the bug, and --bad one with it.",
+                    "Give --good a revision without the bug, and --bad one with it. If that commit "
+                    "once passed, `--dependencies` searches what its dependencies released since.",
                 )
             by_kind[self._guess_kind(good, bad)].append(good)
         # Beside an ancestor, a good end on another branch does not ask for a fix to be found.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from bisector.builders.base import CHECKOUT_SECONDS, Builder, Planner
 from bisector.engine.axes import Axis
+from bisector.environment.installer import NoSolution
 from bisector.errors import MachineError, UsageError
 from bisector.git.changes import commit_files
 from bisector.git.project import Project
@@ -162,6 +164,10 @@ class Runs:
         """Drop a stored run of what is skipped now, or that lacked files which can be had now."""
         if self.is_skipped(target):
             return False
+        if seen.dependencies and (installs := self.builder.installs):
+            with suppress(NoSolution):  # What is not pinned may have moved.
+                if installs.key(target) != seen.dependencies:
+                    return False
         if not (seen.left_out and self._project):
             return True
         try:

@@ -28,6 +28,9 @@ class Project:
     def __init__(self, mirrors: Mirrors, recipe: Recipe, progress: Progress) -> None:
         self.trees = Trees(mirrors, recipe.source)
         self.eras_of = cache(self._eras_of)
+        self.holds_code = recipe.search.dependencies
+        """Whether the bad end is the only revision to run, with the dependencies of two times."""
+        self.good_names = recipe.source.good_ends
         self._mirrors = mirrors
         self._source = recipe.source
         self._eras = recipe.build.eras if recipe.build else []
@@ -49,7 +52,8 @@ class Project:
         """The good ends that the user gave, if any, and the bad one."""
         assert self._source.bad
         bad = self._resolve_end(self._source.bad, None)
-        return [self._resolve_end(name, bad) for name in self._source.good_ends], bad
+        goods = [] if self.holds_code else self.good_names
+        return [self._resolve_end(name, bad) for name in goods], bad
 
     def _resolve_end(self, name: str, bad: NamedCommit | None) -> NamedCommit:
         """A date is looked for before the bad end, and if it is later than that, before HEAD."""

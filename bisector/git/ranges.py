@@ -37,7 +37,7 @@ class CommitRange:
     hashes: list[str]
     bug_is_new: bool = True
     """True when the last commit should have the bug, and False when the first should."""
-    role: Literal["line", "branch", "merge", "submodule"] | None = None
+    role: Literal["line", "branch", "merge", "submodule", "dependency"] | None = None
     """None for a check on the side, which the write-up does not draw."""
     label: str = ""
     has_given_ends: bool = False

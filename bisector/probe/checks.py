@@ -81,6 +81,11 @@ def check_settings(recipe: Recipe, options: Options) -> None:
             f"The recipe {recipe.issue} lists no releases.",
             "Leave out --releases-only, or add a [releases] table.",
         )
+    if recipe.search.dependencies and (recipe.releases or len(recipe.source.good_ends) > 1):
+        raise UsageError(
+            "--dependencies runs one revision, with the dependencies of two times.",
+            "Give at most one --good, and leave out --pypi or [releases].",
+        )
     check_program(recipe)
     predicate_for(recipe).check(recipe)
     builder_kind(recipe).check(recipe)

@@ -15,6 +15,7 @@ from bisector.predicates.output import find_steady_difference
 from bisector.recipe.paths import is_compiled
 from bisector.recipe.schema import Recipe
 from bisector.report.circumstances import untestable_runs
+from bisector.report.dependencies import advise_on_dependencies
 from bisector.report.result import Finding
 from bisector.repro.copying import is_installed
 from bisector.repro.inputs import as_given
@@ -32,6 +33,11 @@ _CURES_WITHOUT_RUN = (
         "`[source.redirects]`. If nothing needs the submodule, list it under `exclude`.",
     ),
     (r"^The partial clone ", "Make the clone's remote reachable, or use a full clone."),
+    (
+        r"^its dependencies cannot be installed",
+        "`bisector build --install` shows the whole log. A release may have been deleted, or may "
+        "need another Python, which `conda` under `[environment]` can name.",
+    ),
     (r"took longer than", "Raise `timeout` under `[build]`."),
     (r"^`prepare` failed", "Make `prepare` work on those revisions too."),
     (
@@ -85,7 +91,7 @@ def add_advice(finding: Finding, answer: Answer, recipe: Recipe) -> None:
         finding.advice,
         _list_uncommitted(answer.ends, recipe),
     )
-    if answer.commit:
+    if answer.commit or answer.blames_release:
         if edited:
             finding.notes.append(
                 f"The clone's uncommitted changes ({_some(edited)}) were not tested."
@@ -93,13 +99,18 @@ def add_advice(finding: Finding, answer: Answer, recipe: Recipe) -> None:
         return
     if answer.ends.remark and advice:
         return
+    unusable = untestable_runs(answer)
+    advice += advise_on_dependencies(answer, recipe, [seen.detail for seen in unusable])
+    if answer.ends.axis:
+        advice += _cure_untestable(unusable)
+        return
     if verdict == "reversed":
         advice.append("Swap --good and --bad: good is where the bug is absent.")
         return
     if verdict == "all-good" and answer.judge.predicate.may_print_the_bug:
         _add_changed_output(finding, answer)
     advice += _cure_refusals(answer)
-    advice += _cure_untestable(untestable_runs(answer))
+    advice += _cure_untestable(unusable)
     if edited:
         advice.append(
             f"The clone has uncommitted changes ({_some(edited)}), and only commits are tested. "

@@ -40,25 +40,28 @@ def untestable_runs(answer: Answer) -> list[Observation]:
     targets = [axis[position] for position in answer.located.testable]
     if answer.step:
         outer = answer.step.levels()[0]
-        targets = list(dict.fromkeys([*map(Target, outer.candidates), *outer.bounds]))
+        targets = list(dict.fromkeys([*map(Target.from_key, outer.candidates), *outer.bounds]))
     tried = map(judge.read, targets)
     return [runs[-1] for runs in tried if runs and not any(seen.is_usable for seen in runs)]
 
 
 def _untestable(answer: Answer) -> Iterator[str]:
     axis, testable = answer.located.axis, answer.located.testable
-    assert isinstance(axis, CommitAxis)
     tested = sorted(position for position, can_test in testable.items() if can_test)
     for end, stand_in in ((0, tested[:1]), (len(axis) - 1, tested[-1:])):
         runs = answer.judge.read(axis[end])
         if runs and not any(seen.is_usable for seen in runs):
             moved = f" The search moved inwards to {axis[stand_in[0]]}." if stand_in else ""
-            is_base = axis.role == "branch" and end == 0 and not axis.crosses_fork
+            is_base = (
+                isinstance(axis, CommitAxis)
+                and axis.role == "branch"
+                and not (end or axis.crosses_fork)
+            )
             what, detail = "merge base" if is_base else "end", runs[-1].detail.rstrip(".?!")
             yield f"The {what} {axis[end]} cannot be tested: {detail}.{moved}"
     candidates = answer.step.levels()[0].candidates if answer.step else ()
     if not answer.step and answer.located.verdict in ("untestable", "open"):
-        candidates = tuple(axis.hashes[1:])
+        candidates = tuple(axis.hashes[1:]) if isinstance(axis, CommitAxis) else ()
     if hidden := [seen for seen in untestable_runs(answer) if seen.revision in candidates]:
         yield (
             f"{len(hidden)} of the candidates could not be tested, such as "
@@ -110,7 +113,8 @@ def _other_failures(answer: Answer) -> Iterator[str]:
 
 def _settings(answer: Answer, recipe: Recipe) -> Iterator[str]:
     axis, paths = answer.located.axis, recipe.hints.paths
-    assert isinstance(axis, CommitAxis)
+    if not isinstance(axis, CommitAxis):
+        return
     if paths and not find_touching(axis, paths).any():
         named = " or ".join(f"`{path}`" for path in paths)
         yield f"No commit between the ends touches {named}, so `--path` was of no help."

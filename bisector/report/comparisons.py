@@ -138,7 +138,7 @@ def _series(located: Located, step: int | None) -> list[Series]:
         if not samples.is_exact:
             levels[at].value = samples.from_scale(level.size)
             levels[at].interval = [samples.from_scale(level.size + s) for s in (-spread, spread)]
-    places = {"merge": "inside the merge ", "submodule": "inside the submodule "}
+    places = {role: f"inside the {role} " for role in ("merge", "submodule", "dependency")}
     label = (
         "along the history" if axis.role == "line" else places.get(str(axis.role), "") + axis.label
     )

@@ -113,7 +113,7 @@ def _revision(revision: str, web: str | None) -> Line:
     # The innermost move is the one that tells this revision from its neighbours.
     for path, pin in target.pins[-1:]:
         spans += line(" with ", code(path), " at ", code(pin[:10]))
-    return spans
+    return line(spans, f" with {one_line(str(target.held))}" if target.held else "")
 
 
 def _outcome(row: Evidence, result: Result) -> Span:

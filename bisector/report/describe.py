@@ -9,6 +9,7 @@ from bisector.diagnosis.hints import crash_hints
 from bisector.engine import answer as facts
 from bisector.engine.answer import Answer, Conclusion, Ends, SortedTest
 from bisector.engine.axes import CommitAxis
+from bisector.engine.dependencies import own_step
 from bisector.engine.failures import Counted
 from bisector.engine.judge import Judge, Located, Step
 from bisector.engine.numbers import NumberJudge
@@ -23,6 +24,7 @@ from bisector.recipe.schema import Recipe
 from bisector.report.advice import add_advice
 from bisector.report.circumstances import add_circumstances
 from bisector.report.comparisons import add_measure, add_output, add_unfinished_measure
+from bisector.report.dependencies import add_dependency
 from bisector.report.excerpt import select_excerpt, shorten
 from bisector.report.follow_ups import Change, Hunk, Reduction, Revert
 from bisector.report.forge import web_of
@@ -52,23 +54,18 @@ _LOG_CHARACTERS = 6000
 
 def describe(answer: Answer, recipe: Recipe) -> Finding:
     judge, top, step = answer.judge, answer.located, answer.step
-    assert isinstance(top.axis, CommitAxis)
-    repository, kind = top.axis.repository, _kind(answer)
+    kind = _kind(answer)
     finding = _start_finding(kind, _status(kind, answer), answer.ends, judge)
     finding.confidence = min(answer.proof.confidence if answer.proof else top.confidence, 0.999999)
     finding.confidence = max(1 - (1 - finding.confidence) * answer.shares, 0)
     finding.tests = list(answer.tests)
     if step:
-        outer = step.levels()[0]
-        _set_candidates(finding, outer.candidates, repository)
-        merges = [each.axis.label for each in outer.chain()[1:]]
-        finding.merges = describe_commits(repository, [repository.lookup(m) or m for m in merges])
-        finding.other_changes = [c for each in outer.chain() for c in _other_changes(each.located)]
         finding.failure_rate = top.found.bad_rate if isinstance(top, Counted) else None
     elif finding.status == "range":
-        _set_candidates(finding, top.axis.candidates(0, len(top.axis) - 1), repository)
         finding.confidence = 0
-    if step and (answer.commit or judge.compares):
+    if isinstance(top.axis, CommitAxis) and not answer.blames_release:
+        _add_candidates(finding, step, top.axis)
+    if step and (answer.commit or answer.blames_release or judge.compares):
         _set_logs(finding, judge.read(step.bad), judge.read(step.good), judge)
     else:
         both = judge.read(top.axis.good_end) + judge.read(top.axis.bad_end)
@@ -85,9 +82,22 @@ def describe(answer: Answer, recipe: Recipe) -> Finding:
         add_measure(finding, answer, judge)
     elif isinstance(judge, OutputJudge):
         add_output(finding, answer, judge)
+    add_dependency(finding, answer)
     add_circumstances(finding, answer, recipe)
     add_advice(finding, answer, recipe)
     return finding
+
+
+def _add_candidates(finding: Finding, step: Step | None, axis: CommitAxis) -> None:
+    repository = axis.repository
+    if step:
+        outer = step.levels()[0]
+        _set_candidates(finding, outer.candidates, repository)
+        merges = [each.axis.label for each in outer.chain()[1:]]
+        finding.merges = describe_commits(repository, [repository.lookup(m) or m for m in merges])
+        finding.other_changes = [c for each in outer.chain() for c in _other_changes(each.located)]
+    elif finding.status == "range":
+        _set_candidates(finding, axis.candidates(0, len(axis) - 1), repository)
 
 
 def describe_unverified(answer: Answer, recipe: Recipe) -> Finding:
@@ -199,7 +209,7 @@ def _kind(answer: Answer) -> Kind:
 
 def _status(kind: Kind, answer: Answer) -> Status:
     if answer.step:
-        return "found" if answer.commit else "range"
+        return "dependency" if answer.blames_release else "found" if answer.commit else "range"
     located = answer.located
     is_tested = all(located.testable.values())
     statuses: dict[str, Status] = {
@@ -250,7 +260,7 @@ def _commits_of(step: Step) -> tuple[CommitAxis, str, str]:
 def _name_commit(finding: Finding, answer: Answer) -> None:
     proof = answer.proof
     assert proof
-    outer, *inner = (level for level in proof.step.levels() if isinstance(level.axis, CommitAxis))
+    outer, *inner = own_step(proof.step).levels()
     axis, finding.parent, finding.commit = _commits_of(outer)
     repository = axis.repository
     finding.details, finding.proof = finding.candidate_details[0], proof.build

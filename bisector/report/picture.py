@@ -19,6 +19,7 @@ _ROLES = {
     "branch": "The branch",
     "merge": "Inside merge",
     "submodule": "Inside submodule",
+    "dependency": "Inside dependency",
 }
 
 
@@ -89,7 +90,7 @@ def lanes(finding: Finding) -> list[Lane]:
     drawn: list[Lane] = []
     for stretch in finding.stretches[:_MOST_LANES]:
         lane = _lane(stretch)
-        if drawn and stretch.role in ("merge", "submodule"):
+        if drawn and stretch.role in ("merge", "submodule", "dependency"):
             lane.opens_from = drawn[-1].culprit
             drawn[-1].close_up = []
         drawn.append(lane)

@@ -98,6 +98,17 @@ _WORDS = {
         "The commit also moves the submodule {path}. That cannot be run apart from its other "
         "changes, so the cause may lie in either."
     ),
+    "unequal packages": _Words(
+        warning=_RUNS_CHANGE
+        + "at one date and on one Python it cannot be shown to differ from its "
+        "parent. Its dependencies or its Python may be the cause, so it is not named.",
+        advice="Name one Python under `conda` in `[environment]`, or try `--dependencies`.",
+    ),
+    "with packages": _Words(
+        "The dependencies change there too. No release could be shown to make the difference alone."
+    ),
+    "no upstream": _Words("The search stops at this release of {name}: {reason}."),
+    "upstream range": _Words("In {path}, runs narrow it down to {which}, and no further."),
     "part narrowed": _Words(
         "The change comes with the submodule {path}. Runs narrow it down to {which}."
     ),

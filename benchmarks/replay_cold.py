@@ -14,12 +14,12 @@ from itertools import groupby
 from pathlib import Path
 
 from benchmarks.replay_history import LINK_SECONDS, Case, History, Ledger
-from bisector.builders.cmake.merging import LARGEST_GROUP, Group, MergePlan, MergeReport
+from bisector.builders.cmake.merging import LARGEST_GROUP, MergePlan, MergeReport
 from bisector.builders.cmake.patterns import Patterns
 from bisector.builders.cmake.planner import Feedback
 from bisector.builders.cmake.slim.attempts import Slim
 from bisector.builders.cmake.slim.growing import Correction
-from bisector.builders.costs import Measures
+from bisector.builders.costs import Group, Measures
 from bisector.context import Options
 from bisector.investigation import Investigation
 from bisector.model import Observation, Outcome

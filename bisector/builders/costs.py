@@ -18,6 +18,11 @@ from bisector.search.line import Floats, Line
 from bisector.search.pricing import CostModel, Unit
 from bisector.store.database import Database
 
+Group = tuple[str, ...]
+"""Source files that are compiled together. One of a single file is compiled as usual."""
+
+SHARED_SHARE = 0.55
+"""Of a unit's time, the part that it shares with its neighbours, as measured on MXNet."""
 _RECORD = "build costs"
 _NOTHING_MEASURED: dict[str, Any] = {"units": {}, "left_out": [], "link_seconds": 0, "jobs": 1}
 _UNMEASURED_BUILD = 100  # in runs
@@ -126,13 +131,13 @@ class Costs:
         at_hand: Collection[int],
         excluded: frozenset[str],
         run_seconds: float,
-        saved_share: float = 0,
+        groups: tuple[Group, ...] = (),
     ) -> Prices:
         if not self.units:
             build = np.full(len(commits), self.link_seconds or _UNMEASURED_BUILD * run_seconds)
             build[list(at_hand)] = 0
             return Prices(run_seconds, build)
-        model = self.model(commits, excluded, saved_share)
+        model = self.model(commits, excluded, groups)
         return Prices(run_seconds, model.prices(at_hand), model, at_hand)
 
     def clean_prices(
@@ -164,13 +169,15 @@ class Costs:
         return Prices(run_seconds, build, model, at_hand)
 
     def _model(
-        self, commits: CommitRange, excluded: frozenset[str], saved_share: float = 0
+        self, commits: CommitRange, excluded: frozenset[str], groups: tuple[Group, ...] = ()
     ) -> CostModel:
-        units = [
-            Unit(seconds * (1 - saved_share) / self._jobs, frozenset(with_folders(reads)))
-            for name, (seconds, reads) in self.units.items()
-            if name not in excluded
-        ]
+        kept = self.units.keys() - excluded
+        together = [kept.intersection(group) for group in groups]
+        units = []
+        for files in filter(None, [*together, *({file} for file in kept.difference(*groups))]):
+            seconds, reads = zip(*(self.units[file] for file in files), strict=True)
+            paths = frozenset(with_folders(set().union(*reads)))
+            units.append(Unit(merged_seconds(seconds) / self._jobs, paths))
         return CostModel(units, commits.changes, self.link_seconds + CHECKOUT_SECONDS)
 
 
@@ -186,9 +193,9 @@ class CostPlanner(Planner):
         return frozenset()
 
     @property
-    def saved_share(self) -> float:
-        """The part of their compiling that quick builds save by merging units."""
-        return 0
+    def groups(self) -> tuple[Group, ...]:
+        """The units that quick builds compile together."""
+        return ()
 
     def price(self, commits: CommitRange, line: Line, grade: Grade, run_seconds: float) -> Prices:
         costs, excluded = self._costs, self.excluded
@@ -199,7 +206,7 @@ class CostPlanner(Planner):
         at_hand |= costs.built(commits, "built", "built merged")
         if excluded:
             at_hand |= costs.built(commits, "built slim")
-        return costs.prices(commits, at_hand, excluded, run_seconds, self.saved_share)
+        return costs.prices(commits, at_hand, excluded, run_seconds, self.groups)
 
     def estimate(self, commits: CommitRange) -> float | None:
         if not self._costs.units:
@@ -209,6 +216,11 @@ class CostPlanner(Planner):
     def record(self, observation: Observation, feedback: object) -> None:
         if isinstance(feedback, Measures):
             self._costs.absorb(feedback)
+
+
+def merged_seconds(seconds: Collection[float]) -> float:
+    """Estimate what units take as one file, from what each takes alone."""
+    return sum(seconds) - SHARED_SHARE * (sum(seconds) - max(seconds))
 
 
 def _compiling(model: CostModel, built: Collection[int]) -> Floats:

@@ -14,12 +14,10 @@ from operator import or_
 
 from bisector.builders.cmake.merging import (
     LARGEST_GROUP,
-    SHARED_SHARE,
-    Group,
     MergePlan,
     MergeReport,
 )
-from bisector.builders.costs import Costs, with_folders
+from bisector.builders.costs import SHARED_SHARE, Costs, Group, merged_seconds, with_folders
 from bisector.git.ranges import CommitRange
 from bisector.model import Observation, Target
 from bisector.progress import Progress
@@ -50,8 +48,7 @@ class _Draft:
     @property
     def cost(self) -> float:
         """The expected seconds of compiling it now, and after each change."""
-        once = sum(self.seconds) - SHARED_SHARE * (sum(self.seconds) - max(self.seconds))
-        return once * (1 + self.steps.bit_count() / _CULPRITS)
+        return merged_seconds(self.seconds) * (1 + self.steps.bit_count() / _CULPRITS)
 
     def joined(self, other: "_Draft") -> "_Draft":
         files, seconds = self.files + other.files, self.seconds + other.seconds
@@ -97,9 +94,10 @@ class MergePolicy:
         return bool(self._mode)
 
     @property
-    def saved_share(self) -> float:
-        """The part of a quick build's compiling that merging is expected to save."""
-        return SHARED_SHARE * (1 - 2 / LARGEST_GROUP) if self.is_merging and self._flags else 0
+    def latest_groups(self) -> list[Group]:
+        """Those of the last quick build, which the next is likely to resemble."""
+        builds = reversed(self._builds) if self.is_merging else ()
+        return next((groups for _, is_clean, groups in builds if not is_clean), [])
 
     def plan(
         self, target: Target | None, line: tuple[CommitRange, Line] | None, excluded: frozenset[str]
@@ -108,7 +106,7 @@ class MergePolicy:
         if not self.is_merging:
             return None
         files = self._costs.units.keys() - excluded
-        groups = next((groups for _, is_clean, groups in self._builds[::-1] if not is_clean), [])
+        groups = self.latest_groups
         at = line[0].positions.get(target.key) if target and line else None
         if line and at is not None and self._flags:
             groups = self._cheapest(at, *line, files, groups)

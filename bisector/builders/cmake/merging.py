@@ -15,15 +15,11 @@ from bisector.builders.cmake.graph import Graph, MergedObject
 from bisector.builders.cmake.patterns import Patterns
 from bisector.builders.cmake.source_text import Scope
 from bisector.builders.cmake.tools import Tools
+from bisector.builders.costs import Group
 from bisector.model import Outcome
 from bisector.sandbox.capacity import available_memory
 from bisector.store.files import digest
 
-Group = tuple[str, ...]
-"""Source files that are compiled together. One of a single file is compiled as usual."""
-
-SHARED_SHARE = 0.55
-"""Of a unit's time, the part that it shares with its neighbours, as measured on MXNet."""
 LARGEST_GROUP = 20
 _UNITS_THAT_DOUBLE_THE_MEMORY = 20  # MXNet's largest compiler took 1.2 GB apart, and 2.3 GB merged.
 _FEWEST_UNITS = 12

@@ -5,10 +5,9 @@ import re
 from collections.abc import Collection
 
 from bisector.builders.cmake.graph import Graph, MergedObject
-from bisector.builders.cmake.merging import SHARED_SHARE
 from bisector.builders.cmake.source_text import share_out_reads
 from bisector.builders.cmake.tools import Tools
-from bisector.builders.costs import Measures
+from bisector.builders.costs import SHARED_SHARE, Measures
 from bisector.builders.runner import BuildFailed
 from bisector.diagnosis.build_log import first_error, was_starved
 from bisector.errors import MachineError

@@ -7,7 +7,7 @@ from bisector.builders.cmake.merge_policy import MergePolicy
 from bisector.builders.cmake.merging import MergeReport
 from bisector.builders.cmake.slim.growing import Correction
 from bisector.builders.cmake.slim.policy import SlimPolicy
-from bisector.builders.costs import CostPlanner, Measures
+from bisector.builders.costs import CostPlanner, Group, Measures
 from bisector.git.ranges import CommitRange
 from bisector.model import Grade, Observation, Outcome, Target
 from bisector.progress import Progress
@@ -56,8 +56,8 @@ class CMakePlanner(CostPlanner):
         return self._slim.excluded
 
     @property
-    def saved_share(self) -> float:
-        return self._merge.saved_share
+    def groups(self) -> tuple[Group, ...]:
+        return tuple(self._merge.latest_groups)
 
     def price(self, commits: CommitRange, line: Line, grade: Grade, run_seconds: float) -> Prices:
         if grade is Grade.QUICK:

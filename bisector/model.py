@@ -156,6 +156,8 @@ class Obstacle:
     what: str
     """What was refused or killed, such as "reading /etc/app.conf". It is alike from run to run."""
     cure: str = ""
+    sought: str = ""
+    """The path, if the run only asked whether it is there."""
 
     def __str__(self) -> str:
         return f"the sandbox refused {self.what}" if self.kind == "refusal" else self.what

@@ -17,11 +17,12 @@ from functools import partial
 from itertools import pairwise
 
 from bisector.builders.base import BuildKind
+from bisector.diagnosis.failures import are_alike, failure_of
 from bisector.engine.axes import Applied, Axis, CommitAxis, apply_around_conflicts
 from bisector.engine.dependencies import on_equal_dependencies, package_step
 from bisector.engine.judge import Difference, Judge, Located, Refusal, Remark, Step
 from bisector.git.changes import commit_files, dropped_paths
-from bisector.model import Grade, Observation, Outcome, Target
+from bisector.model import Grade, Observation, Obstacle, Outcome, Target
 from bisector.search.priors import is_documentation
 
 # What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
@@ -372,8 +373,20 @@ def _why_our_doing(step: Step, difference: Difference, judge: Judge) -> Refusal 
     met = set.intersection(*watched) if watched else set()
     met |= {each for seen in failing for each in seen.obstacles if each.kind == "kill"}
     met -= judge.harmless_obstacles(step.bad)
-    if not met:
+    if not met or _fails_once_found(met, failing[-1], step, judge):
         return None
     first = min(met, key=str)
     remark = Remark("obstacle", commit=step.bad, what=first, cure=first.cure)
     return Refusal(remark, obstacles=frozenset(met))
+
+
+def _fails_once_found(met: set[Obstacle], failed: Observation, step: Step, judge: Judge) -> bool:
+    """Whether it only looked for hidden files, and fails alike when it finds them."""
+    if failed.outcome is not Outcome.BUG or not all(each.sought for each in met):
+        return False
+    paths = tuple(sorted(each.sought for each in met))
+    probed = judge.runs.run_once(step.bad, Grade.PROOF, watched=True, stand_ins=paths)
+    if not probed or (again := probed.observation).outcome is not Outcome.BUG:
+        return False
+    is_alike = again.status == failed.status and are_alike(failure_of(again), failure_of(failed))
+    return is_alike and set(again.obstacles) <= judge.harmless_obstacles(step.bad)

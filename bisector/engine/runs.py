@@ -225,7 +225,10 @@ class Runs:
             check_stop()
         if probed.needs_build:
             return None
-        self.record(probe, probed, read)
+        if probe.stand_ins:
+            self.log.extra_runs += 1
+        else:
+            self.record(probe, probed, read)
         return probed
 
     def submit(self, target: Target, grade: Grade, **options: Any) -> Probe:

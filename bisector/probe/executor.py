@@ -21,6 +21,8 @@ class Probe:
     may_build: bool = True
     watched: bool = False
     """Whether the sandbox is to record what it refuses."""
+    stand_ins: tuple[str, ...] = ()
+    """Hidden paths that the repro may find. Such a run is an experiment, and is not stored."""
     tests: tuple[str, ...] = ()
     """The tests of a suite that are wanted, in order. Empty for all."""
     alone: bool = False

@@ -51,11 +51,13 @@ class ReproRunner:
             copy_entry(file.resolve(), self._overlays[-1] / name)
         self._prepared: Run | None = None if recipe.repro.prepare else Run(Outcome.PASS)
 
-    def run(self, tests: Sequence[str] = (), *, watched: bool = False) -> Run:
+    def run(
+        self, tests: Sequence[str] = (), *, watched: bool = False, stand_ins: Sequence[str] = ()
+    ) -> Run:
         prepared = self.prepare()
         if prepared.outcome is not Outcome.PASS:
             return prepared
-        self._launcher.watched = watched
+        self._launcher.watched, self._launcher.stand_ins = watched, list(map(Path, stand_ins))
         with self._fresh_checkout():
             if isinstance(self._predicate, SuitePredicate):
                 return self._finish(self._predicate.run(self._launcher, tests))

@@ -59,7 +59,7 @@ class Workspace:
         started = time.monotonic()
         if build := self.build(request):
             run = self.judge(build) or self.runner(request, build).run(
-                probe.tests, watched=probe.watched
+                probe.tests, watched=probe.watched, stand_ins=probe.stand_ins
             )
             probed = self._report(probe, request, build, run, time.monotonic() - started)
         else:

@@ -66,6 +66,7 @@ class ReproLauncher:
         self.subject = subject
         self.watched = False
         """Whether the sandbox is to record what it refuses the commands of this run."""
+        self.stand_ins: Sequence[Path] = ()
         self._repro = recipe.repro
         self._options = options or Options()
         self.inputs = inputs = inputs_of(recipe)
@@ -158,6 +159,7 @@ class ReproLauncher:
             stdin=self.inputs.stdin,
             terminal=self._repro.tty,
             watched=self.watched,
+            stand_ins=self.stand_ins,
             limits=Limits(self._repro.timeout, self._repro.memory, self._repro.processes),
         )
         return self.caller.apply(command, subject.source) if self.caller else command

@@ -1,6 +1,7 @@
 """The first choice: namespaces of its own for each command, made by bubblewrap."""
 
 import os
+import shutil
 import signal
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -85,6 +86,8 @@ def _mounts(command: Command, view: View, copies: dict[str, int], scratch: Path)
             if inner:
                 folder = _link_around(inner, folder, scratch / f"alias-{number}")
             steps.append(["--bind", str(folder), str(alias)])
+    for number, path in enumerate(command.stand_ins):
+        steps.append(["--bind", str(_stand_in(path, scratch / f"stand-in-{number}")), str(path)])
     steps += [["--file", str(descriptor), path] for path, descriptor in copies.items()]
     steps += [["--ro-bind", path, path] for path in view.readable if path not in copies]
     steps += [["--bind", path, path] for path in view.writable]
@@ -92,6 +95,17 @@ def _mounts(command: Command, view: View, copies: dict[str, int], scratch: Path)
     # Without this, root could write to /proc/sys even with no capability.
     steps += [["--remount-ro", path] for path in ("/proc", "/dev", "/")]
     return [word for step in steps for word in step]
+
+
+def _stand_in(original: Path, empty: Path) -> Path:
+    """Make something with no content that a look-up cannot tell from the original."""
+    if original.is_dir():
+        empty.mkdir()
+    else:
+        empty.touch()
+        os.truncate(empty, original.stat().st_size)
+    shutil.copystat(original, empty)
+    return empty
 
 
 def _link_around(mounts: list[Path], folder: Path, copy: Path) -> Path:

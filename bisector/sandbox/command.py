@@ -46,6 +46,8 @@ class Command:
     """Other options allow a build what it is refused, and it rarely means to end by SIGKILL."""
     watched: bool = False
     """Whether to record the paths, connections and calls that are refused."""
+    stand_ins: Sequence[Path] = ()
+    """Hidden files and folders that a watched command may find. Any other use is still refused."""
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,7 @@ class Files:
         self._writable = prefixes(rules["writable"])
         self._devices = prefixes(rules["devices"])
         self._readable = prefixes(rules["readable"]) + self._writable + self._devices
+        self._stand_ins = prefixes(rules["stand_ins"])
         self._home = f"{plan['scratch']}/home/"
         self._left_in_shared_memory: set[str] = set()
         self._has_started = False  # Until then, the calls are bubblewrap's own.
@@ -151,12 +152,20 @@ class Files:
         folder = os.path.dirname(os.path.normpath(path)) if parents else ""
         if folder not in parents and os.path.dirname(folder) not in parents[:-1]:
             return False
-        return os.path.isfile(path) and not f"{os.path.realpath(path)}/".startswith(self._readable)
+        return os.path.isfile(path) and not f"{os.path.realpath(path)}/".startswith(
+            self._readable + self._stand_ins
+        )
 
     def _watch(self, call: Call, path: str, use: str) -> None:
         if f"{path}/".startswith(_PER_PROCESS):
             return
-        if use == "run":
+        if (
+            self._stand_ins
+            and use != "find"
+            and f"{os.path.realpath(path)}/".startswith(self._stand_ins)
+        ):
+            self._refuse("read", self._name(path))
+        elif use == "run":
             for program in (path, *_interpreter(path)):
                 self._watch(call, program, "read")
         elif use in ("find", "read"):

@@ -55,7 +55,9 @@ def _refusal(action: Action, target: str, command: Command, plan: Plan) -> Obsta
         return None
     name = _printable(path, plan["rules"]["home"])
     what = f"{_VERBS[action]} {name}"
-    return Obstacle("refusal", what, _cure_for_path(action, path, command, plan))
+    is_sought = action == "find" and not command.is_build and (path.is_file() or path.is_dir())
+    cure = _cure_for_path(action, path, command)
+    return Obstacle("refusal", what, cure, str(path) if is_sought else "")
 
 
 def _refused_connection(target: str, command: Command) -> Obstacle:
@@ -69,8 +71,7 @@ def _refused_connection(target: str, command: Command) -> Obstacle:
     return Obstacle("refusal", what, f"Allow it with {option}.")
 
 
-def _cure_for_path(action: Action, path: Path, command: Command, plan: Plan) -> str:
-    assert plan["rules"]
+def _cure_for_path(action: Action, path: Path, command: Command) -> str:
     is_reading = action in ("find", "read")
     for clone, checkout in command.aliases.items():
         if path.is_relative_to(clone) and os.path.lexists(checkout / path.relative_to(clone)):

@@ -21,6 +21,7 @@ class Rules(TypedDict):
     """The machine's own folder for it, if the command may make files there."""
     network: bool
     watched: bool
+    stand_ins: list[str]
     home: str
     """The user's, for which the command has an empty one."""
     parents: list[str]

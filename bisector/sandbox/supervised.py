@@ -114,6 +114,7 @@ def rules_for(
         shared_memory=None,
         network=command.network,
         watched=watched,
+        stand_ins=list(map(str, command.stand_ins)),
         home=os.path.expanduser("~"),  # noqa: PTH111  (Path.home raises for a user without one)
         parents=[],
         hides_settings=hides_settings,
@@ -191,8 +192,11 @@ def _streams(command: Command, output: Output | None) -> Iterator[tuple[int, int
 
 
 def _link_into_home(command: Command, home: Path) -> None:
-    names = set(map(Path, command.home))
-    for name, target in command.home.items():
+    users = Path(os.path.expanduser("~"))  # noqa: PTH111
+    inside = [path for path in command.stand_ins if users in path.parents]
+    links = {str(path.relative_to(users)): path for path in inside} | dict(command.home)
+    names = set(map(Path, links))
+    for name, target in links.items():
         if names.isdisjoint(Path(name).parents):  # Never through another link.
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).symlink_to(target)

@@ -83,6 +83,19 @@ def test_under_landlock_a_path_in_the_clone_is_told_to_use_the_checkout(require,
     assert "$BISECTOR_SOURCE" in found[f"reading {users}/key"]
 
 
+@pytest.mark.parametrize("folder", ['"$1"', "~"])
+def test_a_stand_in_can_be_found_but_not_read(sandbox, users, monkeypatch, folder):
+    monkeypatch.setenv("HOME", str(users))
+    options = {"cwd": users.with_name("work"), "stand_ins": [users / "key"], "watched": True}
+    options["cwd"].mkdir()
+    found = sandbox.run(shell(f"test -s {folder}/key", users, **options))
+    assert found.succeeded
+    assert not [each for each in found.obstacles if "key" in each.what]
+    read = sandbox.run(shell(f"cat {folder}/key", users, **options))
+    assert "swordfish" not in read.output
+    assert "reading ~/key" in [each.what for each in read.obstacles]
+
+
 def test_a_refusal_has_its_place_in_the_output(sandbox, users):
     script = 'exec 2>/dev/null; echo 1; cat "$1/key"; echo 2; echo bug; cat "$1/tool"; echo 4'
     done = sandbox.run(shell(script, users, watched=True), lambda piece: "bug" in piece)

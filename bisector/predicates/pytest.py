@@ -77,13 +77,12 @@ class PytestPredicate(SuitePredicate):
     def _run_suite(self, launcher: ReproLauncher, folder: Path, tests: Sequence[str]) -> Run:
         """A test that ends the process has failed. The others are run again without it."""
         crashed: list[TestResult] = []
-        seconds = cpu_seconds = 0.0
+        tries: list[Completed] = []
         while True:
             command = self._suite_command(launcher, emptied(folder), tests, crashed)
             reports = Reports(_REPORT, [folder])
             done, signatures = run_watching(launcher, command, ())
-            seconds, cpu_seconds = seconds + done.seconds, cpu_seconds + done.cpu_seconds
-            run = replace(judge(done, signatures), seconds=seconds, cpu_seconds=cpu_seconds)
+            tries.append(done)
             try:
                 results, problem = _with_node_ids(reports.read(), folder), ""
                 break
@@ -92,7 +91,7 @@ class PytestPredicate(SuitePredicate):
             if len(crashed) == _MOST_CRASHES or not (crash := _find_crash(done, folder)):
                 break
             crashed.append(crash)
-        setup = setup_of(launcher, command)
+        run, setup = judge(_as_one(tries), signatures), setup_of(launcher, command)
         if results or crashed or (tests and not problem):  # A revision may lack all of them.
             return judge_tests(run, [*results, *crashed], setup)
         if done.exceeded or done.status > 128 or "limit" in problem:
@@ -158,6 +157,16 @@ def _has_settings(test: Path, root: Path) -> bool:
         for folder in (test, *test.parents)
         if folder.is_relative_to(root)
         for name, section in _SETTINGS.items()
+    )
+
+
+def _as_one(tries: list[Completed]) -> Completed:
+    return replace(
+        tries[-1],
+        output="".join(each.output for each in tries),
+        seconds=sum(each.seconds for each in tries),
+        cpu_seconds=sum(each.cpu_seconds for each in tries),
+        obstacles=tuple(obstacle for each in tries for obstacle in each.obstacles),
     )
 
 

@@ -72,6 +72,10 @@ _CURES_AFTER_RUN = (
     (r"limit on time", "Raise `--timeout`, or leave out `--signature` if hanging is the bug."),
     (r"limit on memory", "Raise `memory` under `[repro]`."),
     (r"limit on processes", "Raise `processes` under `[repro]`."),
+    (
+        r"^(skipped|the test is absent)| does not load$",
+        "Make the test run there, for instance by taking it from another revision.",
+    ),
     (r"^exit status 125", "The repro itself skips them. Make it work there."),
     (
         r" is (missing|not a program) here",

@@ -85,7 +85,7 @@ def _evidence(result: Result) -> Table:
     rows = [
         [
             _revision(row.revision, result.web),
-            line(_outcome(row, result)) if not row.values else [],
+            line(_outcome(row, result)) if not (row.values or result.tests) else [],
             _failed(row.bugs, row.bugs + row.passes) if not row.values else [],
             line(describe_values(row.values, result)),
             line(quoted(one_line(row.subject, 100))),
@@ -94,7 +94,8 @@ def _evidence(result: Result) -> Table:
         ]
         for row in result.evidence
     ]
-    head = ["Revision", "Outcome", "Bug seen", "Median", "Subject", "Detail", "Log"]
+    seen = "Runs with a failure" if result.tests else "Bug seen"
+    head = ["Revision", "Outcome", seen, "Median", "Subject", "Detail", "Log"]
     return _table(head, rows)
 
 

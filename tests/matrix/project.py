@@ -144,6 +144,11 @@ def test_pool():
     kind, _, message = done.stdout.strip().partition(": ")
     if done.returncode:
         raise __builtins__.get(kind, RuntimeError)(message)
+
+test_twin = test_pool
+
+def test_old():
+    assert False
 """
 FILES = {
     "marks.sh": _MARKS,

@@ -10,6 +10,7 @@ QUESTIONS = {
     "script": {"command": ["sh", "check.sh"]},
     "signature": {"command": ["sh", "check.sh"], "signatures": [SIGNATURE]},
     "pytest": {"pytest": "test_app.py::test_pool"},
+    "suite": {"pytest": "test_app.py"},
     "build": {"blame_build": True},
     "output": {"command": ["sh", "report.sh"], "compare_output": True},
     "number": {"command": ["sh", "report.sh"], "measure_output": r"size (\d+)"},

@@ -10,13 +10,15 @@ from functools import cache
 from bisector.builders.base import PREBUILT
 from bisector.builders.prebuilt import Origin
 from bisector.git.trees import Trees
-from bisector.model import Grade, Observation, Obstacle, Outcome, Run, Target
+from bisector.model import Grade, Observation, Obstacle, Outcome, Run, Target, TestResult, Verdict
+from bisector.predicates.reports import judge_tests
 from bisector.probe.executor import Probed
 from bisector.sandbox.command import Completed
 from tests.matrix import project
 from tests.matrix.project import BUG, CANNOT_TEST, KILLED, LAZY, PASSED
 from tests.matrix.setups import archived, rates_of
 from tests.support.in_memory import SECONDS_PER_RUN, judged, probed
+from tests.support.suites import NO_SETUP
 
 _KILL = Obstacle("kill", "a process was killed by SIGKILL")
 
@@ -122,8 +124,23 @@ class SimulatedExecutor:
         obstacles = (_KILL,) if ending == KILLED else ()
         run = judged(Completed(status, output, seconds, 0, obstacles=obstacles), self._signatures)
         run = replace(run, obstacles=obstacles)
+        if question == "suite":
+            return _as_suite(run, probe, ending)
         if question == "output":
             return replace(run, output=f"{output}[exit status {status}]\n")
         if question == "number" and status:
             return replace(run, outcome=Outcome.UNTESTABLE)
         return replace(run, value=float(output.split()[-1])) if question == "number" else run
+
+
+def _as_suite(run, probe, ending):
+    """Two tests act on the marks, and a third has always failed."""
+    others = {PASSED: (Verdict.PASSED, ""), CANNOT_TEST: (Verdict.UNTESTABLE, "skipped")}
+    result = others.get(ending, (Verdict.FAILED, ending.message or "RuntimeError"))
+    results = {
+        "test_pool": result,
+        "test_twin": result,
+        "test_old": (Verdict.FAILED, "assert False"),
+    }
+    tests = [TestResult(name, *results[name]) for name in probe.tests or results]
+    return judge_tests(run, tests, NO_SETUP)

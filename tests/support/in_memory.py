@@ -69,7 +69,12 @@ def probed(probe, run, **facts):
     shared = {field.name for field in fields(Run)} & {field.name for field in fields(Observation)}
     facts = {name: getattr(run, name) for name in shared} | facts
     observation = Observation(
-        probe.target.key, probe.grade, watched=probe.watched, id=probe.id, **facts
+        probe.target.key,
+        probe.grade,
+        watched=probe.watched,
+        selection=probe.tests,
+        id=probe.id,
+        **facts,
     )
     return Probed(observation, run.output)
 

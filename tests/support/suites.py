@@ -17,7 +17,7 @@ from bisector.sandbox.command import Command
 from tests.support.in_memory import probed
 
 _SECONDS_PER_TEST, _SECONDS_TO_START = 0.01, 0.5
-_SETUP = RunSetup(Command(["true"], Path()), Path())
+NO_SETUP = RunSetup(Command(["true"], Path()), Path())
 
 
 class Behaviour(NamedTuple):
@@ -74,5 +74,5 @@ class SimulatedSuite:
                 results[name] = test.result(name, files, results, self._random.random())
         self.probes.append((probe, len(results)))
         seconds = _SECONDS_TO_START + _SECONDS_PER_TEST * len(results)
-        run = judge_tests(Run(Outcome.PASS, seconds=seconds), list(results.values()), _SETUP)
-        return probed(probe, run, selection=probe.tests)
+        run = judge_tests(Run(Outcome.PASS, seconds=seconds), list(results.values()), NO_SETUP)
+        return probed(probe, run)

@@ -18,7 +18,7 @@ from statistics import fmean
 
 from bisector.diagnosis.failures import are_alike, failure_of
 from bisector.engine.answer import Answer, Conclusion, Ends, SortedTest, Status
-from bisector.engine.axes import Axis, CommitAxis
+from bisector.engine.axes import Axis, TargetAxis
 from bisector.engine.bisection import Bisection
 from bisector.engine.follow_ups import trace_backports
 from bisector.engine.forks import choose_axes
@@ -28,7 +28,6 @@ from bisector.engine.runs import tally
 from bisector.engine.suite_runs import ABSENT, OneTestRuns, SuiteRuns
 from bisector.engine.walk_back import WalkBack
 from bisector.git.project import NamedCommit, Project
-from bisector.git.ranges import RepoLocation
 from bisector.model import Grade, Observation, Outcome, Target, TestStatus, Verdict
 from bisector.probe.executor import Probe
 from bisector.search.decide import assess
@@ -50,7 +49,7 @@ class SuiteBisection(Bisection):
     def __init__(self, project: Project, judge: Judge, status: Status) -> None:
         super().__init__(project, judge, status)
         self._runs = judge.runs
-        self._suites: dict[str, SuiteRuns] = {}
+        self._suites: dict[Target, SuiteRuns] = {}
         self._searches = 0
         self._last: Ends | None = None
         self._record = (_KNOWN_CULPRITS, project.repository.folder.name)
@@ -59,7 +58,8 @@ class SuiteBisection(Bisection):
 
     def run(self, releases: ReleaseTable | None) -> None:
         goods, bad = self._project.given_ends if self._project.has_given_ends else (None, None)
-        if goods or releases or not bad or not (suite := self._open(bad, None)):
+        walks_back = not (goods or releases or self._project.holds_code)
+        if not (bad and walks_back and (suite := self._open(Target(bad.commit), bad.name))):
             super().run(releases)
             return
         self._status.answers, self._status.judge = [], self._judge
@@ -74,7 +74,7 @@ class SuiteBisection(Bisection):
         left, is_first = list(suite.failing), True
         while left:
             suite.open = left
-            left.sort(key=lambda test: bool(tally(suite.of(test, Target(bad.commit))).passes))
+            left.sort(key=lambda test: bool(tally(suite.of(test, suite.bad)).passes))
             twins = self._twins(suite, left[0], left, absent_passes=True)
             known = self._known.get(left[0], [""])[0] if is_first else ""
             repository, is_first = self._project.repository, False
@@ -90,38 +90,34 @@ class SuiteBisection(Bisection):
             left = [test for test in still_failing if test not in twins]
 
     def _explain(self, ends: Ends, found: list[Answer]) -> None:
-        if not (suite := self._open(ends.bad, ends.good)):
+        if not (suite := self._open(_bad(ends), ends.bad.name, _good(ends))):
             super()._explain(ends, found)  # With no test to go by, the suite is one question.
             return
         self._sort(suite, ends, list(suite.failing))
         answers = [each for each in self._status.answers if isinstance(each, Answer)]
-        nothing = Located(self._pair(ends.good, ends.bad), Grade.QUICK, "all-bad", 0, {})
+        nothing = Located(TargetAxis([_good(ends), _bad(ends)]), Grade.QUICK, "all-bad", 0, {})
         found += answers or [Answer(ends, self._judge, nothing)]
 
-    def _pair(self, good: NamedCommit, bad: NamedCommit) -> CommitAxis:
-        location = RepoLocation(self._project.repository)
-        return CommitAxis(location, [good.commit, bad.commit], project=self._project)
-
-    def _open(self, bad: NamedCommit, good: NamedCommit | None) -> SuiteRuns | None:
+    def _open(self, target: Target, name: str, good: Target | None = None) -> SuiteRuns | None:
         """Run the whole suite at the bad end. None if no test fails there."""
-        target, runs = Target(bad.commit), self._runs
-        if bad.commit in self._suites:
-            return self._suites[bad.commit]
+        runs, is_steady = self._runs, self._judge.settings.is_steady
+        if target in self._suites:
+            return self._suites[target]
         runs.cite(target)
         while self._wants_whole_run(runs.of(target)):
-            runs.progress.working(f"Running the whole suite at {bad.name}")
-            runs.run_once(target, Grade.QUICK, watched=True)
+            runs.progress.working(f"Running the whole suite at {name}")
+            runs.run_once(target, Grade.QUICK, watched=is_steady)
         if good and all(seen.outcome is Outcome.PASS for seen in runs.of(target)):
-            self._judge.locate(self._pair(good, bad), Grade.QUICK)  # It may fail now and then.
-        suite = SuiteRuns(runs, target, is_steady=self._judge.settings.is_steady)
+            self._judge.locate(TargetAxis([good, target]), Grade.QUICK)  # It may fail rarely.
+        suite = SuiteRuns(runs, target, is_steady=is_steady)
         if not suite.failing:
             return None
         verb = "fails" if len(suite.failing) == 1 else "fail"
-        self._progress.say(f"{count(len(suite.failing), 'test')} {verb} at {bad.name}.")
+        self._progress.say(f"{count(len(suite.failing), 'test')} {verb} at {name}.")
         suite.find_polluters(target)
-        if not self._judge.settings.is_steady:
+        if not is_steady:
             suite.run_until(target, suite.open, _RUNS_OF_BAD_END)
-        self._suites[bad.commit] = suite
+        self._suites[target] = suite
         return suite
 
     def _wants_whole_run(self, stored: list[Observation]) -> bool:
@@ -147,12 +143,12 @@ class SuiteBisection(Bisection):
                 judge = self._judge_of(
                     suite, steady[0], steady, self._is_new(suite, ends, steady[0])
                 )
-                axis = choose_axes(ends, self._project, judge, Grade.QUICK)[0]
+                axis = ends.axis or choose_axes(ends, self._project, judge, Grade.QUICK)[0]
                 steady = self._survey(suite, ends, axis, steady)
             self._search_each(suite, ends, steady)
             self._search_each(suite, ends, self._set_flaky_aside(suite, ends))
         finally:
-            if axis:
+            if axis and not ends.axis:
                 self._note_windows(suite, ends, axis)
         self._status.ends = self._status.likely = None
         self._status.judge = self._judge
@@ -166,7 +162,7 @@ class SuiteBisection(Bisection):
 
     def _run_good_end(self, suite: SuiteRuns, ends: Ends) -> None:
         """Run it, and settle the tests that never pass at either end."""
-        good, is_steady = Target(ends.good.commit), self._judge.settings.is_steady
+        good, is_steady = _good(ends), self._judge.settings.is_steady
         suite.run_until(good, suite.open, 1)
         suite.find_preparers(good, suite.open)
         suite.run_until(suite.bad, suite.open, 1)
@@ -213,7 +209,9 @@ class SuiteBisection(Bisection):
         runs, pending = self._runs, dict[str, Probe]()
         try:
             for target in targets:
-                probe = runs.submit(target, Grade.QUICK, tests=suite.selection(tests), watched=True)
+                probe = runs.submit(
+                    target, Grade.QUICK, tests=suite.selection(tests), watched=suite.is_steady
+                )
                 pending[probe.id] = probe
             while pending:
                 check_stop()
@@ -314,7 +312,7 @@ class SuiteBisection(Bisection):
                 between=tuple(at.commit for at in step.levels()[0].bounds),
             )
             self._tell(answer)
-        if is_named:
+        if is_named and not ends.axis:
             self._known |= {test: [at.key for at in step.chain()[0].bounds] for test in tests}
             self._runs.log.database.put(*self._record, self._known)
 
@@ -347,7 +345,7 @@ class SuiteBisection(Bisection):
 
     def _read_revert(self, answer: Answer) -> dict[str, bool]:
         """Say for each of a culprit's tests whether its revert cures it, where that is known."""
-        revert, suite, cured = answer.revert, self._suites[answer.ends.bad.commit], {}
+        revert, suite, cured = answer.revert, self._suites[_bad(answer.ends)], {}
         if not (revert and revert.runs and revert.outcome in ("cures", "does-not-cure")):
             return {}
         for name in answer.tests:
@@ -365,8 +363,8 @@ class SuiteBisection(Bisection):
         doubtful, different = list(suite.open), []
         confidence = 1 - (1 - self._judge.settings.confidence) / max(len(doubtful), 1)
         for times in range(1, _MOST_RUNS_IF_FLAKY + 1):
-            for end in (ends.good, ends.bad):
-                suite.run_until(Target(end.commit), doubtful, times)
+            for end in (_good(ends), suite.bad):
+                suite.run_until(end, doubtful, times)
             for test in list(doubtful):
                 good, bad = self._at_ends(suite, ends, test)
                 line = Line(2, {0: tally(good), 1: tally(bad)}, bug_is_new=True)
@@ -390,14 +388,12 @@ class SuiteBisection(Bisection):
     def _at_ends(
         self, suite: SuiteRuns, ends: Ends, test: str
     ) -> tuple[list[Observation], list[Observation]]:
-        good = suite.of(
-            test, Target(ends.good.commit), absent_passes=self._is_new(suite, ends, test)
-        )
+        good = suite.of(test, _good(ends), absent_passes=self._is_new(suite, ends, test))
         return good, suite.of(test, suite.bad)
 
     def _is_new(self, suite: SuiteRuns, ends: Ends, test: str) -> bool:
         """Whether the good end lacks a test. Its absence then counts as a pass."""
-        runs = suite.of(test, Target(ends.good.commit), absent_passes=True)
+        runs = suite.of(test, _good(ends), absent_passes=True)
         return bool(runs) and all(seen.detail == ABSENT for seen in runs)
 
     def _settle(
@@ -435,6 +431,14 @@ class SuiteBisection(Bisection):
                 commit,
                 between,
             )
+
+
+def _good(ends: Ends) -> Target:
+    return ends.axis.good_end if ends.axis else Target(ends.good.commit)
+
+
+def _bad(ends: Ends) -> Target:
+    return ends.axis.bad_end if ends.axis else Target(ends.bad.commit)
 
 
 def _has_passed(runs: Sequence[Observation]) -> bool:

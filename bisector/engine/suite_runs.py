@@ -26,7 +26,7 @@ class SuiteRuns:
     def __init__(self, runs: Runs, bad: Target, *, is_steady: bool) -> None:
         """The bad end must have been run whole."""
         self.runs, self.bad = runs, bad
-        self._is_steady = is_steady
+        self.is_steady = is_steady
         self._results: dict[str, dict[str, TestResult]] = {}
         self._views: dict[tuple[str, str, bool], Observation | None] = {}
         results = [each for seen in runs.of(bad) if not seen.selection for each in seen.tests]
@@ -124,9 +124,7 @@ class SuiteRuns:
         return tuple(sorted(names, key=self._places.__getitem__))
 
     def run(self, target: Target, tests: Iterable[str]) -> None:
-        self.runs.run_once(
-            target, Grade.QUICK, tests=self.selection(tests), watched=self._is_steady
-        )
+        self.runs.run_once(target, Grade.QUICK, tests=self.selection(tests), watched=self.is_steady)
 
     def run_until(self, target: Target, tests: Sequence[str], times: int) -> None:
         """See to it that each of these tests has been run so often."""
@@ -159,19 +157,19 @@ class SuiteRuns:
         tests = [test for test in tests if self._places[test]]
         if not (tests and self._can_select):
             return
-        if not self._is_steady:  # Most are merely flaky, which a few small runs show.
+        if not self.is_steady:  # Most are merely flaky, which a few small runs show.
             tests = self._always(end, tests[::-1], _RUNS_WITHOUT_OTHERS, fail=not fail)
         if not tests:
             return
         everything = list(self._places)[: max(map(self._places.__getitem__, tests)) + 1]
         as_in_suite = self._always(end, everything, 1, fail=fail)
         left = [test for test in as_in_suite if test in tests]
-        if left and len(everything) > _MANY_TESTS and not self._is_steady:
+        if left and len(everything) > _MANY_TESTS and not self.is_steady:
             left = self._always(end, left[::-1], _RUNS_WITHOUT_MANY, fail=not fail)
         while left:
             needs = self._halve(end, everything[: self._places[left[0]]], left[0], fail=fail)
             later = [test for test in left if self._places[test] > self._places[needs[-1]]]
-            times = 1 if self._is_steady else _RUNS_WITH_OTHERS
+            times = 1 if self.is_steady else _RUNS_WITH_OTHERS
             explained = set(self._always(end, [*needs, *later[::-1]], times, fail=fail)) & {*later}
             self.needs |= dict.fromkeys(explained, tuple(needs))
             left = [test for test in left[1:] if test not in explained]
@@ -213,7 +211,7 @@ class SuiteRuns:
             ]
 
         while len(stored()) < times:
-            self.runs.run_once(end, Grade.QUICK, tests=selection, watched=self._is_steady)
+            self.runs.run_once(end, Grade.QUICK, tests=selection, watched=self.is_steady)
         return stored()
 
 

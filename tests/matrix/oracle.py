@@ -42,7 +42,10 @@ def can_tell(story, setup):
 
 def is_acceptable(verdict, story, setup):
     """What a cell of the matrix must reach."""
-    if verdict is Verdict.RANGE or (verdict is Verdict.NOTHING and story.has_kills):
+    # A test that is skipped at the bad end does not fail there, so a suite asks nothing about it.
+    is_not_asked = setup.question == "suite" and _shows(story.marks_at(story.bad)) is None
+    may_give_up = story.has_kills or is_not_asked
+    if verdict is Verdict.RANGE or (verdict is Verdict.NOTHING and may_give_up):
         return not can_tell(story, setup)
     return verdict in (Verdict.RIGHT, Verdict.REPAIRED)
 

@@ -1,22 +1,26 @@
-"""Clones on this machine: where their parts lie, and what their configuration says.
+"""Clones on this machine: where their parts lie, what their settings say, and what they lack.
 
-They are only ever read.
+They are only ever read. What a partial clone lacks is fetched into its mirror.
 """
 
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from bisector.errors import TransientError
+from bisector.git import remotes
 from bisector.git.command import GitError, git, parse_config
 from bisector.git.remotes import local_path, unreadable
 from bisector.git.repository import LIST_REFS, THEIR_HEAD
+from bisector.progress import Progress
 
 _ABOUT_CONNECTIONS = re.compile(r"(url|http|credential|ssh)\.|core\.sshcommand$")
+_MOST_REFUSALS = 20
 
 
 @dataclass(frozen=True)
@@ -203,3 +207,55 @@ def _is_git_folder(folder: Path) -> bool:
 
 def _is_there(path: Path) -> bool:
     return os.access(path, os.F_OK)  # Path.exists raises in a folder that is closed to us.
+
+
+class Promisors:
+    """Fetches trees and blobs from a partial clone's remotes into its mirror."""
+
+    def __init__(self, clone: Clone, mirror: Path, progress: Progress) -> None:
+        self._clone = clone
+        self._mirror = mirror
+        self._progress = progress
+        self._gone: set[str] = set()
+
+    def fetch(self, names: Collection[str]) -> None:
+        """Get as many of the objects as can be had. A remote that fails is not asked again."""
+        for url in self._clone.promisors or self._clone.remotes.values():
+            if url not in self._gone and self._fetch_from(url, set(names)):
+                return
+
+    def _fetch_from(self, url: str, wanted: set[str]) -> bool:
+        self._progress.working(
+            f"Fetching files from {remotes.without_credentials(url)}", is_slow=True
+        )
+        for refusals in range(_MOST_REFUSALS):
+            try:
+                self._request(url, wanted)
+            except (remotes.RefusedError, TransientError) as error:
+                # One object that the remote lacks fails the whole request.
+                if lacking := {name for name in wanted if name in error.cause}:
+                    wanted -= lacking
+                    if wanted:
+                        continue
+                else:
+                    self._gone.add(url)
+                    self._progress.warn(f"{error.cause} Going on with the files in the clone.")
+                return False
+            return refusals == 0
+        return False
+
+    def _request(self, url: str, wanted: set[str]) -> None:
+        # The request that git makes for a missing object. None of these settings is stored, so
+        # no other command in the mirror ever reaches for the network.
+        settings = [
+            *self._clone.connection_settings,
+            ("remote.promisor.url", url),
+            ("remote.promisor.promisor", "true"),
+            ("remote.promisor.partialclonefilter", "blob:none"),
+            ("fetch.negotiationAlgorithm", "noop"),
+        ]
+        remotes.fetch(
+            *(url, self._mirror, "--no-tags", "--filter=blob:none", "--stdin", "promisor"),
+            stdin="".join(f"{name}\n" for name in sorted(wanted)),
+            settings=settings,
+        )

@@ -11,10 +11,9 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from bisector.errors import DiskFullError, MachineError
 from bisector.git import remotes
-from bisector.git.clones import Clone
+from bisector.git.clones import Clone, Promisors
 from bisector.git.command import GitError
 from bisector.git.packs import VisibleHistory, copy_objects, pack_names, pack_reachable
-from bisector.git.promisors import Promisors
 from bisector.git.repository import (
     PARTIAL_MARK,
     THEIR_HEAD,

@@ -75,10 +75,3 @@ class CommitRange:
         """The paths that each commit changes against the one before it."""
         changes = self.repository.changes(self.hashes)
         return [frozenset(map(self.location.path_in_checkout, paths)) for paths in changes]
-
-    def between(self, before: str, after: str) -> "CommitRange":
-        """Make a range of just two commits, to check that they differ in the same way."""
-        return CommitRange(self.location, [before, after], self.bug_is_new)
-
-    def pair(self, before: int, after: int) -> "CommitRange":
-        return self.between(self.hashes[before], self.hashes[after])

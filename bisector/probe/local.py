@@ -36,36 +36,21 @@ _WAITING_SHARE = 0.1
 """A run that uses less of a core than this mostly waits."""
 
 
-class LocalExecutor:
-    """Runs each probe in the thread that waits for it."""
+class LocalExecutor(Pool):
+    """Each worker is a workspace. With one, a probe runs in the thread that waits for it."""
 
-    width = 1
-
-    def __init__(self, context: Context, recipe: Recipe, builder: Builder) -> None:
-        self._workspace = Workspace(context, recipe, builder)
-        self._waiting: list[Probe] = []
-
-    def submit(self, probe: Probe) -> None:
-        self._waiting.append(probe)
-
-    def wait(self) -> Probed:
-        return self._workspace.probe(self._waiting.pop(0))
-
-    def cancel(self, probe: Probe) -> None:
-        self._waiting = [other for other in self._waiting if other is not probe]
-
-
-class ParallelExecutor(Pool):
-    """Each worker is a workspace. Unless their number is given, the runs so far decide it."""
-
-    def __init__(self, context: Context, recipe: Recipe) -> None:
+    def __init__(
+        self, context: Context, recipe: Recipe, builder: Builder, width: int | None = 1
+    ) -> None:
+        """Without a `width`, the runs so far decide it."""
         super().__init__(context, recipe)
-        self._workspaces: dict[str, Workspace] = {}
-        self._is_settled = bool(recipe.search.parallel)
+        self._workspaces = {"0": Workspace(context, recipe, builder)}
+        self._workers["0"] = Worker("0")
+        self._is_settled = bool(width)
         self._seen: list[Observation] = []
         self._memory = 0
         self._wave_started_by = self._wave_ends_by = 0.0
-        self._set_width(recipe.search.parallel or 1)
+        self._set_width(width or 1)
 
     @property
     def width(self) -> int:
@@ -198,8 +183,7 @@ def in_process(context: Context, recipe: Recipe) -> Iterator[Executor]:
     if recipe.repro.manual:
         with ManualExecutor(context, recipe) as manual:
             yield manual
-    elif reason:
-        yield LocalExecutor(context, recipe, builder_for(context, recipe))
-    else:
-        with closing(ParallelExecutor(context, recipe)) as parallel:
-            yield parallel
+        return
+    width = 1 if reason else recipe.search.parallel
+    with closing(LocalExecutor(context, recipe, builder_for(context, recipe), width)) as executor:
+        yield executor

@@ -5,8 +5,11 @@ Locks are flock(2), which has a shared mode and which the kernel drops when a pr
 
 import fcntl
 import itertools
+import json
 import os
+import stat
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,13 +20,14 @@ import platformdirs
 from bisector.errors import MachineError, UsageError
 from bisector.stopping import check_stop
 from bisector.store.files import folder_size, remove_tree, write_atomically
-from bisector.store.manifest import is_intact, write_manifest
 
 KINDS = ("artifacts", "workspaces", "ccache", "downloads", "releases", "environments", "mirrors")
 """What may be pruned, cheapest to make again first."""
 _CHECKED_KINDS = ("artifacts", "downloads", "releases", "environments")
 """Their files never change once an entry is finished, so any change is damage."""
 _PATIENCE_SECONDS = 10
+_checksums: dict[tuple[int, ...], int] = {}
+"""Stored builds share most of their files as hard links, so each of those is read once."""
 
 
 @dataclass(frozen=True)
@@ -176,7 +180,7 @@ class Cache:
         try:
             make(self.path(kind, key))
             if kind in _CHECKED_KINDS:
-                write_manifest(self.path(kind, key), self._manifest(kind, key))
+                _write_manifest(self.path(kind, key), self._manifest(kind, key))
         except BaseException:
             self._discard(kind, key)
             raise
@@ -190,7 +194,7 @@ class Cache:
     def _is_usable(self, kind: str, key: str) -> bool:
         folder = self.path(kind, key)
         is_finished = self.has(kind, key) and folder.is_dir()
-        return is_finished and is_intact(folder, self._manifest(kind, key))
+        return is_finished and _is_intact(folder, self._manifest(kind, key))
 
     def _manifest(self, kind: str, key: str) -> Path:
         return self.root / kind / f"{key}.files"
@@ -249,3 +253,44 @@ def _default_root() -> Path:
         if (folder / "bisector/store/cache.py").is_file() and (folder / "recipes").is_dir():
             return folder / "cache"
     return platformdirs.user_cache_path("bisector")
+
+
+def _write_manifest(folder: Path, manifest: Path) -> None:
+    rows = {}
+    for parent, folders, names in os.walk(folder):
+        if "__pycache__" in folders:
+            folders.remove("__pycache__")  # Python may write these again at any time.
+        for file in (f"{parent}/{name}" for name in names):
+            facts = os.lstat(file)
+            if stat.S_ISREG(facts.st_mode) and os.access(file, os.R_OK):
+                name = file.removeprefix(f"{folder}/")
+                rows[name] = (facts.st_size, facts.st_mtime_ns, _checksum(file, facts))
+    write_atomically(manifest, json.dumps(rows))
+
+
+def _is_intact(folder: Path, manifest: Path) -> bool:
+    """Whether no recorded file is lost or changed. Only a file with another date is read."""
+    if not manifest.exists():
+        return True
+    try:
+        for name, (size, mtime_ns, checksum) in json.loads(manifest.read_bytes()).items():
+            facts = os.lstat(file := f"{folder}/{name}")
+            if facts.st_size != size:
+                return False
+            if facts.st_mtime_ns != mtime_ns and _checksum(file, facts) != checksum:
+                return False
+    except (OSError, ValueError, TypeError, AttributeError):
+        return False
+    return True
+
+
+def _checksum(file: str, facts: os.stat_result) -> int:
+    identity = (facts.st_dev, facts.st_ino, facts.st_size, facts.st_mtime_ns)
+    # With one name it is no shared file, and its inode's number may have been another's.
+    if facts.st_nlink == 1 or identity not in _checksums:
+        checksum = 0
+        with Path(file).open("rb", buffering=0) as stream:
+            while piece := stream.read(1 << 20):
+                checksum = zlib.crc32(piece, checksum)
+        _checksums[identity] = checksum
+    return _checksums[identity]

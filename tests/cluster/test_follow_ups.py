@@ -1,7 +1,7 @@
 """Workers run the commits that bisector makes for reverts and hunks, which no branch leads to."""
 
 from tests.support.cluster import Cluster
-from tests.support.history import History
+from tests.support.history import History, git
 from tests.support.running import run_json
 
 
@@ -30,3 +30,20 @@ def test_a_revert_and_sets_of_hunks_run_on_a_worker(tmp_path):
             (finding,) = result["findings"]
             assert [hunk["path"] for hunk in finding["hunks"]] == [path]
             assert finding["revert"]["outcome"] == "cures"
+
+
+def test_a_worker_applies_a_dropped_commit_and_a_patch_that_the_repro_cannot_read(tmp_path):
+    history = History(tmp_path / "desk/app")
+    line = [history.commit(files={"n": f"{n}\n", "a": "no\n", "b": "no\n"}) for n in range(3)]
+    pick = history.commit(files={"a": "yes\n"})
+    git(history.done().folder, "reset", "-q", "--hard", line[-1])
+    (tmp_path / "desk/b.patch").write_text("--- a/b\n+++ b/b\n@@ -1 +1 @@\n-no\n+yes\n")
+    script = f"grep yes a && grep yes b && ! git cat-file -e {pick} && test $(cat n) -lt 2"
+    with Cluster(tmp_path / "cluster") as cluster:
+        cluster.add("worker", hiding=tmp_path / "desk")
+        result = run_json(
+            *(tmp_path, "--repo", history, "--good", line[0], "--bad", "main", "--steady"),
+            *("--cherry-pick", pick, "--patch", "desk/b.patch", "--scheduler", cluster.address),
+            *("--", "sh", "-c", script),
+        )
+    assert result["findings"][0]["commit"] == line[2]

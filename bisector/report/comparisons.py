@@ -12,9 +12,8 @@ from bisector.engine.outputs import OutputJudge
 from bisector.model import Outcome
 from bisector.predicates.noise import Pattern
 from bisector.predicates.output_diff import diff_runs
-from bisector.report.measure import Level, Measure, Series, Shape
 from bisector.report.measure_words import format_change
-from bisector.report.result import End, Finding
+from bisector.report.result import End, Finding, Level, Measure, Series, Shape
 from bisector.search.measuring.estimates import median_interval
 from bisector.search.measuring.samples import Pair
 from bisector.search.measuring.steps import Span

@@ -26,18 +26,21 @@ from bisector.report.circumstances import add_circumstances
 from bisector.report.comparisons import add_measure, add_output, add_unfinished_measure
 from bisector.report.dependencies import add_dependency
 from bisector.report.excerpt import select_excerpt, shorten
-from bisector.report.follow_ups import Change, Hunk, Reduction, Revert
 from bisector.report.forge import web_of
 from bisector.report.hunks import PATCHES
 from bisector.report.remarks import add_remarks
 from bisector.report.result import (
+    Change,
     Commit,
     End,
     Finding,
+    Hunk,
     Original,
     OtherChange,
     Point,
+    Reduction,
     ReleaseRow,
+    Revert,
     Status,
     Stretch,
     Submodule,

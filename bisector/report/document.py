@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
-from bisector.report.measure import Measure
-from bisector.report.result import Finding, ReleaseRow
+from bisector.report.result import Finding, Measure, ReleaseRow
 from bisector.text import head_and_tail, printable
 
 _LONGEST_SPAN = 2000

@@ -4,8 +4,7 @@ import math
 from statistics import median
 
 from bisector.report.document import Line, line
-from bisector.report.measure import Measure, Quantity
-from bisector.report.result import Finding, Result
+from bisector.report.result import Finding, Measure, Quantity, Result
 from bisector.text import count
 
 NAMES: dict[Quantity, str] = {

@@ -1,4 +1,4 @@
-"""Where things go in the pictures of releases and of a search.
+"""Where things go in the pictures of releases, of a search and of a measured number.
 
 Across, places are percentages of the page's width; down, they are pixels. A picture thus
 narrows to a phone while its text and marks keep their size.
@@ -6,14 +6,18 @@ narrows to a phone while its text and marks keep their size.
 
 import math
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
-from bisector.report.result import Finding, Point, ReleaseRow, Stretch
+from bisector.report.measure_words import NAMES, format_value
+from bisector.report.result import Finding, Level, Measure, Point, ReleaseRow, Series, Stretch
 from bisector.text import count, one_line
 
 _LABEL_GAP = 5.5  # Percent: slanted labels closer than this collide on a phone.
 _MOST_LANES = 12
 _CLOSE_UP_REACH = 2
+_TOP, _BOTTOM = 22, 172
+_MOST_PLOTS = 6
+_MOST_TICKS = 5
 _ROLES = {
     "line": "",
     "branch": "The branch",
@@ -147,3 +151,94 @@ def _mark(point: Point, x: float) -> Mark:
 
 def _middle(position: int, size: int) -> float:
     return round(100 * (min(max(position, 0), size - 1) + 0.5) / size, 2)
+
+
+@dataclass
+class Dot:
+    x: float
+    y: float
+    low: float
+    high: float
+    tooltip: str
+    is_step: bool
+
+
+@dataclass
+class Plot:
+    title: str
+    first: str
+    last: str
+    size: str
+    ticks: list[tuple[float, str]]
+    dots: list[Dot]
+    links: list[tuple[Dot, Dot]]
+    untestable: list[tuple[float, str]]
+    step: tuple[float, str] | None
+    """Its place, and its commit."""
+    top: int = _TOP
+    bottom: int = _BOTTOM
+
+
+def lay_out_plots(measure: Measure) -> list[Plot]:
+    drawn = [each for each in measure.series if any(lv.value is not None for lv in each.levels)]
+    return [_lay_out(series, measure) for series in drawn[:_MOST_PLOTS]]
+
+
+def _lay_out(series: Series, measure: Measure) -> Plot:
+    values = [level.value for level in series.levels if level.value is not None]
+    # One wide interval must not flatten the rest, so intervals are cut at the edge.
+    bounds = [bound for level in series.levels for bound in level.interval] or values
+    room = max(max(values) - min(values), max(map(abs, values)) / 10) / 2
+    lowest = min(max(min(bounds), min(values) - room), min(values))
+    highest = max(min(max(bounds), max(values) + room), max(values))
+    unit = 1024.0 ** int(math.log(max(highest, 1), 1024)) if measure.quantity == "memory" else 1
+    ticks = [tick * unit for tick in _choose_ticks(lowest / unit, highest / unit)]
+
+    def across(position: int) -> float:
+        return round(2 + 96 * position / max(series.size - 1, 1), 2)
+
+    def down(value: float) -> float:
+        share = min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1)
+        return round(_BOTTOM - share * (_BOTTOM - _TOP), 1)
+
+    def say(value: float) -> str:
+        return format_value(value, measure.quantity, is_exact=measure.is_exact)
+
+    def place(level: Level, value: float) -> Dot:
+        low, high = level.interval or (value, value)
+        tooltip = f"{_name(level.commit)}: {say(value)}, {count(level.runs, 'run')}"
+        is_step = level.position == series.step
+        return Dot(across(level.position), down(value), down(low), down(high), tooltip, is_step)
+
+    dots = [place(level, level.value) for level in series.levels if level.value is not None]
+    steps = [level for level in series.levels if level.position == series.step]
+    return Plot(
+        title=one_line(f"The {NAMES[measure.quantity]} {series.label}", 120),
+        first=_name(series.first_commit),
+        last=_name(series.last_commit),
+        size=count(series.size, "commit"),
+        ticks=[(down(tick), say(tick)) for tick in ticks],
+        dots=dots,
+        links=list(pairwise(dots)),
+        untestable=[
+            (across(level.position), f"{_name(level.commit)}: untestable")
+            for level in series.levels
+            if level.value is None
+        ],
+        step=(across(steps[0].position), _name(steps[0].commit)) if steps else None,
+    )
+
+
+def _choose_ticks(lowest: float, highest: float) -> list[float]:
+    """Choose a few round numbers, the first and last of which enclose the range."""
+    if highest - lowest <= abs(highest) * 1e-12:
+        margin = abs(highest) / 10 or 1
+        lowest, highest = lowest - margin, highest + margin
+    least = (highest - lowest) / (_MOST_TICKS - 1)
+    decade = 10.0 ** math.floor(math.log10(least))
+    gap = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= least)
+    return [gap * n for n in range(math.floor(lowest / gap), math.ceil(highest / gap) + 1)]
+
+
+def _name(commit: str) -> str:
+    return one_line(commit)[:7]

@@ -11,8 +11,6 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from bisector.errors import UsageError
 from bisector.masking import mask_command, mask_data, mask_message
 from bisector.model import Kind, TestStatus
-from bisector.report.follow_ups import Hunk, Reduction, Revert
-from bisector.report.measure import Measure
 
 FORMAT = 1
 
@@ -20,6 +18,11 @@ Status = Literal[
     "found", "range", "not-reproduced", "no-difference", "still-broken", "unfinished", "dependency"
 ]
 State = Literal["answered", "inconclusive", "unfinished"]
+Change = Literal["lines", "added", "deleted", "renamed", "mode", "binary", "symlink", "submodule"]
+ReductionStatus = Literal["minimal", "unfinished", "unconfirmed"]
+RevertOutcome = Literal["cures", "does-not-cure", "conflicts", "untestable", "not-run"]
+Quantity = Literal["wall", "cpu", "memory", "output"]
+Shape = Literal["step", "creep", "flat", "unlocated", "untestable"]
 
 
 class ReleaseRow(BaseModel):
@@ -125,6 +128,101 @@ class Stretch(BaseModel):
     belief: list[float]
     """Where the change lies, summed over at most 200 equal bins of the positions."""
     culprit: int | None = None
+
+
+class Level(BaseModel):
+    """The number at one commit, with the machine's drift taken out. It is None if untestable."""
+
+    position: int
+    commit: str
+    value: float | None = None
+    interval: list[float] = []
+    runs: int = 0
+
+
+class Series(BaseModel):
+    """The number along one line of commits, oldest at position 0."""
+
+    label: str
+    size: int
+    first_commit: str
+    last_commit: str
+    levels: list[Level]
+    step: int | None = None
+    """The position of this finding's step."""
+
+
+class Measure(BaseModel):
+    """The number before and after a step, or at the older and the newer end if there is none.
+
+    Times are in seconds and memory is in bytes. Intervals are of the median, at 95%.
+    """
+
+    before: float | None = None
+    after: float | None = None
+    quantity: Quantity = "output"
+    shape: Shape = "step"
+    before_interval: list[float] = []
+    after_interval: list[float] = []
+    change: float | None = None
+    """The median change within a pair of runs: 0.15 is 15% more. None unless all are above 0."""
+    change_interval: list[float] = []
+    pairs: int = 0
+    is_exact: bool = False
+    """Whether every revision gave the same number each time."""
+    series: list[Series] = []
+    """The line between the ends, then each merged branch or submodule that was entered."""
+
+
+class Hunk(BaseModel):
+    """One change of the culprit's diff. Lines count as in the header of a diff with no context."""
+
+    path: str
+    """From the root of the checkout."""
+    change: Change = "lines"
+    old_path: str | None = None
+    """Where a renamed file was."""
+    old_start: int = 0
+    old_lines: int = 0
+    new_start: int = 0
+    """In the culprit's version of the file."""
+    new_lines: int = 0
+    diff: str = ""
+    """The removed and the added lines, with their signs."""
+
+
+class Reduction(BaseModel):
+    """How the culprit's diff was reduced to the finding's `hunks`."""
+
+    status: ReductionStatus
+    """Only a `minimal` set was verified. An `unfinished` one is the smallest so far."""
+    total_files: int = 0
+    total_hunks: int = 0
+    sets_tested: int = 0
+    sets_untestable: int = 0
+    inseparable: int = 0
+    """How many of the hunks stay because the rest cannot be tested without them."""
+    parent: str = ""
+    """The commit on which the patch applies. For a culprit in a submodule it is one of that."""
+    patch: str = ""
+    """The patch's file, relative to the write-up."""
+    diff: str = ""
+    """The start of the patch, for reading."""
+    patch_content: bytes = Field(default=b"", exclude=True)
+
+
+class Revert(BaseModel):
+    """What came of reverting the culprit at the bad end, or of applying the fix there."""
+
+    outcome: RevertOutcome
+    onto: str = ""
+    """The bad end's commit."""
+    summary: str = ""
+    """The outcome as a sentence."""
+    conflict: str | None = None
+    """A file in which it conflicts."""
+    runs: int = 0
+    failures: int = 0
 
 
 class Finding(BaseModel):

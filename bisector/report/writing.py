@@ -14,8 +14,7 @@ from jinja2.bccache import Bucket, FileSystemBytecodeCache
 from bisector.report.comment import as_comment
 from bisector.report.contents import contents
 from bisector.report.document import Block, Span, safe_link
-from bisector.report.picture import lanes, release_strip
-from bisector.report.plot import lay_out_plots
+from bisector.report.picture import lanes, lay_out_plots, release_strip
 from bisector.report.result import Result
 from bisector.store.files import write_atomically
 

@@ -1,9 +1,8 @@
 import pytest
 
-from bisector.report.measure import Level, Measure, Series
 from bisector.report.measure_words import describe_effect, format_value
-from bisector.report.plot import lay_out_plots
-from bisector.report.result import Finding, Result
+from bisector.report.picture import lay_out_plots
+from bisector.report.result import Finding, Level, Measure, Result, Series
 from bisector.report.summary import headline
 from bisector.report.writing import html
 

@@ -12,8 +12,7 @@ from cmarkgfm.cmark import Options
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bisector.report.follow_ups import Revert
-from bisector.report.result import Evidence, Result, Status, read_result
+from bisector.report.result import Evidence, Result, Revert, Status, read_result
 from bisector.report.terminal import format_answer
 from bisector.report.writing import html, markdown, write_up
 from bisector.text import printable

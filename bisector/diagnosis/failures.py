@@ -9,7 +9,10 @@ from difflib import SequenceMatcher
 from bisector.diagnosis.build_log import build_errors, first_error
 from bisector.diagnosis.symptoms import (
     HEAP_MESSAGES,
+    VARYING,
+    gist,
     reports_an_error,
+    symptoms,
     telling_message,
 )
 from bisector.model import Failure, Observation, TestResult
@@ -18,12 +21,18 @@ from bisector.text import one_line
 
 _SIGNAL_NAMES = {128 + number: number.name for number in signal.Signals}
 _MEMORY_SIGNALS = ("SIGSEGV", "SIGBUS", "SIGILL")
-_MEMORY_ERROR = re.compile("|".join(["Segmentation fault", "Bus error", "SIGSEGV", *HEAP_MESSAGES]))
+_MEMORY_ERROR = re.compile(
+    "|".join(
+        ["Segmentation fault|Bus error|SIGSEGV|^SIG(BUS|ILL|ABRT(: Aborted)?$)", *HEAP_MESSAGES]
+    )
+)
 # From here on a status is the shell's, a signal, or a script's way to stop `git bisect run`.
 _FIRST_SPECIAL_STATUS = 126
 _LONGEST_MESSAGE = 300
 _MOST_ERRORS = 20
 
+_NUMBER = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\d+(\.\d+)?")
+_PLACEHOLDERS = {"address": "0x…", "time": "TIME", "folder": "…/", "number": "N"}
 _VARIES = "…"
 _EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b")
 _POSITION = re.compile(r"\S*\.\w+(?::(?:\d+|N))+:?|\S*\.\w+\(\d+(?:,\d+)?\):?")
@@ -128,10 +137,21 @@ def quote(failures: Sequence[Failure]) -> str:
     if failure.tests:
         others = f" and {len(failure.tests) - 1} more" if failure.tests[1:] else ""
         return ": ".join(filter(None, [f"{failure.tests[0]}{others} failed", message]))
-    return ": ".join(filter(None, [ending(failure), message]))
+    return ": ".join(filter(None, [_ending(failure), message]))
 
 
-def ending(failure: Failure) -> str:
+def summarize(failure: Failure) -> str:
+    """Say in one line how a run failed, without what may vary. Equal failures give equal text."""
+    return ": ".join(filter(None, [_ending(failure), summarize_line(failure.message)]))
+
+
+def summarize_line(line: str) -> str:
+    if not (found := symptoms(line)):
+        return one_line(_NUMBER.sub("N", line[:1000]), 160)
+    return one_line(VARYING.sub(lambda each: _PLACEHOLDERS[str(each.lastgroup)], gist(found[0])))
+
+
+def _ending(failure: Failure) -> str:
     """Say how a run ended: by a limit, a signal or its exit status."""
     if failure.limit:
         return f"stopped at the limit on {failure.limit}"
@@ -141,7 +161,7 @@ def ending(failure: Failure) -> str:
 def _is_memory_error(failure: Failure) -> bool:
     """One such error shows in many ways, from run to run and from build to build."""
     name = _SIGNAL_NAMES.get(failure.status)
-    is_bare_abort = name == "SIGABRT" and not failure.is_error
+    is_bare_abort = name == "SIGABRT" and (failure.message == "Aborted" or not failure.is_error)
     return name in _MEMORY_SIGNALS or is_bare_abort or bool(_MEMORY_ERROR.search(failure.message))
 
 
@@ -149,7 +169,8 @@ def _fail_the_same_test(one: Failure, other: Failure) -> bool:
     # The message is the first test's. A test keeps its own name when its file is moved.
     if one.tests[0].rpartition("::")[2] == other.tests[0].rpartition("::")[2]:
         shared = set(one.tests[1:]) & set(other.tests[1:])
-        return bool(shared) or _messages_agree(one, other)
+        are_crashes = _is_memory_error(one) and _is_memory_error(other)
+        return bool(shared) or are_crashes or _messages_agree(one, other)
     return not set(one.tests).isdisjoint(other.tests)
 
 

@@ -1,4 +1,4 @@
-"""What a crash log points at, and its gist in one line."""
+"""What a crash log points at."""
 
 import posixpath
 import re
@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from bisector.diagnosis.frames import Frame, stack_frames
-from bisector.diagnosis.symptoms import VARYING, Kind, gist, symptoms
+from bisector.diagnosis.symptoms import Kind, symptoms
 from bisector.recipe.schema import Hints
-from bisector.text import one_line
 
 MOST_HINTS = 20
 
@@ -50,16 +49,6 @@ def crash_hints(log: str) -> Hints:
             frame.function for frame in frames if not _SYSTEM_FUNCTION.match(frame.function)
         ),
     )
-
-
-def crash_summary(log: str, most_vague: Kind = Kind.ERROR) -> str:
-    """The most telling line, without what varies from run to run. Empty when there is none."""
-    found = [symptom for symptom in symptoms(log) if symptom.kind <= most_vague]
-    return one_line(VARYING.sub(_placeholder, gist(found[0]))) if found else ""
-
-
-def _placeholder(varying: re.Match[str]) -> str:
-    return {"address": "0x…", "time": "TIME", "folder": "…/"}.get(varying.lastgroup or "", "N")
 
 
 def _is_system(frame: Frame) -> bool:

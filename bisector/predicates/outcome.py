@@ -1,14 +1,13 @@
 """Decides the outcome of a run, by the table in docs/repros.md."""
 
-import re
 import signal
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bisector.diagnosis.causes import Cause, RunSetup
-from bisector.diagnosis.failures import ending, read_failure
-from bisector.diagnosis.hints import crash_summary
+from bisector.diagnosis.failures import read_failure, summarize, summarize_line
+from bisector.diagnosis.symptoms import telling_message
 from bisector.masking import mask
 from bisector.model import Failure, Outcome, Run
 from bisector.predicates.signatures import Signatures
@@ -17,7 +16,6 @@ from bisector.sandbox.command import Command, Completed
 from bisector.text import one_line
 
 CANNOT_TEST = 125
-_NUMBER = re.compile(r"0x[0-9a-f]+|\b[0-9a-f]{7,}\b|\d+(\.\d+)?")
 
 
 def run_watching(
@@ -25,11 +23,7 @@ def run_watching(
 ) -> tuple[Completed, Signatures]:
     """Run a command, and match the signatures against all that it prints."""
     signatures = Signatures(patterns)
-    try:
-        done = launcher.execute(command, signatures)
-    except BaseException:
-        signatures.finish(patience=0)
-        raise
+    done = launcher.execute(command, signatures)
     signatures.finish()
     if signatures.matched is not None:
         signatures.matched = mask(launcher.log_paths.shorten(signatures.matched))
@@ -55,7 +49,7 @@ def setup_of(launcher: ReproLauncher, command: Command) -> RunSetup:
 def judge(completed: Completed, signatures: Signatures) -> Run:
     """Decide a run's outcome. `signatures.finish` must have been called."""
     if signatures.matched is not None:
-        message = one_line(signatures.matched, 300)
+        message = one_line(telling_message(signatures.matched)[0], 300)
         failure = Failure(completed.status, signature=signatures.pattern, message=message)
         return as_run(completed, Outcome.BUG, summarize_line(message), failure)
     if signatures.gave_up:
@@ -67,7 +61,7 @@ def judge(completed: Completed, signatures: Signatures) -> Run:
     if completed.succeeded:
         return as_run(completed, Outcome.PASS, "")
     failure = read_failure(completed)
-    detail = _summarize(failure)
+    detail = summarize(failure)
     if completed.status == CANNOT_TEST and not completed.exceeded:
         return as_run(completed, Outcome.UNTESTABLE, detail, failure)
     outcome = Outcome.OTHER if signatures.patterns else Outcome.BUG
@@ -104,36 +98,3 @@ def as_run(
 def as_setup_failure(run: Run, cause: Cause) -> Run:
     detail = one_line(cause.what, 300)
     return replace(run, outcome=Outcome.UNTESTABLE, detail=detail, setup_hint=cause.cure)
-
-
-def summarize_line(line: str) -> str:
-    """Summarise one line of a failure, without what varies from run to run."""
-    return crash_summary(line) or _mask_numbers(line)
-
-
-def failure_of(completed: Completed) -> str:
-    """Describe a failed run in one line: how it ended, and its most telling message."""
-    return _summarize(read_failure(completed))
-
-
-def _summarize(failure: Failure) -> str:
-    return ": ".join(filter(None, [ending(failure), summarize_line(failure.message)]))
-
-
-def restore_numbers(detail: str, outputs: Sequence[str]) -> str:
-    """Put back the numbers that a failure's summary masks, if several runs print the same ones."""
-    restored = {_as_printed(detail, output) for output in outputs}
-    return restored.pop() if len(outputs) > 1 and len(restored) == 1 else detail
-
-
-def _as_printed(detail: str, output: str) -> str:
-    for line in reversed(output[-5000:].splitlines()):
-        message = line.removeprefix("E   ")  # as pytest marks it
-        summary = _mask_numbers(message)
-        if summary and f": {detail}".endswith(f": {summary}"):
-            return detail.removesuffix(summary) + one_line(message, 160)
-    return detail
-
-
-def _mask_numbers(line: str) -> str:
-    return one_line(_NUMBER.sub("N", line[:1000]), 160)

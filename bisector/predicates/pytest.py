@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bisector.diagnosis.causes import Cause, RunSetup, cause_of_run
-from bisector.diagnosis.failures import quote, read_failure
+from bisector.diagnosis.failures import quote, read_failure, summarize_line
 from bisector.diagnosis.junit import MOST_BYTES, ReportError
 from bisector.diagnosis.symptoms import last_words
 from bisector.environment.programs import is_shared
@@ -23,7 +23,6 @@ from bisector.predicates.outcome import (
     judge,
     run_watching,
     setup_of,
-    summarize_line,
 )
 from bisector.predicates.reports import Reports, SuitePredicate, judge_tests, with_test_list
 from bisector.predicates.signatures import Signatures

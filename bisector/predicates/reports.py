@@ -10,12 +10,11 @@ from functools import cache
 from pathlib import Path
 
 from bisector.diagnosis.causes import RunSetup, cause_of_run
-from bisector.diagnosis.failures import failure_of_tests
+from bisector.diagnosis.failures import failure_of_tests, summarize_line
 from bisector.diagnosis.junit import MOST_BYTES, ReportError, merged, read_report
 from bisector.masking import mask
 from bisector.model import Outcome, Run, TestResult, Verdict
 from bisector.predicates.base import Predicate
-from bisector.predicates.outcome import summarize_line
 from bisector.repro.launcher import ReproLauncher
 from bisector.sandbox.command import Command
 

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from bisector.context import Context
 from bisector.diagnosis.causes import cause_of_run
+from bisector.diagnosis.failures import read_failure, summarize
 from bisector.environment.provider import Environment
 from bisector.errors import UsageError
 from bisector.git.checkout import Checkout, UndoingWrites
 from bisector.git.trees import Trees
 from bisector.model import Outcome, Run, Target
 from bisector.predicates import predicate_for
-from bisector.predicates.outcome import as_run, failure_of, setup_of
+from bisector.predicates.outcome import as_run, setup_of
 from bisector.predicates.pytest import pinned_files
 from bisector.predicates.reports import SuitePredicate
 from bisector.recipe.schema import Recipe
@@ -88,7 +89,7 @@ class ReproRunner:
         done = launcher.execute(replace(command, writable=writable, limits=limits))
         if done.succeeded:
             return replace(as_run(done, Outcome.PASS, ""), ran=False)
-        how = failure_of(launcher.with_short_paths(done))
+        how = summarize(read_failure(launcher.with_short_paths(done)))
         run = as_run(done, Outcome.UNTESTABLE, f"`prepare` failed with {how}")
         failure = cause_of_run(done.output, done.status, setup_of(launcher, command))
         return replace(run, ran=False, setup_hint=failure.cure if failure else "")

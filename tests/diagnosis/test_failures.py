@@ -35,6 +35,11 @@ def stored(detail, status):
 
 
 ALIKE = [
+    (failed(SEGV), failed(ABRT, "Fatal Python error: Aborted")),
+    (
+        of_tests("t", message="SIGSEGV: Segmentation fault"),
+        of_tests("t", message="SIGABRT: Aborted"),
+    ),
     (failed(SEGV), failed(ABRT, "free(): invalid pointer")),
     (failed(255, "Segmentation fault: 11"), failed(ABRT, "corrupted size vs. prev_size")),
     (failed(SEGV, "step 1"), failed(ABRT, "loading")),

@@ -3,8 +3,10 @@ import subprocess
 
 import pytest
 
+from bisector.diagnosis.failures import summarize_line
 from bisector.diagnosis.frames import Frame, function_name, stack_frames
-from bisector.diagnosis.hints import crash_hints, crash_summary
+from bisector.diagnosis.hints import crash_hints
+from bisector.diagnosis.symptoms import symptoms
 
 RUN = "app::Pool::Run"
 PROGRAM = """
@@ -33,7 +35,7 @@ def test_a_real_crash(tmp_path, option, words, summary):
     subprocess.run(["g++", "-g", option, "pool.cc"], cwd=tmp_path, check=True)
     log = subprocess.run([tmp_path / "a.out", *words], capture_output=True, text=True).stderr
     assert crash_hints(log).functions == [RUN]
-    assert crash_summary(log) == summary
+    assert (summarize_line(log) if symptoms(log) else "") == summary
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,7 @@ def test_a_traceback_is_read_innermost_first():
         "paths": [],
         "versions": [],
     }
-    assert crash_summary(log) == "KeyError: N"
+    assert summarize_line(log) == "KeyError: N"
 
 
 @pytest.mark.parametrize(
@@ -111,4 +113,4 @@ def test_a_traceback_is_read_innermost_first():
     ],
 )
 def test_the_summary_is_the_most_telling_line(log, summary):
-    assert crash_summary(log) == summary
+    assert (summarize_line(log) if symptoms(log) else "") == summary

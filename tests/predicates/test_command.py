@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
+from bisector.diagnosis.failures import quote
 from bisector.environment.provider import Environment
 from bisector.errors import UsageError
 from bisector.predicates import predicate_for
-from bisector.predicates.outcome import restore_numbers
 from bisector.recipe.loading import recipe_from
 from bisector.repro.launcher import ReproLauncher, Subject
 from bisector.sandbox.choice import choose_sandbox
@@ -65,10 +65,7 @@ def test_a_failure_reads_alike_from_run_to_run(run):
 )
 def test_a_failure_is_quoted_with_the_numbers_that_every_run_prints(run, message):
     failed = run(f"echo step 1; echo '{message}'; exit 1")
-    same, varying = [failed.output] * 2, [failed.output, failed.output.replace("2", "3")]
-    assert restore_numbers(failed.detail, same) == f"exit status 1: {message}"
-    assert restore_numbers(failed.detail, varying) == failed.detail
-    assert restore_numbers(failed.detail, same[:1]) == failed.detail
+    assert quote([failed.failure] * 2) == f"exit status 1: {message}"
     assert message not in failed.detail
 
 
@@ -106,3 +103,8 @@ def test_a_repro_that_cannot_start_has_not_shown_the_bug(run, tmp_path):
     script.chmod(0o755)
     with pytest.raises(UsageError, match="line ends"):
         run([str(script)])
+
+
+def test_a_signature_is_quoted_without_the_addresses_around_it(run):
+    line = "*** Error in python: free(): invalid pointer: 0x7f01 ***"
+    assert quote([run(f"echo '{line}'", signatures=["free"]).failure]) == "free(): invalid pointer"

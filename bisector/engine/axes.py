@@ -138,7 +138,7 @@ class CommitAxis(CommitRange):
 
     project: Project = field(kw_only=True)
     vouched_ends: frozenset[str] = frozenset()
-    """Those of its ends whose states the user or a release has told us."""
+    """Those of its ends whose states follow from the user's word, a release or an outer axis."""
     also_good: tuple[str, ...] = ()
     """Further good ends. As under git, none of their ancestors is the first bad commit."""
 
@@ -205,6 +205,7 @@ class CommitAxis(CommitRange):
             role="merge",
             label=merged.merge[:10],
             also_good=self.also_good,
+            vouched_ends=frozenset([fork] if fork and self.bug_is_new else []),
         )
 
     def look_inside(self, before: int, after: int) -> Iterator[Part]:

@@ -53,7 +53,7 @@ PASSES_BEFORE_STOPPING = 24
 _RUNS_TO_LEARN_FAILURE = 3
 _MOST_RUNS_OF_MADE_REVISION = 400
 _LOW_CONFIDENCE = 0.6  # To be this sure that neither end has the bug takes 17 runs.
-_CONFIDENCE_TO_CONTRAST = 0.9
+_CONFIDENCE_TO_SUSPECT = 0.9
 # In nats: runs that chance explains this badly make the search see a further change.
 _EVIDENCE_OF_A_REPAIR = 14
 
@@ -132,7 +132,14 @@ class FailureJudge(Judge):
     # Locating a change
 
     def locate(self, axis: Axis, grade: Grade, like: Step | None = None) -> Located:
-        located = self._search(axis, grade, self.settings.confidence)
+        located = None
+        if axis.role and grade is Grade.QUICK and not self.runs.builder.compiles:
+            # The proof gives a change its confidence, and here one that fails wastes no build.
+            located = self._search(
+                axis, grade, min(self.settings.confidence, _CONFIDENCE_TO_SUSPECT)
+            )
+        if not (located and any(step.is_bounded for step in located.steps())):
+            located = self._search(axis, grade, self.settings.confidence)
         found = located.found
         undone = [after for before, after, _ in found.other_changes if before >= found.last]
         if not (located.changes and undone):
@@ -207,11 +214,8 @@ class FailureJudge(Judge):
             self.settings.hints.paths or (reads_changes and not self.is_steady)
         ):
             line = replace(line, weights=priors.weigh(axis, self._gather_clues()))
-        if (
-            grade is Grade.QUICK
-            and self.runs.builder.compiles
-            and not (self.obstacles or self.compares)
-        ):
+        saves_probes = self.runs.builder.compiles or axis.role == "merge"
+        if grade is Grade.QUICK and saves_probes and not (self.obstacles or self.compares):
             # An answer rests on the culprit and its parent. An end is run once it is in doubt.
             trusted = (at for at in (0, len(axis) - 1) if axis.hashes[at] in axis.vouched_ends)
             line = replace(line, trusted_ends=frozenset(trusted) - tallies.keys())
@@ -401,6 +405,8 @@ class FailureJudge(Judge):
         self.runs.cite(target)
         sides = [self.read(step.bad), self.read(step.good)]
         wanted = tuple(dict.fromkeys(failure_of(s) for s in sides[0] if s.outcome is Outcome.BUG))
+        for other, (is_bad, _) in self._settled.items():
+            sides[not is_bad] += self.read(other) if other not in (*step.bounds, target) else []
         is_steady = isinstance(step.located, Counted) and step.located.line.steady
         while True:
             runs = [seen for seen in self.read(target) if seen.grade in self._grades(grade)]
@@ -412,7 +418,7 @@ class FailureJudge(Judge):
             if runs and is_steady:
                 return bool(counted.bugs) == step.adds_bug if counted.usable else None
             if runs:
-                # Later runs of the two sides are left out, so that a repeat decides alike.
+                # Later runs of the others are left out, so that a repeat decides alike.
                 bad, good = (
                     tally(s for s in side if s.made_at < runs[0].made_at) for side in sides
                 )
@@ -427,7 +433,7 @@ class FailureJudge(Judge):
         has_passed = tally(self.read(pair.good_end)).passes
         if (
             has_passed
-            and self._search(pair, Grade.QUICK, _CONFIDENCE_TO_CONTRAST).verdict != "all-bad"
+            and self._search(pair, Grade.QUICK, _CONFIDENCE_TO_SUSPECT).verdict != "all-bad"
         ):
             return "good"
         return "bad" if tally(self.read(pair.good_end)).bugs else "untestable"

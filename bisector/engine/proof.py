@@ -26,8 +26,9 @@ from bisector.model import Grade, Observation, Obstacle, Outcome, Target
 from bisector.search.priors import is_documentation
 
 # What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
-# later commits are run. A repair is noticed if it lasts for an eighth of the axis.
-_SAMPLING_SECONDS, _FINEST_SHARE = 20, 1 / 8
+# later commits are run. A repair is noticed if it lasts for an eighth of the axis, or a
+# third where the answer is a range and blames nobody.
+_SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
 _MOST_REVERTS = 2
 _MOST_HIDDEN_CAUSES = 3
@@ -147,7 +148,8 @@ def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None
     if tried[-1] < size - 1:
         return size - 1
     width, start = max(((stop - start, start) for start, stop in pairwise(tried)), default=(0, 0))
-    widest = max(size * _FINEST_SHARE, (size - step.after) / (affordable + 1), 2)
+    share = _FINEST_SHARE if step.after - step.before == 1 or step.alone else _SHARE_AFTER_RANGE
+    widest = max(size * share, (size - step.after) / (affordable + 1), 2)
     return start + width // 2 if width > widest else None
 
 

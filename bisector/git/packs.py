@@ -19,7 +19,7 @@ from pathlib import Path
 
 from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
 from bisector.git.repository import PARTIAL_MARK, THEIR_HEAD, Repository, create_git_folder
-from bisector.store.files import emptied, write_atomically
+from bisector.store.files import emptied, remove_tree, write_atomically
 
 _MOST_LAYERS = 12
 _PARTS = (".pack", ".idx")  # In this order: git sees a pack once its index is there.
@@ -62,8 +62,10 @@ class _Packer:
 
 
 @contextmanager
-def _packer(mirror: Repository, shallow: str, sources: Sequence[Path] = ()) -> Iterator[_Packer]:
-    with tempfile.TemporaryDirectory(dir=mirror.folder, prefix="packing-") as name:
+def _packer(
+    mirror: Repository, shallow: str, sources: Sequence[Path] = (), prefix: str = "packing-"
+) -> Iterator[_Packer]:
+    with tempfile.TemporaryDirectory(dir=mirror.folder, prefix=prefix) as name:
         folder = Path(name)
         create_git_folder(folder, mirror.object_format, [mirror.folder / "objects", *sources])
         if shallow:
@@ -87,7 +89,9 @@ def pack_reachable(
     packed_tips, packed_shallow, old = _read_layers(mirror.folder)
     if (packed_tips, packed_shallow) == (tips, shallow) and not fetched:
         return [layer.pack for layer in old]
-    with _packer(mirror, shallow, sources) as packer:
+    for killed in mirror.folder.glob("layering-*"):  # It may hold most of a history.
+        remove_tree(killed)
+    with _packer(mirror, shallow, sources, "layering-") as packer:
         layers: list[_Layer] = []
         for layer in old[: 1 if len(old) >= _MOST_LAYERS else None]:
             if shallow != packed_shallow or not packer.leads_to(tips, layer.tips):

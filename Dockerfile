@@ -34,7 +34,10 @@ RUN pip --python /opt/bisector/bin/python install --no-cache-dir --constraint /p
     "/source${EXTRAS}"
 
 FROM system
+# A clone that is mounted at /repo belongs to a user of the host.
 RUN useradd --uid 1000 --create-home bisector \
+    && git config --system --add safe.directory /repo \
+    && git config --system --add safe.directory /repo/.git \
     && install --directory --owner bisector --group bisector /cache /out
 COPY --from=install /opt/bisector /opt/bisector
 ENV PATH=/opt/bisector/bin:/usr/local/bin:/usr/bin:/bin \

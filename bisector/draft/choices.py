@@ -2,7 +2,8 @@
 
 Runs can find two releases that differ, but not which of them is wrong. That takes a witness: the
 report's error, an output under a heading such as "Expected", or a regression's order, in which the
-newer release is the bad one. The witnesses that there are must agree.
+newer release is the bad one. The witnesses that there are must agree. And a difference counts only
+if the report shows it or names both releases, since releases also differ for other reasons.
 """
 
 import re
@@ -50,6 +51,8 @@ class Reading(NamedTuple):
     command: list[str]
     signatures: list[str]
     reason: str
+    revisions: list[str]
+    """Those that bear it out."""
 
 
 class _Support(IntEnum):
@@ -94,14 +97,22 @@ class Trial:
         for tried in self._widening():
             found = [each for command in self._commands for each in self._contrasts(command, tried)]
             best = max(found, key=lambda each: (each.support, len(each.votes) == 1), default=None)
-            if not (best and best.support) and (reading := self._reproduction(tried)):
+            if best and best.support:
+                return self._reading_of(best)
+            if reading := self._first_to_show(tried, self._error_in):
                 return reading
             if best:
                 return self._reading_of(best)
         if self._patterns:
             return None
+        # A bug that every release has leaves no contrast.
+        if reading := self._first_to_show(self._choices.bad, self._wrong_output_in):
+            return reading
+        shown = self._run(self._commands[0], name := [*tried, *self._named][-1])
+        last = shown and shown.output.strip().rpartition("\n")[2]
         raise Unconfirmed(
-            f"No run confirms the draft: {', '.join(tried)} do not differ as the report says.",
+            f"No run confirms the draft: {', '.join(tried)} do not differ as the report says. "
+            + (f"On {name} it ends with “{one_line(last, 200)}”." if last else ""),
             "See that the repro runs, and put what only the bug prints in `wrong` under [choices].",
         )
 
@@ -124,17 +135,17 @@ class Trial:
             # A return to what an older one did is the fix of a change that is listed already.
             if (after.status, after.lines) in earlier:
                 continue
-            votes = {name for name in (older, newer) if self._is_accused(shown[name])}
-            support = _Support.ERROR if len(votes) == 1 else _Support.NOTHING
-            votes = votes if len(votes) == 1 else set()
+            accused = {name for name in (older, newer) if self._is_accused(shown[name])}
+            votes = accused if len(accused) == 1 else set()
+            support = _Support.ERROR if votes else _Support.NOTHING
             for name, one, other in ((newer, after, before), (older, before, after)):
                 own = _plain_lines(one.lines) - _plain_lines(other.lines)
-                support = max(support, _Support(bool(own & self._quoted)))
+                support = max(support, _Support(any(map(self._is_quoted, own))))
                 votes |= {name} if own & self._wrong else set()
                 votes |= {older, newer} - {name} if own & self._right else set()
-            if self._is_in_order(older, newer) and not self._lacks_the_feature(before, after):
-                votes.add(newer)
-            if votes and (support or self._are_close(older, newer)):
+            votes |= self._votes_of_versions(older, newer, has_others=bool(votes))
+            # Only between two named releases may any difference be taken for the report's.
+            if votes and (support or {older, newer} <= set(self._named)):
                 found.append(_Contrast(support, command, older, newer, votes))
         return found[::-1]
 
@@ -144,40 +155,54 @@ class Trial:
         return {
             name: replace(seen, lines=tuple(filterfalse(own.search, seen.lines)))
             for name in names
-            if (seen := self._run(command, name))
+            if (seen := self._run(command, name)) and self._is_evidence(seen)
         }
+
+    def _is_evidence(self, seen: Shown) -> bool:
+        """A run is none if all that it shows is an error of which the report knows nothing."""
+        kind = seen.crash.partition(":")[0].rpartition(".")[2]
+        is_known = any(kind in text for text in (*self._patterns, *self._quoted))
+        return not seen.crash or is_known or bool(_plain_lines(seen.lines) & self._quoted)
+
+    def _is_quoted(self, line: str) -> bool:
+        return line in self._quoted or (len(line) > 3 and any(line in e for e in self._quoted))
+
+    def _is_unlabelled(self, line: str) -> bool:
+        return _plain(line) not in self._wrong | self._right
 
     def _is_accused(self, seen: Shown) -> bool:
         return any(re.search(pattern, seen.output, re.MULTILINE) for pattern in self._patterns)
 
-    def _is_in_order(self, older: str, newer: str) -> bool:
-        """Whether the versions that the report names make this change a regression."""
-        good, bad = self._choices.good, self._choices.bad
-        return newer not in good and (newer in bad or older in good)
+    def _votes_of_versions(self, older: str, newer: str, *, has_others: bool) -> set[str]:
+        """Say which of two releases is bad, by the versions that the report names."""
+        good, bad, position = self._choices.good, self._choices.bad, self._revisions.index
+        later = self._revisions[position(older) + 1 : position(newer) + 1]
+        if newer not in good and (older in good or set(later) & set(bad)):
+            return {newer}
+        # The older one may be named for having worked, so that alone does not make it bad.
+        return {older} if older in bad and has_others else set()
 
-    def _lacks_the_feature(self, before: Shown, after: Shown) -> bool:
-        """Whether the older one stops at an error of which the report knows nothing."""
-        is_known = before.crash in ("", after.crash) or _plain(before.crash) in self._quoted
-        return not (is_known or self._is_accused(before))
-
-    def _are_close(self, older: str, newer: str) -> bool:
-        """Whether any difference between two revisions may be taken for the report's."""
-        distance = self._revisions.index(newer) - self._revisions.index(older)
-        return distance == 1 or {older, newer} <= set(self._named)
-
-    def _reproduction(self, tried: list[str]) -> Reading | None:
-        """Look for the report's error or wrong output. Where it shows, no contrast is needed."""
+    def _first_to_show(
+        self, names: Sequence[str], read: Callable[[list[str], str, Shown], Reading | None]
+    ) -> Reading | None:
         for command in self._commands:
-            for name in reversed(tried):
-                if not (seen := self._run(command, name)):
-                    continue
-                if self._is_accused(seen):
-                    return Reading(command, self._patterns, f"{name} shows the report's error")
-                lines = [line for line in seen.lines if _plain(line) in self._wrong]
-                if lines and self._right and not self._right & _plain_lines(seen.lines):
-                    reason = f"{name} prints the report's “{one_line(lines[0], 80)}”"
-                    return Reading(_expecting(command, seen), [_whole_line(lines[0])], reason)
+            for name in reversed(names):
+                seen = self._run(command, name) if name in self._revisions else None
+                if reading := seen and read(command, name, seen):
+                    return reading
         return None
+
+    def _error_in(self, command: list[str], name: str, seen: Shown) -> Reading | None:
+        reading = Reading(command, self._patterns, f"{name} shows the report's error", [name])
+        return reading if self._is_accused(seen) else None
+
+    def _wrong_output_in(self, command: list[str], name: str, seen: Shown) -> Reading | None:
+        if not self._wrong or not self._wrong <= _plain_lines([seen.output]):
+            return None
+        if not (lines := [line for line in seen.lines if _plain(line) in self._wrong]):
+            return None
+        reason = f"{name} prints the report's “{one_line(lines[-1], 80)}”"
+        return Reading(_expecting(command, seen), [_whole_line(lines[-1])], reason, [name])
 
     def _reading_of(self, contrast: _Contrast) -> Reading:
         command, older, newer = contrast.command, contrast.older, contrast.newer
@@ -190,7 +215,7 @@ class Trial:
         names = (older, newer) if newer in contrast.votes else (newer, older)
         good, bad = self._comparable(command, names).values()
         checked, patterns, what = self._telling_apart(command, good, bad)
-        return Reading(checked, patterns, f"{names[1]} {what}, unlike {names[0]}")
+        return Reading(checked, patterns, f"{names[1]} {what}, unlike {names[0]}", [*names])
 
     def _telling_apart(
         self, command: list[str], good: Shown, bad: Shown
@@ -205,7 +230,8 @@ class Trial:
         extra = [line for line in bad.lines if line.strip() and line not in good.lines]
         missing = [line for line in good.lines if line.strip() and line not in bad.lines]
         wrong, right = (
-            [e for e in lines if _plain(e) in self._quoted] for lines in (extra, missing)
+            sorted((e for e in lines if self._is_quoted(_plain(e))), key=self._is_unlabelled)
+            for lines in (extra, missing)
         )
         if lines := wrong or ([] if right else extra):
             what = f"prints “{one_line(lines[0], 80)}”"

@@ -330,6 +330,8 @@ def _loose(lines: list[str], fenced: bool = False) -> tuple[list[Code], list[str
             # IPython's own commands are not Python.
             typed.append(re.sub(r"^[%!].*", r"# \g<0>", line[prompt.end() :]))
             is_answer = True
+        elif is_answer and "\n".join(typed).count('"""') % 2:
+            typed.append(line)  # A string goes on, in a session that has lost its dots.
         elif command := typed_at(None, line):
             (rest if is_set_up(command) else commands).append(command)
             is_answer = False

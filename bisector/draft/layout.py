@@ -16,7 +16,10 @@ from bisector.draft.subjects import project_names
 from bisector.draft.versions import own_versions, package_key
 from bisector.text import count, one_line
 
-_DOWNLOAD = re.compile(r"[\"' ]https?://|\bpretrained ?= ?True|\bdownload\w*(?:\(| ?= ?True)")
+_DOWNLOAD = re.compile(
+    r"(?:open|requests\.\w+|curl|wget)\W.*https?://"
+    r"|\bpretrained ?= ?True|\bdownload\w*(?:\(| ?= ?True)"
+)
 _ABOUT_CHOICES = (
     "# What the report leaves open. The first run tries it, and keeps what tells releases apart.",
     "# To decide for yourself, complete [repro] and delete this table.",

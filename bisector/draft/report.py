@@ -153,6 +153,9 @@ def _find_outputs(parts: Parts) -> Choices:
         lines = lines[-_MOST_OUTPUT_LINES:]
         if (kept := "\n".join(lines)).strip() and kept not in kind and len(kind) < _MOST_OUTPUTS:
             kind.append(kept)
+    # A pasted session with nothing to compare it with shows the bug.
+    if len(shown) == 1 and not blocks and any(code.shown for code in parts.codes):
+        found["wrong"] += found.pop("outputs")
     return Choices(**found)
 
 

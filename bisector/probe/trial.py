@@ -33,7 +33,8 @@ def settle_choices(context: Context, recipe: Recipe) -> Recipe:
             return recipe
         database.put(_RECORD, name, reading)
     context.progress.say(f"Runs confirm the draft: {reading.reason}.")
-    return _with_repro(recipe, reading.command, reading.signatures)
+    hints = changed(recipe.hints, versions=[*recipe.hints.versions, *reading.revisions])
+    return _with_repro(changed(recipe, hints=hints), reading.command, reading.signatures)
 
 
 def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Reading | None:

@@ -14,6 +14,7 @@ from tests.support.in_memory import judged
 
 CODE = "```python\nimport units\nprint(units.read('-3 m'))\n```\n"
 BOTH = "```\n-3\n```\n```\n3\n```\n"
+SESSION = "```\n>>> units.read('-3')\n3\n```\n"
 LABELLED = "### Expected behavior\n```\n-3\n```\nActual output:\n```\n3\n```\n"
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n{}\n'
 ERROR = f"```\n{TRACEBACK.format('ValueError: no sign')}```\n"
@@ -56,7 +57,7 @@ def table(text, *scripts):
         f"I tried 1.0, 2.0 and 3.0.\n{BOTH}",
         f"After I back out one change, 2.0 works. Also, 1.0 works.\n{BOTH}",
         "With 2.0 it prints `3` instead of `-3`.",
-        "With 2.0 the sign is lost.",
+        "From 1.0 to 2.0 the sign is lost.",
         "With 2.0.\nExpected: -3",
         LABELLED,
     ],
@@ -72,7 +73,10 @@ def test_a_regression_in_an_output(text):
         (f"It fails.\n{ERROR}", [RIGHT, RAISES, RIGHT], "+-+"),
         (f"1.0 fails.\n{ERROR}It is fixed in 2.0.", [RAISES, RIGHT], "-+"),
         (f"2.0 fails.\n{ERROR}", [RAISES, RAISES], "--"),
-        ("It fails between 1.0 and 2.0.", [RIGHT, RAISES], "+-"),
+        ("2.0 raises `ValueError: no minus`, unlike 1.0.", [RIGHT, RAISES], "+-"),
+        (f"It began in 2.0.\n{BOTH}", [RIGHT, TOO_OLD, WRONG], "+?-"),
+        (f"With 1.0:\n{SESSION}", [WRONG, RIGHT], "-+"),
+        (f"With 2.0:\n{SESSION}", [WRONG, WRONG], "--"),
         (f"1.0 and 2.0 differ.\n**Expected:**\n{ERROR}", [RAISES, WRONG], "+-"),
         (f"With 2.0:\n{LABELLED}", [TOO_OLD, WRONG, RIGHT], "?-+"),
         (f"With 2.0:\n{LABELLED}", [WRONG, WRONG], "--"),
@@ -97,6 +101,10 @@ def test_each_kind_of_sign(text, scripts, marks):
         (f"In 1.0 this raised, and in 2.0 it is silent.\n{ERROR}", [RAISES, WRONG]),
         (f"In 1.0 and 2.0:\n{BOTH}", [WRONG, WRONG]),
         (f"With 2.0:\n{BOTH}", [TOO_OLD, WRONG]),
+        ("With 2.0 the sign is lost.", [RIGHT, WRONG]),
+        ("It differs between 1.0 and 2.0.", [RIGHT, TOO_OLD]),
+        (f"With 2.0:\n{SESSION}", [WRONG, "echo 3.0"]),
+        (f"It used to work in 1.0:\n{SESSION}", [WRONG, RIGHT]),
         ("In 1.0 and 2.0.", ["echo units 1.0", "echo units 2.0"]),
     ],
 )

@@ -222,7 +222,7 @@ def test_a_yanked_release_is_tried_if_the_report_names_it(draft, index, tmp_path
         publish(index, "units", version, {"units.py": f"read = {read}"}, SOURCE)
     page = index / "units/index.html"
     page.write_text(re.sub(r'href="units-1\.[12]', r'data-yanked="" \g<0>', page.read_text()))
-    made, _ = draft(f"It fails in 1.1.\n{CODE}")
+    made, _ = draft(f"It prints `2` in 1.1.\n{CODE}")
     repo = History(tmp_path / "app").folder
     options = ["--recipe", made.folder, "--repo", repo, "--steady", "--releases-only"]
     rows = run_json(tmp_path, *options)["releases"]

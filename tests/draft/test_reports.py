@@ -157,6 +157,7 @@ def test_any_text_gives_toml_with_only_the_drafts_keys(text):
             "Python",
             "import app\nif 1:\n    app.run()\n",
         ),
+        ('>>> app.run("""\n a\n""")\n7', "Python", 'app.run("""\n a\n""")\n'),
         ("```console\n$ app --size 3\nBus error\n```", "shell", "app --size 3\n"),
         ("```sh\npip install app\n```\n```py\napp.run()\n```", "Python", "app.run()\n"),
         ("```rust\nfn main() { app::run(); }\n```", "Rust", "fn main() { app::run(); }\n"),

@@ -58,6 +58,8 @@ def trial(name: str, is_real: bool, keep: Path | None = None, verbose: bool = Fa
         if verbose:
             print(explain(story, setup, progress.lines, result))
     is_fine = is_acceptable(verdict, story, setup)
+    if not (is_fine or verbose):
+        print(f"{name}: {verdict}", file=sys.stderr)
     return Trial(name, verdict, can_tell(story, setup), is_fine, is_real)
 
 

@@ -209,6 +209,7 @@ def _draw_setup(rng, story):
         if project.check_exit(marks := story.marks_at(commit), project.has_bug(marks)).status == 0
     ]
     ends = rng.choice(["given"] * 4 + ["found", "several"]) if is_bug else "given"
+    inner = [c for c in story.history.parents if c not in (story.good, story.bad)]
     has_follow_ups = question != "number"
     return Setup(
         question,
@@ -222,4 +223,5 @@ def _draw_setup(rng, story):
         parallel=rng.choice([1, 1, 1, 2, 4]),
         is_slow=rng.random() < 0.15,
         is_resumed=rng.random() < 0.08,
+        skips=tuple(rng.sample(inner, min(3, len(inner)))) if rng.random() < 0.12 else (),
     )

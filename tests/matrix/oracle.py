@@ -35,6 +35,8 @@ def can_tell(story, setup):
     ends["number"] = ends["output"]
     if any(_shows(story.marks_at(end)) is None for end in ends.get(setup.question, [story.bad])):
         return False
+    if {story.culprit, *story.history.parents[story.culprit]} & set(setup.skips):
+        return False
     after = story.marks_at(story.culprit)
     before = [story.marks_at(parent) for parent in story.history.parents[story.culprit]]
     return _shows(after) is not None and all(_shows(m) is (not _shows(after)) for m in before)

@@ -27,6 +27,7 @@ class Setup:
     builder: str
     finds_good_end: bool = False
     more_good_ends: tuple[str, ...] = ()
+    skips: tuple[str, ...] = ()
     steady: bool = False
     path: str | None = None
     hunks: bool = False
@@ -63,7 +64,7 @@ def archived(story, setup):
 
 def recipe_for(story, setup, home, draws=None):
     """Return a recipe's tables, and put its archives under `home`."""
-    source = {"repo": str(story.history), "bad": story.bad}
+    source = {"repo": str(story.history), "bad": story.bad, "skip": list(setup.skips)}
     if not setup.finds_good_end:
         source["good"] = [story.good, *setup.more_good_ends]
     if setup.builder == "prebuilt":

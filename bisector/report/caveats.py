@@ -67,7 +67,8 @@ def failure_rate(finding: Finding, result: Result) -> float | None:
     """The share of runs that show the bug where it is, or None if it is not flaky."""
     rate = finding.failure_rate
     is_mixed = any(row.bugs and row.passes for row in _history_rows(result))
-    return rate if rate and (rate < 0.9 or (is_mixed and rate < 0.995)) else None
+    is_mixed |= any(0 < row.failures < row.runs for row in result.releases)
+    return rate if rate and is_mixed and rate < 0.995 else None
 
 
 def gaps(result: Result) -> list[Line]:

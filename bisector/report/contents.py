@@ -82,6 +82,7 @@ def _releases(result: Result) -> Table:
 
 
 def _evidence(result: Result) -> Table:
+    details = [row.detail for row in result.evidence]
     rows = [
         [
             _revision(row.revision, result.web),
@@ -89,10 +90,10 @@ def _evidence(result: Result) -> Table:
             _failed(row.bugs, row.bugs + row.passes) if not row.values else [],
             line(describe_values(row.values, result)),
             line(quoted(one_line(row.subject, 100))),
-            _remarks(row),
+            _remarks(row, is_new=details.index(row.detail) == at or not row.bugs),
             line(Span("log", link=file_link(row.log))) if row.log else [],
         ]
-        for row in result.evidence
+        for at, row in enumerate(result.evidence)
     ]
     seen = "Runs with a failure" if result.tests else "Bug seen"
     head = ["Revision", "Outcome", seen, "Median", "Subject", "Detail", "Log"]
@@ -130,13 +131,13 @@ def _outcome(row: Evidence, result: Result) -> Span:
     return Span("untestable" if row.untestable else "no verdict", "untestable")
 
 
-def _remarks(row: Evidence) -> Line:
+def _remarks(row: Evidence, *, is_new: bool) -> Line:
     remarks = [
         "verification" if row.verification else "",
         "slim build" if row.slim else "",
         count(row.other_failures, "other failure") if row.other_failures else "",
     ]
-    return joined("; ", [*remarks, quoted(one_line(row.detail))])
+    return joined("; ", [*remarks, quoted(one_line(row.detail)) if is_new else ""])
 
 
 def _circumstances(result: Result) -> list[tuple[str, Line]]:
@@ -146,7 +147,10 @@ def _circumstances(result: Result) -> list[tuple[str, Line]]:
     total = result.total if result.total.runs or result.total.builds else result.stats
     role = "Coordinator" if machine.workers else "Machine"
     rows = [
-        ("Issue", joined(": ", [issue, quoted(one_line(result.title))])),
+        (
+            "Issue" if result.title or result.url else "ID",
+            joined(": ", [issue, quoted(one_line(result.title))]),
+        ),
         ("Repository", line(code(result.clone_url or result.repository, result.web))),
         ("Signatures", joined(", ", map(code, result.signatures))),
         ("Workers", joined("; ", machine.workers)),

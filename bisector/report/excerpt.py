@@ -18,6 +18,7 @@ from bisector.text import printable
 Pointer = Literal["crash", "hints"]
 
 _DIFF_CHARACTERS = 8000
+_START_CHARACTERS = 3000
 _WHOLE_LINES = 30
 _CONTEXT_LINES = 3
 _COMMENT = re.compile(r".\s*(/\*|\*\s|//|#\s)")
@@ -55,7 +56,9 @@ class _Hunk:
         near = {at + by for at in self.changes for by in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
         for is_near, group in groupby(range(len(self.lines)), key=near.__contains__):
             if is_near and (places := list(group)):
-                heading = f" {self.lines[0][1:].strip()[:80]}".rstrip() if places[0] else ""
+                above = [line for line in self.lines[: places[0]] if line[1:].strip()[:1].isalpha()]
+                head = min(reversed(above), key=_indent, default="")
+                heading = f" {head[1:].strip()[:80]}".rstrip()
                 yield replace(self.cut(places[0], places[-1] + 1), heading=heading)
 
     def __str__(self) -> str:
@@ -79,13 +82,14 @@ def select_excerpt(diff: str, crash: Hints, given: Hints) -> tuple[str, Pointer 
     for pointer, hints in sources.items():
         if found := [hunk for hunk in hunks if names_file(hints, hunk.path)]:
             return _write(found), pointer
-    return _write(sorted(hunks, key=lambda hunk: -suspicion_of(hunk.path, None))), None
+    hunks.sort(key=lambda hunk: -suspicion_of(hunk.path, None))
+    return shorten(_write(hunks), _START_CHARACTERS), None
 
 
-def shorten(diff: str) -> str:
+def shorten(diff: str, limit: int = _DIFF_CHARACTERS) -> str:
     """Make a diff printable, and cut it at the end of a line if it is long."""
-    if len(diff) > _DIFF_CHARACTERS:
-        diff = diff[:_DIFF_CHARACTERS].rpartition("\n")[0] + "\n[…]\n"
+    if len(diff) > limit:
+        diff = diff[:limit].rpartition("\n")[0] + "\n[…]\n"
     return printable(diff)
 
 

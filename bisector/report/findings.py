@@ -26,7 +26,7 @@ from bisector.report.document import (
 )
 from bisector.report.hunks import hunk_blocks
 from bisector.report.measure_words import measure_facts, measure_title
-from bisector.report.result import Commit, Dependency, Finding, MovedPackage, Result
+from bisector.report.result import Commit, Dependency, End, Finding, MovedPackage, Result
 from bisector.report.summary import commit_link, end_name, ends_in_order, percent
 from bisector.text import count, one_line
 
@@ -186,17 +186,26 @@ def _search_facts(finding: Finding, result: Result) -> list[tuple[str, Line]]:
         rows.append((label, prose(finding.revert.summary)))
     older, newer = ends_in_order(finding)
     if older and newer:
-        ends = [code(end_name(end), forge.commit_url(web, end.commit)) for end in (older, newer)]
+        ends = [_end(end, web) for end in (older, newer)]
         url = forge.comparison_url(web, older.commit, newer.commit)
-        compare = line(" (", Span("compare", link=url), ")") if url else []
+        compare = line(", ", Span("compare", link=url)) if url else []
         rows.append(("Range", line(ends[0], " to ", ends[1], compare)))
     return rows
+
+
+def _end(end: End, web: str | None) -> Line:
+    """Name an end, and its commit too: a name such as HEAD means something else to each reader."""
+    name = code(end_name(end), forge.commit_url(web, end.commit))
+    if not end.commit or end.commit.startswith(name.text):
+        return line(name)
+    return line(code(name.text), " (", commit_link(web, end.commit), ")")
 
 
 def describe_proof(finding: Finding, result: Result) -> Line:
     """Say what the runs of the commit and its parent showed, and on what they were made."""
     parent = line("its parent ", commit_link(result.web, finding.parent) if finding.parent else "")
-    tallies = [_tally(commit, result) for commit in (finding.commit, finding.parent)]
+    is_built = finding.proof != "no-build"
+    tallies = [_tally(commit, result, is_built) for commit in (finding.commit, finding.parent)]
     said = line("Checked against ", parent)
     if all(tallies) and not (finding.measure or finding.tests):
         commit = commit_link(result.web, finding.commit or "")
@@ -207,9 +216,10 @@ def describe_proof(finding: Finding, result: Result) -> Line:
     )
 
 
-def _tally(commit: str | None, result: Result) -> str:
+def _tally(commit: str | None, result: Result, is_built: bool) -> str:
     rows = [row for row in result.evidence if row.revision == commit]
-    rows = [row for row in rows if row.verification] or rows
+    if is_built:  # Runs on quick builds prove nothing.
+        rows = [row for row in rows if row.verification] or rows
     bugs, runs = sum(row.bugs for row in rows), sum(row.bugs + row.passes for row in rows)
     return f"{bugs:,} of {count(runs, 'run')}" if runs else ""
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from jinja2.bccache import Bucket, FileSystemBytecodeCache
 
+from bisector.git.remotes import last_part
 from bisector.report.comment import as_comment
 from bisector.report.contents import contents
 from bisector.report.document import Block, Span, safe_link
@@ -40,6 +41,7 @@ def _page(result: Result, blocks: list[Block]) -> str:
         "report.html",
         issue=Span(result.issue).text,
         title=Span(result.title).text,
+        project=Span(last_part(result.clone_url or result.repository)).text,
         url=safe_link(result.url),
         state=result.state,
         blocks=blocks,

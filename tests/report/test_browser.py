@@ -90,7 +90,9 @@ def test_the_index_leads_to_the_answer_and_its_picture(page, out):
     page.goto((out / "index.html").as_uri())
     page.get_by_role("link", name="1207", exact=True).click()
     assert page.inner_text(".answer").startswith("Broken by")
-    crash, clean = (page.locator(f".of-{each}").bounding_box() for each in ("bad", "good"))
+    crash, clean = (
+        page.locator(f".side-by-side .of-{each}").bounding_box() for each in ("bad", "good")
+    )
     assert crash["y"] == clean["y"]
     assert page.locator(".releases > svg .mark").count() == 10
     line = page.locator(".lane").first

@@ -230,6 +230,7 @@ def test_nothing_is_said_twice_and_shared_patches_are_no_caveat(read):
 
 def test_a_flaky_bug_is_called_flaky_and_a_few_passes_are_not_called_good():
     evidence = [Evidence(revision=sha(runs), passes=runs) for runs in (2, 20)]
+    evidence.append(Evidence(revision=sha("cause"), bugs=2, passes=6))
     finding = results.broken_by().model_copy(update={"failure_rate": 0.25})
     text = markdown(results.answered(findings=[finding], evidence=evidence))
     assert "flaky: it shows in about 25% of runs" in text.splitlines()[0]

@@ -49,8 +49,18 @@ def trial(name: str, is_real: bool, keep: Path | None = None, verbose: bool = Fa
             scenario, question, builder = name.split("-")
             story, setup = tell(scenario, home), Setup(question, builder)
         progress, result = Recorder(), None
+        # The oracle needs the write-up's evidence only to judge a repaired bug.
+        writes_up = verbose or bool(story.repaired) or seed % 5 == 4
         try:
-            result = search(story, setup, home, is_real=is_real, seed=seed, progress=progress)
+            result = search(
+                story,
+                setup,
+                home,
+                is_real=is_real,
+                writes_up=writes_up,
+                seed=seed,
+                progress=progress,
+            )
             verdict = grade(story, setup, result)
         except Exception:
             verdict = ERROR

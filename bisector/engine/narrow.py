@@ -70,7 +70,13 @@ def _enter_branches(step: Step, axis: CommitAxis, judge: Judge) -> tuple[list[St
 
 def _search_branch(step: Step, axis: CommitAxis, merged: Merged, judge: Judge) -> Located | None:
     branch = axis.branch(step.before, merged)
-    return judge.locate(branch, step.located.grade, step) if branch else None
+    if not branch:
+        return None
+    located = judge.locate(branch, step.located.grade, step)
+    is_quick = judge.may_be_stale and located.grade is Grade.QUICK
+    if is_quick and located.verdict == "all-bad":  # The fork's build may be a stale one.
+        return judge.locate(branch, Grade.CAREFUL, step)
+    return located
 
 
 def _last_clear_commit(branch: Located, steps: list[Step]) -> str | None:

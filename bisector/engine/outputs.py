@@ -175,7 +175,8 @@ class OutputJudge(FailureJudge):
             return None
 
         def is_changed_at(position: int) -> bool:
-            return read_lines(position - 1) != read_lines(position)
+            before, after = read_lines(position - 1), read_lines(position)
+            return before is not None and after is not None and before != after
 
         first = min(max(located.changes[0].after - 1, 1), len(axis) - _CHANGES_OF_A_COUNTER)
         # Those that have been run come first, as one that is unchanged settles it.

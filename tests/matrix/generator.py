@@ -199,6 +199,8 @@ class _Plot:
 def _draw_setup(rng, story):
     traits = {"is_flaky": story.is_flaky, "is_stale": LAZY in story.marks_at(story.bad)}
     cells = [(q, b) for q in QUESTIONS for b in BUILDERS if goes_together(q, b, **traits)]
+    if project.BROKEN in story.marks_at(story.bad):  # Then that would be the build's bug.
+        cells = [cell for cell in cells if cell[0] != "build"]
     weights = [3 if builder == "none" else 1 for _, builder in cells]
     question, builder = rng.choices(cells, weights)[0]
     is_compared, is_bug = question in ("output", "number"), story.kind == "first-bad"

@@ -47,7 +47,7 @@ def is_acceptable(verdict, story, setup):
     # A test that is skipped at the bad end does not fail there, so a suite asks nothing about it.
     is_not_asked = setup.question == "suite" and _shows(story.marks_at(story.bad)) is None
     may_give_up = story.has_kills or is_not_asked
-    if verdict is Verdict.RANGE or (verdict is Verdict.NOTHING and may_give_up):
+    if verdict in (Verdict.RANGE, Verdict.PARTLY) or (verdict is Verdict.NOTHING and may_give_up):
         return not can_tell(story, setup)
     return verdict in (Verdict.RIGHT, Verdict.REPAIRED)
 
@@ -88,11 +88,14 @@ def _grade_finding(story, setup, finding, result):
 def _may_miss_the_repair(story, setup, result):
     """Whether the user has asked for no runs beyond a binary search's, and none showed the repair.
 
-    Nothing but a run in the stretch after it can show a repair that is no revert.
+    Nothing but a run in the stretch after it, or a trial of a revert, can show a repair. So with
+    --no-revert, one is also missed where all of that stretch cannot be tested.
     """
-    if not (setup.question == "hand" or setup.steady or setup.is_slow):
-        return False
     history, changed = story.history, story.kind == "first-bad"
     tested = {row["revision"] for row in result["evidence"]} & history.parents.keys()
+    if not (setup.question == "hand" or setup.steady or setup.is_slow):
+        if setup.revert is not False:
+            return False
+        tested = history.parents.keys() - setup.skips
     later = [commit for commit in tested if story.repaired in history.ancestors(commit)]
     return all(_shows(story.marks_at(commit)) in (changed, None) for commit in later)

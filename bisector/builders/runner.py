@@ -154,6 +154,7 @@ def name_setup_failure(failure: Run, request: BuildRequest) -> Run:
     else:
         cure = "" if settings.downloads else "Set `downloads = true` under a recipe's [build]."
     mirrors = [objects.parent for objects in checked_out.borrowed]
-    setup = BuildSetup(request.workspace, mirrors, checked_out.left_out, cure)
+    is_the_test = request.recipe.repro.blame_build
+    setup = BuildSetup(request.workspace, mirrors, checked_out.left_out, cure, is_the_test)
     cause = cause_of_build(failure.output, failure.status, setup)
     return replace(failure, detail=cause.what, setup_hint=cause.cure) if cause else failure

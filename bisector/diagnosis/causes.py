@@ -125,6 +125,8 @@ class BuildSetup:
     left_out: Sequence[str]
     network_cure: str
     """How to give it the network. Empty if it had it."""
+    is_watched: bool = False
+    """Whether the search watches such builds, and so needs no guess at what was hidden."""
 
 
 def cause_of_run(output: str, status: int, setup: RunSetup) -> Cause | None:
@@ -146,7 +148,7 @@ def cause_of_build(log: str, status: int, setup: BuildSetup) -> Cause | None:
     if setup.network_cure and (found := _OFFLINE.search(tail)):
         said = re.sub(r" for file:\S+", "", one_line(found[0])).rstrip(".")
         return Cause(f"the build needs the network ({said})", setup.network_cure)
-    for words in _NO_PATH.findall(tail[-2000:]):
+    for words in () if setup.is_watched else _NO_PATH.findall(tail[-2000:]):
         file = Path("".join(words))
         if os.path.isfile(file) and not file.is_relative_to(setup.workspace):  # noqa: PTH113
             cure = f"Give it or its folder with --file {file}, or under `files`."

@@ -55,10 +55,10 @@ class Kills:
 
     def see(self, call: Call) -> None:
         """Note a call that sends SIGKILL, or that asks for one at the parent's death."""
-        caller = Process(process_ids(call.thread, b"Tgid")[0])
         if call.name == "prctl":
-            self._meant.add(caller.pid)
+            self._meant.add(call.thread)
             return
+        caller = Process(process_ids(call.thread, b"Tgid")[0])
         members = self._tree.members()
         self.follow(members)
         victims = _victims(call, members)

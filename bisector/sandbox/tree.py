@@ -11,6 +11,8 @@ from contextlib import suppress
 SIGKILL = 9
 _PAGE = resource.getpagesize()
 _TICKS = os.sysconf("SC_CLK_TCK")
+_STRANGERS: dict[int, int] = {}
+"""They never become descendants, so a busy machine is read once. A reused ID has a new inode."""
 
 
 class Process:
@@ -48,25 +50,25 @@ class Process:
 
 class Tree:
     def __init__(self) -> None:
-        self._strangers: set[int] = set()
         self._statuses: dict[int, int] = {}
         self._earlier_seconds = _reaped_seconds()
 
     def members(self) -> list[Process]:
         """Parents come before their children."""
-        pids = {int(name) for name in os.listdir("/proc") if name.isdigit()}
-        # A stranger never becomes a descendant, so a busy machine is read only once.
-        self._strangers &= pids
+        with os.scandir("/proc") as entries:
+            inodes = {int(each.name): each.inode() for each in entries if each.name.isdigit()}
+        for pid, _ in _STRANGERS.items() - inodes.items():
+            del _STRANGERS[pid]
         children: dict[int, list[Process]] = {}
-        for pid in sorted(pids - self._strangers):
+        for pid in sorted(inodes.keys() - _STRANGERS.keys()):
             try:
                 process = Process(pid)
             except OSError:
                 continue
             children.setdefault(process.parent, []).append(process)
         members = _take_descendants(children, [os.getpid()])
-        strangers = _take_descendants(children, [0, *self._strangers])
-        self._strangers.update(process.pid for process in strangers)
+        strangers = _take_descendants(children, [0, *_STRANGERS])
+        _STRANGERS.update((process.pid, inodes[process.pid]) for process in strangers)
         return members
 
     def reap(self) -> bool:
@@ -88,8 +90,10 @@ class Tree:
 
     def kill(self) -> None:
         """Orphans come to a subreaper, so once it has no child it has no descendant."""
+        rounds = 0
         while self.reap():
-            self._strangers.clear()
+            if (rounds := rounds + 1) % 100 == 0:
+                _STRANGERS.clear()  # Not every kernel's /proc may give a new inode.
             for process in self.members():
                 _kill_with_group(process.pid)
             time.sleep(0.001)

@@ -260,6 +260,8 @@ class FailureJudge(Judge):
         is_vouched = bool(commits and (commits.has_given_ends or commits.vouched_ends))
         if commits and (commits.has_given_ends or (is_vouched and not has_run)):
             self._refuse_broken_setup(axis.good_end, axis.bad_end)
+        if len(pending) >= runs.width:
+            return  # More answers are about to come, and even a useless one is a sample.
         for probe in list(pending.values()):
             if is_useless(line, axis.positions[probe.target.key], confidence):
                 runs.cancel(pending.pop(probe.id))

@@ -164,7 +164,11 @@ class Investigation:
         method = SuiteBisection if is_suite else Bisection
         search = partial(method(project, judge, self._status).run, self._releases)
         if not isinstance(log, by_hand.Answers):
-            return search()
+            self._settle_releases(judge, project)
+            search()
+            while self._settle_releases(self._status.judge or judge, project):
+                search()
+            return None
         if isinstance(executor, ManualExecutor):
             executor.outlook = lambda target: by_hand.look_ahead(target, self._status, log, project)
         return by_hand.ask_until_done(search, log, project, judge.runs)
@@ -184,8 +188,22 @@ class Investigation:
             Target(release=(each.package or releases.package, each.version)): tag_of(releases, each)
             for each in releases.versions
         }
-        self._releases = ReleaseTable(tags, judge, wheels.commit_of, is_listed=is_listed)
-        self._releases.run(looks_for_fix=bool(recipe.source.good or not recipe.source.bad))
+        self._releases = ReleaseTable(
+            tags, judge, wheels.commit_of, wheels.notes_of, is_listed=is_listed
+        )
+        self._releases.run(looks_for_fix=self._looks_for_fix)
+
+    def _settle_releases(self, judge: Judge, project: Project) -> bool:
+        """Correct the verdicts that the source contradicts, and say whether there were any."""
+        has_changed = False
+        while self._releases and self._releases.settle(judge, project):
+            self._releases.run(looks_for_fix=self._looks_for_fix)
+            has_changed = True
+        return has_changed
+
+    @property
+    def _looks_for_fix(self) -> bool:
+        return bool(self._recipe.source.good or not self._recipe.source.bad)
 
     def _start_judge(
         self, executor: Executor, builder: Builder, planner: Planner, key: Callable[[Target], str]
@@ -289,6 +307,7 @@ class Investigation:
             findings += [describe.describe_conclusion(each, rows, confidence) for each in expected]
         findings = findings or [Finding(kind="first-bad", status="unfinished")]
         add_remarks(findings[0], self._remarks)
+        add_remarks(findings[0], self._releases.remarks() if self._releases else ())
         return findings
 
     def _make_result(self, observations: list[Observation], stopped_by: str | None) -> Result:

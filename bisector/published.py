@@ -36,8 +36,28 @@ def list_published(releases: Releases, recipe: Recipe, context: Context) -> Rele
         if recipe.source.bad:
             project = Project(context.mirrors, recipe, context.progress)
             versions = _within_ends({version: names[tag] for version, tag in tags.items()}, project)
+    elif recipe.source.bad:
+        versions = _between_versions(versions, tags, recipe, context)
     listed = [Release(version=version, tag=tags.get(version)) for version in versions]
     return changed(releases, versions=listed)
+
+
+def _between_versions(
+    versions: list[str], tags: dict[str, str], recipe: Recipe, context: Context
+) -> list[str]:
+    """Keep the releases between the ends, without the history: an end must name a release."""
+    assert recipe.releases
+    package, source = recipe.releases.package, recipe.source
+    positions: list[int | None] = []
+    for end in (*source.good_ends, source.bad or ""):
+        named = match_tags(package, versions, [end]) or [v for v in tags if tags[v] == end]
+        positions.append(next(map(versions.index, named), None))
+        if not named and end not in ("HEAD", source.main):
+            context.progress.warn(f"'{end}' names no release, so it does not bound those tried.")
+    *goods, bad = positions
+    known = [position for position in positions if position is not None]
+    start = min(known) if goods and None not in goods else 0
+    return versions[start : len(versions) if bad is None else max(known) + 1]
 
 
 def _within_ends(commits: dict[str, str], project: Project) -> list[str]:

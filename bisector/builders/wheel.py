@@ -94,10 +94,9 @@ class WheelBuilder(Builder):
         wheel = self._install(target)
         return None if isinstance(wheel, ReleaseUnavailable) else wheel.commit
 
-    def notes(self) -> list[str]:
-        """Say where the releases so far have not got the dependencies that they should."""
-        wheels = [each for each in self._wheels.values() if isinstance(each, InstalledRelease)]
-        return list(dict.fromkeys(note for wheel in wheels for note in wheel.notes))
+    def notes_of(self, target: Target) -> tuple[str, ...]:
+        wheel = self._install(target)
+        return () if isinstance(wheel, ReleaseUnavailable) else wheel.notes
 
     def _environment(self, wheel: InstalledRelease) -> Environment:
         return self.context.environments.python(wheel.runtime) if wheel.runtime else self._packages

@@ -166,6 +166,15 @@ _WORDS = {
     "no older good release": _Words(
         "The bug is already at {bad}, and no older release is known to be good."
     ),
+    "installed otherwise": _Words("{note}"),
+    "bad unlike its tag": _Words(
+        "Release {version} fails, but its tag passes. The cause lies in its packaging, its "
+        "dependencies or how it was built."
+    ),
+    "good unlike its tag": _Words(
+        "Release {version} passes, but its tag fails. They may differ in their dependencies.",
+        advice="`--install` gives each commit the dependencies of its day, as releases have.",
+    ),
     "packaging": _Words("{good} and {bad} come from one commit: they differ in packaging."),
     "only on branch": _Words(
         "The bug came in on the branch of {bad}. No commit on the way to {good} is known to have "

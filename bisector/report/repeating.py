@@ -45,6 +45,8 @@ class Instructions:
         self._command, self._source = list(command), recipe.source
         self._clone = local_path(recipe.source.repo)
         self._recipe_files = self._find_recipe_files()
+        given = [value for option, value in _split(command)[0] if option in ("--write", "--file")]
+        self._folders = [Path(os.path.normpath(Path(each or "").absolute())) for each in given]
         self.url = self._public_url()
         """Where others can clone the repository, if that is known."""
         self._scripts: dict[str, tuple[str, bool]] = {}
@@ -68,6 +70,8 @@ class Instructions:
             lines.append(f"git clone {shlex.quote(self.url)} && cd {name}")
         elif self._clone:
             lines.append(f"# In a clone of {one_line(self._clone.name)}:")
+        written = (value for option, value in _split(self._command)[0] if option == "--write")
+        lines += [f"mkdir -p {quote(self._portable(folder or ''))}" for folder in written]
         for name, (text, is_program) in self._scripts.items():
             lines += _writing(name, self._public(mask(text)), is_program)
         if missing := [*(["input"] if has_input else []), *self._missing]:
@@ -139,7 +143,8 @@ class Instructions:
             return str(path.relative_to(self._clone))
         suite = self._recipe_files[0].parent.parent if self._recipe_files else None
         is_in_suite = suite and any(path.is_relative_to(f.parent) for f in self._recipe_files)
-        name = os.path.relpath(path, suite) if is_in_suite else path.name
+        folder = next(filter(path.is_relative_to, self._folders), path)
+        name = os.path.relpath(path, suite if is_in_suite else folder.parent)
         return f"../{name}" if self._clone else name
 
     def _public(self, text: str) -> str:

@@ -72,6 +72,12 @@ def test_a_helper_that_the_runs_read(app):
     repeat(app, page)
 
 
+def test_a_folder_that_the_repro_writes_in(app):
+    (folder := app.clone.with_name("kept")).mkdir()
+    check = f"echo >> {folder}/count && grep -q good state"
+    repeat(app, write_up(app, "--bad", "HEAD", "--write", folder, "--", "sh", "-c", check))
+
+
 def test_a_recipe(app):
     folder = app.clone.parent / "recipes/7"
     folder.mkdir(parents=True)

@@ -181,6 +181,13 @@ def mask_data(data: Any) -> Any:
     return mask_message(data) if isinstance(data, str) and re.search(r"\s|://", data) else data
 
 
+def repository_name(url: str) -> str:
+    """Return the last part of a path or URL, for naming folders. It never holds a secret."""
+    parts = _URL_PARTS.fullmatch(url) if not url.startswith("file:") else None
+    name = Path(parts[2] if parts else url).name.removesuffix(".git")
+    return "" if parts and _looks_random(name) else name
+
+
 def forget_secrets() -> None:
     _secrets.clear()
 

@@ -11,6 +11,7 @@ from bisector.git import remotes
 from bisector.git.mirrors import repository_key
 from bisector.git.project import Project
 from bisector.git.ranges import CommitRange, RepoLocation
+from bisector.masking import mask_message
 from bisector.probe.checks import check_settings
 from bisector.progress import Progress
 from bisector.recipe.paths import changed
@@ -79,7 +80,7 @@ def plan_of(recipe: Recipe, cache: Cache, options: Options) -> Plan:
         builder = builder_for(context, recipe)
     plan = Plan(
         issue=recipe.issue,
-        repository=remotes.without_credentials(repo),
+        repository=mask_message(remotes.without_credentials(repo)),
         repro=_describe_repro(recipe.repro),
         releases=releases,
         package=recipe.releases.package if recipe.releases and not releases else None,

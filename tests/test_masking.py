@@ -67,6 +67,14 @@ def test_each_part_of_a_url_is_masked(url, secret):
     assert "example.org" in shown
 
 
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [("https://example.org/app.git?key=a/sesame", "app"), (f"https://example.org/{TOKEN}", "")],
+)
+def test_no_folder_is_named_after_a_secret(url, name):
+    assert masking.repository_name(url) == name
+
+
 def test_an_ordinary_url_and_command_stay():
     masking.add_variable("NODE_ENV", "production")
     url = "https://example.org/web3labs/html5lib-python/x86_64/CamelCaseName-v1.2.0.git"

@@ -13,6 +13,7 @@ from bisector.cli.own_clone import point_repro_at_checkout, relative_to_clone
 from bisector.errors import UsageError
 from bisector.git.clones import BisectMarks, Clone
 from bisector.git.remotes import local_path, located
+from bisector.masking import repository_name
 from bisector.recipe.layers import Layers
 from bisector.recipe.loading import load_recipe, recipe_from
 from bisector.recipe.paths import changed, split_word
@@ -160,7 +161,7 @@ def _adhoc_recipe(keys: Keys) -> Recipe:
             "For example: bisector run --repo . --good v1.0 --bad HEAD -- ./repro.sh",
         )
     recipe = recipe_from(keys)
-    name = re.sub(r"[^\w.]+", "-", Path(source["repo"]).name.removesuffix(".git")).strip("-.")[:40]
+    name = re.sub(r"[^\w.]+", "-", repository_name(source["repo"])).strip("-.")[:40]
     return changed(
         recipe,
         issue=run_id(name or "repo", _identity(recipe, len(repro.get("files", ())))),

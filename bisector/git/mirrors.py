@@ -21,6 +21,7 @@ from bisector.git.repository import (
     create_git_folder,
     read_shallow,
 )
+from bisector.masking import repository_name
 from bisector.progress import Progress
 from bisector.store.cache import Cache
 from bisector.store.files import digest, emptied, remove_tree, write_atomically
@@ -36,7 +37,7 @@ class DamagedMirrorError(MachineError):
 
 
 def repository_key(url: str) -> str:
-    name = re.sub(r"[^A-Za-z0-9]+", "-", Path(url).name.removesuffix(".git")).strip("-")
+    name = re.sub(r"[^A-Za-z0-9]+", "-", repository_name(url)).strip("-")
     return f"{name[:30] or 'repo'}-{digest(remotes.without_credentials(url))[:10]}"
 
 

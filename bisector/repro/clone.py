@@ -100,9 +100,14 @@ def lay_files(files: Iterable[UserFile], checkout: Path) -> list[UserFile]:
             is_folder[name] = is_inside and folder.is_dir() and not folder.is_symlink()
         return is_folder[name]
 
+    installed: set[Path] = set()
     for file in files:
         target = checkout / file.name
-        if file.kind == "folder":
+        if installed and not installed.isdisjoint(file.name.parents):
+            continue
+        if file.kind == "folder" and target.name == "node_modules" and _has_packages(target):
+            installed.add(file.name)  # The revision's own packages are not mixed with the user's.
+        elif file.kind == "folder":
             make_folder(file.name)
         elif make_folder(file.name.parent) and not os.path.lexists(target):
             if file.kind == "link":
@@ -112,6 +117,10 @@ def lay_files(files: Iterable[UserFile], checkout: Path) -> list[UserFile]:
             os.utime(target, (LONG_AGO, LONG_AGO), follow_symlinks=False)
             laid.append(file)
     return laid
+
+
+def _has_packages(folder: Path) -> bool:
+    return folder.is_dir() and any(not entry.name.startswith(".") for entry in folder.iterdir())
 
 
 def was_read(file: UserFile, checkout: Path) -> bool:

@@ -89,14 +89,17 @@ class Inputs(ReproSnapshot):
         return digest(contents)
 
     def take_back(self, laid: Sequence[UserFile], checkout: Path) -> None:
-        """Note what a build has read, and remove the files that it has not written anew."""
+        """Note what a build has read, and remove the files that it has not written anew.
+
+        Dependencies stay, since it may have added to them.
+        """
         if self.reads:
             self.reads.note(str(file.name) for file in laid if was_read(file, checkout))
         for file in laid:
             path = checkout / file.name
             is_in_place = path.parent.resolve() == checkout.resolve() / file.name.parent
             with suppress(OSError):
-                if is_in_place and path.lstat().st_mtime == LONG_AGO:
+                if is_in_place and not file.is_dependency and path.lstat().st_mtime == LONG_AGO:
                     path.unlink()
 
     @contextmanager

@@ -66,10 +66,12 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
     def is_linked(entry: Path) -> bool:
         """The names in a home folder are private too, so only those in use are given away."""
         is_in_use = entry.name in words or (entry.parent in listed and os.access(entry, os.X_OK))
-        return is_in_use or options.unconfined or entry.parent not in shared
+        is_open = entry.parent not in shared or is_in_use
+        return options.unconfined or (is_open and entry.parent not in work_trees - listed)
 
     copied = [*small, *beside, *on_path, *patches]
     shared = set(filter(is_shared, {parent for path in copied for parent in path.parents}))
+    work_trees = {file.parent for file in scripts if os.path.lexists(file.parent / ".git")}
     for _ in range(_ATTEMPTS):
         digest = repro_digest(recipe)
         copier = Copier(emptied(root), context.cache.root)
@@ -87,6 +89,7 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
         caller = replace(caller, path=tuple(path))
     program = find_program(repro.command[0]) if repro.command else None
     in_place = {*named, *copier.linked, *([program] if program else [])} - {*copied, *lasting}
+    in_place |= {path for path in lasting if path.suffix in (".sh", ".py") or interpreter_of(path)}
     # A script that names one of them by its full path reads the original.
     in_place |= {path for path in named_paths(text) if any(map(path.is_relative_to, small))}
     unnamed = [file for file in copier.copied if not any(map(file.is_relative_to, small))]
@@ -148,6 +151,9 @@ def _list_beside(scripts: list[Path], cache_root: Path) -> list[Path]:
     real = [script.resolve() for script in scripts]
     for folder in dict.fromkeys(script.parent for script in real):
         entries = [entry for entry in entries_of(folder) if not is_left_out(entry)]
+        if os.path.lexists(folder / ".git"):  # Its code might stand in for the revision's.
+            tracked = ask(folder, "ls-tree", "-z", "--name-only", "HEAD").split("\0")
+            entries = [entry for entry in entries if entry.name not in tracked]
         named = find_helpers([script for script in real if script.parent == folder], entries)
         others = [] if is_shared(folder) else [e for e in entries if not e.name.startswith(".")]
         named, others = (

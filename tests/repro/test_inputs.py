@@ -87,6 +87,21 @@ def test_a_file_given_from_home_is_in_the_run_s_home(prepare, tmp_path, monkeypa
     assert run.output == "level 3\nTOKEN=$TOKEN\n"
 
 
+def test_another_checkout_s_code_does_not_stand_in(prepare, clone, tmp_path):
+    git(tmp_path, "clone", "-q", clone, "other")
+    script = write(tmp_path / "other/run.sh", '#!/bin/sh\ncd "${0%/*}"; echo stat* lib*\n')
+    write(tmp_path / "other/lib.sh")
+    assert prepare([script]).test("main", 1).output == "stat* lib.sh\n"
+
+
+def test_packages_that_the_build_installs_are_not_mixed_with_the_user_s(prepare, clone):
+    write(clone / "node_modules/users/index.js")
+    assert prepare("ls node_modules", "true").test("main", 1).output == "users\n"
+    write(clone / "node_modules/own/index.js")
+    installing = prepare("ls node_modules", "rm -r node_modules; mkdir -p node_modules/own")
+    assert installing.test("main", 1).output == "own\n"
+
+
 def test_a_large_file_may_change_unless_it_is_read(prepare, clone):
     for name in ("big.dat", "server.log"):
         os.truncate(write(clone / name), 9 << 20)

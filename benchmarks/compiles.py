@@ -28,7 +28,7 @@ from bisector.environment.programs import makers_programs
 from tests.support.history import git
 
 TARGETS = {"first unverified": 3.5, "first": 2.2, "next": 1.7}  # with whole proof
-TYPICAL_SEED = 10  # of the first twelve, the nearest to the mean in benchmarks.compiles_model
+TYPICAL_SEED = 10  # of the first twelve, the nearest to the mean in a model of slim builds
 _SECONDS_OF_A_RUN = 0.2  # at most
 _BASELINE = "git bisect"
 _FLAGS = {"bisector": [], "bisector --slim-proof": ["--slim-proof"]}

@@ -1,13 +1,18 @@
-"""Put ccache in front of the compilers, through launcher.sh, and count what it did."""
+"""Put ccache in front of the compilers, through launcher.sh, and read what became of each unit."""
 
 import os
+import posixpath
+import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bisector.context import Context
+from bisector.environment.provider import Environment
+from bisector.process import run_child
 from bisector.store.files import digest, emptied
 
 INERT = (".md", ".rst", ".adoc", ".ipynb", ".png", ".jpg", ".svg", ".pdf", ".py", ".pyi", "/HEAD")
@@ -24,6 +29,8 @@ _REMOTE_FAULTS = {
 _PAST_THE_CACHE = "past the cache: "
 _REFUSALS = ("unsupported_", "could_not_use_", "bad_compiler_arguments")
 _FEWEST_FOR_A_WARNING = 4
+_COMPILER = re.compile(r"(\w+-(\w+-)?linux-\w+-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[\d.]+)?")
+_LAUNCHERS = ("ccache", "sccache", "distcc")
 
 
 @dataclass(frozen=True)
@@ -124,3 +131,42 @@ def _reason_against_caching(counter: str) -> str | None:
     if counter.startswith(_REFUSALS):
         return f"ccache refuses them ({counter.replace('_', ' ')})"
     return counter.removeprefix(_PAST_THE_CACHE) if counter.startswith(_PAST_THE_CACHE) else None
+
+
+def find_compilers(folders: Iterable[Path]) -> dict[str, Path]:
+    """Return the first compiler of each name in these folders, passing over launchers."""
+    found: dict[str, Path] = {}
+    for folder in folders:
+        with suppress(OSError):
+            for name in filter(_COMPILER.fullmatch, os.listdir(folder)):  # noqa: PTH208
+                program = folder / name
+                if os.access(program, os.X_OK) and program.resolve().name not in _LAUNCHERS:
+                    found.setdefault(name, program)
+    return dict(sorted(found.items()))
+
+
+def describe_compiler(conda: Environment) -> str:
+    """Name the C compiler that a build would find, such as "GCC 12.2.0". Empty if there is none."""
+    compilers = find_compilers([*conda.path, *map(Path, os.get_exec_path())])
+    compiler = conda.variables.get("CC") or compilers.get("cc") or compilers.get("gcc")
+    banner = run_child([compiler, "--version"]).stdout.decode(errors="replace") if compiler else ""
+    version = re.search(r"\d+(\.\d+)+", re.sub(r"\(.*?\)", "", banner))
+    return f"{'Clang' if 'clang' in banner else 'GCC'} {version[0]}" if version else ""
+
+
+def read_units(
+    notes: Path, source: Path, tracked: Collection[str]
+) -> dict[str, tuple[float, list[str]]]:
+    """From the launcher's notes, give each tracked unit its CPU seconds and the files it read."""
+    units = {}
+    for note in notes.glob("*.unit"):
+        folder, _, text = os.fsdecode(note.read_bytes()).partition("\n")
+        unit, _, text = text.partition("\n")
+        words = [unit, *(word for word in text.split() if not word.startswith("/usr/"))]
+        paths = [posixpath.normpath(posixpath.join(folder, word)) for word in words]
+        names = [path.removeprefix(f"{source}/") for path in paths]
+        if names[0] in tracked:
+            times = re.findall(r"(\d+)m(\d+)[.,](\d+)s", text)[:4]
+            seconds = sum(60 * int(m) + float(f"{s}.{fraction}") for m, s, fraction in times)
+            units[names[0]] = (seconds, sorted({name for name in names if name in tracked}))
+    return units

@@ -56,7 +56,7 @@ class Costs:
         self.units = self._with_estimates()
         """Each source file's seconds and reads. They are estimates if no build has compiled it."""
         self.link_seconds: float = stored["link_seconds"]
-        self._jobs: float = stored["jobs"]
+        self.jobs: float = stored["jobs"]
         self._built = {kind: set(database.get(kind, name) or ()) for kind in get_args(Built)}
         self.model = lru_cache(maxsize=8)(self._model)
         self.inputs = lru_cache(maxsize=8)(self._inputs)
@@ -68,12 +68,12 @@ class Costs:
         self._left_out = self._left_out.union(measures.left_out).difference(self._measured)
         self.units = self._with_estimates()
         self.link_seconds = measures.link_seconds or self.link_seconds
-        self._jobs = max(min(measures.jobs, len(self._measured)), 1)
+        self.jobs = max(min(measures.jobs, len(self._measured)), 1)
         record = {
             "units": self._measured,
             "left_out": sorted(self._left_out),
             "link_seconds": self.link_seconds,
-            "jobs": self._jobs,
+            "jobs": self.jobs,
         }
         self._database.put(_RECORD, self._name, record)
         self.model.cache_clear()
@@ -119,54 +119,11 @@ class Costs:
                 built.append(middle)
                 before, after = (before, middle) if middle >= culprit else (middle, after)
             totals.append(total)
-        return float(np.mean(totals)) * self._jobs
+        return float(np.mean(totals)) * self.jobs
 
     def _inputs(self, excluded: frozenset[str]) -> frozenset[str] | None:
         kept = (reads for name, (_, reads) in self.units.items() if name not in excluded)
         return frozenset(with_folders(set().union(*kept))) or None
-
-    def prices(
-        self,
-        commits: CommitRange,
-        at_hand: Collection[int],
-        excluded: frozenset[str],
-        run_seconds: float,
-        groups: tuple[Group, ...] = (),
-    ) -> Prices:
-        if not self.units:
-            build = np.full(len(commits), self.link_seconds or _UNMEASURED_BUILD * run_seconds)
-            build[list(at_hand)] = 0
-            return Prices(run_seconds, build)
-        model = self.model(commits, excluded, groups)
-        return Prices(run_seconds, model.prices(at_hand), model, at_hand)
-
-    def clean_prices(
-        self,
-        commits: CommitRange,
-        finished: set[int],
-        excluded: frozenset[str],
-        run_seconds: float,
-        *,
-        slim: bool,
-    ) -> Prices:
-        """Price builds from an empty folder. ccache gives them what any build has compiled."""
-        done = finished | self.built(commits, "built clean")
-        if slim:
-            done |= self.built(commits, "built clean and slim")
-        if not self.units:
-            return self.prices(commits, done, excluded, run_seconds)
-        whole = finished | self.built(commits, "built")
-        at_hand = whole | self.built(commits, "built slim") if excluded else whole
-        model = self.model(commits, excluded)
-        build = _compiling(model, at_hand)
-        if excluded and not slim:
-            # Add what the slim builds left out, which only a whole build has compiled.
-            build += _compiling(self.model(commits, frozenset(self.units) - excluded), whole)
-            model, at_hand, excluded = self.model(commits, frozenset()), whole, frozenset()
-        units = (seconds for name, (seconds, _) in self.units.items() if name not in excluded)
-        build += _CONFIGURE_SECONDS + _CACHED_SHARE * sum(units) / self._jobs + model.link_seconds
-        build[list(done)] = 0
-        return Prices(run_seconds, build, model, at_hand)
 
     def _model(
         self, commits: CommitRange, excluded: frozenset[str], groups: tuple[Group, ...] = ()
@@ -177,7 +134,7 @@ class Costs:
         for files in filter(None, [*together, *({file} for file in kept.difference(*groups))]):
             seconds, reads = zip(*(self.units[file] for file in files), strict=True)
             paths = frozenset(with_folders(set().union(*reads)))
-            units.append(Unit(merged_seconds(seconds) / self._jobs, paths))
+            units.append(Unit(merged_seconds(seconds) / self.jobs, paths))
         return CostModel(units, commits.changes, self.link_seconds + CHECKOUT_SECONDS)
 
 
@@ -198,15 +155,43 @@ class CostPlanner(Planner):
         return ()
 
     def price(self, commits: CommitRange, line: Line, grade: Grade, run_seconds: float) -> Prices:
+        costs = self._costs
+        done = {position for position, counted in line.tallies.items() if not counted.broken}
+        if grade is Grade.QUICK:
+            done |= costs.built(commits, "built", "built merged")
+            done |= costs.built(commits, "built slim") if self.excluded else set()
+        else:
+            done |= costs.built(commits, "built clean")
+            if grade is Grade.SLIM_PROOF:
+                done |= costs.built(commits, "built clean and slim")
+        if not costs.units:
+            build = np.full(len(commits), costs.link_seconds or _UNMEASURED_BUILD * run_seconds)
+            prices = Prices(run_seconds, build)
+        elif grade is Grade.QUICK:
+            model = costs.model(commits, self.excluded, self.groups)
+            prices = Prices(run_seconds, model.prices(done), model, done)
+        else:
+            prices = self._clean_prices(commits, line, run_seconds, slim=grade is Grade.SLIM_PROOF)
+        prices.build[list(done)] = 0
+        return prices
+
+    def _clean_prices(
+        self, commits: CommitRange, line: Line, run_seconds: float, *, slim: bool
+    ) -> Prices:
+        """Price builds from an empty folder. ccache gives them what was compiled unmerged."""
         costs, excluded = self._costs, self.excluded
-        at_hand = {position for position, counted in line.tallies.items() if not counted.broken}
-        if grade is not Grade.QUICK:
-            is_slim = grade is Grade.SLIM_PROOF
-            return costs.clean_prices(commits, at_hand, excluded, run_seconds, slim=is_slim)
-        at_hand |= costs.built(commits, "built", "built merged")
-        if excluded:
-            at_hand |= costs.built(commits, "built slim")
-        return costs.prices(commits, at_hand, excluded, run_seconds, self.groups)
+        whole = {position for position, counted in line.tallies.items() if not counted.broken}
+        whole |= costs.built(commits, "built")
+        at_hand = whole | costs.built(commits, "built slim") if excluded else whole
+        model = costs.model(commits, excluded)
+        build = _compiling(model, at_hand)
+        if excluded and not slim:
+            # Add what the slim builds left out, which only a whole build has compiled.
+            build += _compiling(costs.model(commits, frozenset(costs.units) - excluded), whole)
+            model, at_hand, excluded = costs.model(commits, frozenset()), whole, frozenset()
+        units = (seconds for name, (seconds, _) in costs.units.items() if name not in excluded)
+        build += _CONFIGURE_SECONDS + _CACHED_SHARE * sum(units) / costs.jobs + model.link_seconds
+        return Prices(run_seconds, build, model, at_hand)
 
     def estimate(self, commits: CommitRange) -> float | None:
         if not self._costs.units:

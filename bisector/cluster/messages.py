@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from bisector import __version__
-from bisector.builders.command.compilers import describe_compiler
+from bisector.builders.ccache import describe_compiler
 from bisector.context import Context, Options
 from bisector.probe.executor import Probe
 from bisector.probe.machine import describe_hardware

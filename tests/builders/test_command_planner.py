@@ -4,7 +4,7 @@ from types import MappingProxyType
 
 import pytest
 
-from bisector.builders.command.compilers import read_units
+from bisector.builders.ccache import read_units
 from bisector.builders.costs import CostPlanner, Measures
 from bisector.model import Grade, Observation, Outcome
 from bisector.search.line import Line, Tally

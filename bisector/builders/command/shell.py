@@ -9,8 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from bisector.builders.base import BuildRequest
-from bisector.builders.ccache import Ccache, install_launcher
-from bisector.builders.command.compilers import describe_compiler, find_compilers, read_units
+from bisector.builders.ccache import (
+    Ccache,
+    describe_compiler,
+    find_compilers,
+    install_launcher,
+    read_units,
+)
 from bisector.builders.command.tree import BuiltTree
 from bisector.builders.command.virtual_env import VirtualEnv, uses_python
 from bisector.builders.given import dates_of, passed_folders, with_their_files

@@ -176,7 +176,9 @@ class Graph:
             )
             variables = dict(row[2:].partition(" = ")[::2] for row in self._variables(edge))
             # Merging brings warnings of its own, which -Werror would make errors.
-            variables |= {"DEP_FILE": f"{each.name}.d", "FLAGS": f"{variables.get('FLAGS', '')} -w"}
+            # A clash ends the compile at once, as the rest would be in vain.
+            flags = f"{variables.get('FLAGS', '')} -w -Wfatal-errors"
+            variables |= {"DEP_FILE": f"{each.name}.d", "FLAGS": flags}
             rows += [f"  {name} = {value}" for name, value in variables.items()]
         return os.fsencode("\n".join([*rows, ""])), left_out
 

@@ -23,7 +23,7 @@ from bisector.store.files import digest
 LARGEST_GROUP = 20
 _UNITS_THAT_DOUBLE_THE_MEMORY = 20  # MXNet's largest compiler took 1.2 GB apart, and 2.3 GB merged.
 _FEWEST_UNITS = 12
-_MOST_FAILURES = 2  # of one group, before all its units are compiled apart
+_MOST_FAILURES = 4  # of one group, before all its units are compiled apart
 _MOST_SUSPECTS = 2
 _FOLDER = "CMakeFiles/merged"
 

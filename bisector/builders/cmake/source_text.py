@@ -104,6 +104,12 @@ class SourceIndex:
         """Find the files that seem to define a function or a variable of this name."""
         return self._definers.get(name, set())
 
+    def defining_missed(self, complaints: str) -> set[str]:
+        """Find the files that seem to define what a linker or loader says is undefined."""
+        symbols = re.findall(r"undefined (?:symbol:|reference to) [`']?([\w:]+)", complaints)
+        names = (qualified_name(symbol)[-1].rstrip(":").rpartition(":")[2] for symbol in symbols)
+        return {file for name in names for file in self.defining(name)}
+
     def guess_definers(self, symbol: str, *, is_missed: bool) -> list[str]:
         """List the files that may define a symbol, the likeliest first.
 
@@ -198,7 +204,7 @@ def _defined_in(text: str) -> set[str]:
         is_unindented = bool(re.search(r"^\w", piece, re.MULTILINE))
         if is_unindented and _MACRO_CALL.match(piece):
             names.update(re.findall(r"\w+", piece))
-        elif end == "{" and not _NOT_A_DEFINITION.match(piece):
+        elif (end == "{" and not _NOT_A_DEFINITION.match(piece)) or piece.endswith("= default"):
             head = piece.partition("=")[0] if "operator" not in piece else piece
             names.update(re.findall(r"\b(\w+)\s*(?:[(<[]|::\s*operator|$)", head))
         elif end == ";" and is_unindented and not _DECLARATION.match(piece):

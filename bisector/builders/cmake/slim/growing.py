@@ -30,6 +30,7 @@ from bisector.text import one_line
 _MOST_WIDENINGS = 40
 _MOST_ALIKE = 4  # If taking files back does not change a failure, they were not its cause.
 _LEAST_CORRECTING_SECONDS = 30
+_UNDEFINED = "a symbol is undefined"
 _USABLE = (Outcome.PASS, Outcome.BUG)
 _FEW = 3  # Words that point at more files than this, and over a third of them, point at none.
 _FEWEST_UNITS = 12  # Unless it is asked for, a smaller project is not worth a slim build.
@@ -179,14 +180,16 @@ def widen(attempts: Attempts, attempt: Attempt) -> Growth | None:
         index = SourceIndex(attempts.job.sources.folder, ready.files)
         roots = kept | entry_points(attempts, ready, index)
         if complaints or roots != kept:
-            reason = "a symbol is undefined" if complaints else "the repro runs that program"
+            reason = _UNDEFINED if complaints else "the repro runs that program"
             if files := _complete(attempts, ready, index, roots, complaints) & excluded:
                 return Growth(files, reason)
-        suspects, names = suspects_of(run, index, excluded)
-        if suspects := _aimed(suspects, excluded):
-            files = _complete(attempts, ready, index, kept | suspects) & excluded
-            reason = f"the repro asks for {names}" if names else "words of the failure stand there"
-            return Growth(files, reason)
+        # No object of ours refers to `main`, or to what the repro's own code calls.
+        suspects, reason = index.defining_missed(complaints) & excluded, _UNDEFINED
+        if not suspects:
+            suspects, names = suspects_of(run, index, excluded)
+            reason = f"the repro asks for {names}" if names else "they hold words of the failure"
+        if _aimed(suspects, excluded):
+            return Growth(_complete(attempts, ready, index, kept | suspects) & excluded, reason)
     return None
 
 

@@ -56,3 +56,20 @@ def test_every_kind_of_definition_is_found_and_a_librarys_symbol_is_not(tmp_path
             assert file in index.guess_definers(symbol, is_missed=False), symbol
     assert "_Z4putsPKc" in used
     assert [file for symbol in used for file in index.guess_definers(symbol, is_missed=False)] == []
+
+
+def test_facts_in_a_failure_point_at_files_that_its_rare_words_do_not(tmp_path):
+    files = {
+        "main.cc": "int main() { return 0; }",
+        "base.cc": "namespace a {\n  Base::~Base() = default;\n}",
+        "concat.cc": 'NNVM_REGISTER_OP(Concat)\n.add_alias("concat")\n.describe("joins two");',
+        "other.cc": '// The main Operator is registered.\nint f() { return Get("Concat"); }',
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    index = SourceIndex(tmp_path, files)
+
+    assert index.defining_missed("mold: error: undefined symbol: main") == {"main.cc"}
+    assert index.guess_definers("_ZN1a4BaseD2Ev", is_missed=False) == ["base.cc"]
+    for said, name in [("Operator Concat is not registered", "Concat"), ("no 'concat'", "concat")]:
+        assert index.registering([said], files) == {name: {"concat.cc"}}

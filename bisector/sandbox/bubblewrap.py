@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from bisector.sandbox.channel import Plan, Report
 from bisector.sandbox.command import Command, Completed
 from bisector.sandbox.files import prefixes
-from bisector.sandbox.plan import Plan, Report
 from bisector.sandbox.supervised import Supervised, rules_for
 from bisector.sandbox.view import View, view_of
 

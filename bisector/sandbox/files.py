@@ -16,7 +16,7 @@ from bisector.sandbox.call import Call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bisector.sandbox.plan import Action, Plan, Rules
+    from bisector.sandbox.channel import Action, Plan, Rules
 
 # For each path that a call takes: the index of its folder's descriptor, its own index, and its use.
 _Paths = dict[str, list[tuple[int | None, int, str]]]

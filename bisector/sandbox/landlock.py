@@ -10,8 +10,8 @@ from pathlib import Path
 
 from bisector.errors import MachineError
 from bisector.sandbox import kernel
+from bisector.sandbox.channel import Plan, Report
 from bisector.sandbox.command import Command, Completed
-from bisector.sandbox.plan import Plan, Report
 from bisector.sandbox.seccomp import this_machine
 from bisector.sandbox.supervised import Supervised, rules_for
 from bisector.sandbox.view import View, view_of

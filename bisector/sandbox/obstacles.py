@@ -5,9 +5,8 @@ import shlex
 from pathlib import Path
 
 from bisector.model import Obstacle
-from bisector.sandbox.channel import Output
+from bisector.sandbox.channel import Action, Output, Plan, Report
 from bisector.sandbox.command import Command
-from bisector.sandbox.plan import Action, Plan, Report
 
 _VERBS = {"find": "looking for", "read": "reading", "write": "changing", "create": "writing in"}
 _UNCONFINED = "Only --no-sandbox allows it."

@@ -25,7 +25,7 @@ from bisector.sandbox.tree import Tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bisector.sandbox.plan import Action, Rules
+    from bisector.sandbox.channel import Action, Rules
 
 _INTERNET = (AF_INET, AF_INET6)
 _TYPE = 0xF

@@ -16,10 +16,9 @@ from pathlib import Path
 from bisector.errors import DiskFullError, MachineError, UsageError
 from bisector.sandbox import seccomp
 from bisector.sandbox.capacity import kill_count, usable_memory
-from bisector.sandbox.channel import IdleSupervisors, Output, supervise
+from bisector.sandbox.channel import IdleSupervisors, Output, Plan, Report, Rules, supervise
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Watcher
 from bisector.sandbox.obstacles import kills_in, refusals_in
-from bisector.sandbox.plan import Plan, Report, Rules
 from bisector.sandbox.view import View
 from bisector.stopping import check_stop
 from bisector.store.disk import is_tight, mentions_full_disk, mentions_quota

@@ -23,15 +23,15 @@ import termios
 import time
 from contextlib import ExitStack, suppress
 
-from bisector.sandbox import files, kernel, kills
+from bisector.sandbox import files, kernel
 from bisector.sandbox.call import Call, HiddenMemoryError, hasten, restart_after_handler
 from bisector.sandbox.sockets import Sockets
-from bisector.sandbox.tree import Process, Tree
+from bisector.sandbox.tree import KILL_CALLS, Kills, Process, Tree
 from bisector.store.disk import DiskWatch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bisector.sandbox.plan import Action, Plan, Report, Rules
+    from bisector.sandbox.channel import Action, Plan, Report, Rules
 
 _POLL_SECONDS = 0.1
 _KILLED = 128 + signal.SIGKILL
@@ -95,12 +95,12 @@ class _Listener:
         self.descriptor = descriptor
         self._rules, self._channel = plan["rules"], channel
         self._refused: set[tuple[Action, str]] = set()
-        self.kills = kills.Kills(tree, child)
+        self.kills = Kills(tree, child)
         self.files = files.Files(plan, self._rules, self._refuse)
         self.sockets = sockets = Sockets(self._rules, self.files, tree, self._refuse)
         self._observers = {
             **dict.fromkeys(files.PATHS, self.files.see),
-            **dict.fromkeys(kills.CALLS, self.kills.see),
+            **dict.fromkeys(KILL_CALLS, self.kills.see),
             "rt_sigaction": restart_after_handler,
         }
         self._guards = {

@@ -17,6 +17,16 @@ from contextlib import ExitStack, suppress
 
 from bisector.sandbox import kernel
 
+PRIVILEGED: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("chown", "fchown", "lchown"), (1, 2)),
+    "fchownat": (2, 3),
+    **dict.fromkeys(("setuid", "setgid"), (0,)),
+    **dict.fromkeys(("setreuid", "setregid"), (0, 1)),
+    **dict.fromkeys(("setresuid", "setresgid"), (0, 1, 2)),
+    **dict.fromkeys(("setgroups", "chroot", "mount"), ()),
+}
+"""Calls that take a capability, each with the arguments that name a user or a group."""
+
 _RECEIVE, _SEND, _IS_WAITING = 0xC0502100, 0xC0182101, 0x40082102
 _ADD_DESCRIPTOR, _SET_FLAGS = 0x40182103, 0x40082104
 _GO_ON = _WAKE_ON_THIS_CORE = 1

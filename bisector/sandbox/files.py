@@ -78,7 +78,7 @@ class Files:
         self._stand_ins = prefixes(rules["stand_ins"])
         self._home = f"{plan['scratch']}/home/"
         self._left_in_shared_memory: set[str] = set()
-        self._has_started = False  # Until then, the calls are bubblewrap's own.
+        self.has_started = False  # Until then, the calls are bubblewrap's own.
 
     def see(self, call: Call) -> None:
         """Look at a call that the kernel confines by itself."""
@@ -87,7 +87,7 @@ class Files:
                 continue
             path = call.absolute(name, kernel.AT_FDCWD if folder is None else call.integer(folder))
             use = _use_of_open(call, index + 1) if use == "open" else use
-            self._has_started |= use == "run" and path == _SHELL
+            self.has_started |= use == "run" and path == _SHELL
             if use in ("create", "replace"):
                 self._note_shared_memory(path)
             elif use in ("find", "read") and self._is_hidden_setting(path):
@@ -95,7 +95,7 @@ class Files:
                 if self._rules["hides_settings"]:
                     self._refuse("find" if use == "find" else "read", self._name(path))
                     return call.fail(errno.ENOENT)
-            if self._rules["watched"] and self._has_started:
+            if self._rules["watched"] and self.has_started:
                 self._watch(call, path, use)
         return None
 

@@ -41,7 +41,7 @@ def _refusal(action: Action, target: str, command: Command, plan: Plan) -> Obsta
     assert plan["rules"]
     is_landlock = plan["rules"]["ruleset"] is not None
     if action == "call":
-        has_way = is_landlock and not target.startswith("io_uring")
+        has_way = is_landlock and not ("io_uring" in target or target.endswith("as root"))
         return Obstacle("refusal", f"calling {target}", _USE_BUBBLEWRAP if has_way else _UNCONFINED)
     if action == "connect":
         return _refused_connection(target, command)

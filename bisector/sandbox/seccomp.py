@@ -17,6 +17,7 @@ from functools import cache
 
 from bisector.errors import MachineError
 from bisector.sandbox import kernel
+from bisector.sandbox.call import PRIVILEGED
 from bisector.sandbox.files import CHANGES, LOOKUPS, OPENS, PATHS
 
 # With their AUDIT_ARCH values. Both are little-endian.
@@ -44,7 +45,9 @@ _NUMBERS = """
     socketpair 53 199    stat 4 -              statx 332 291          symlink 88 -
     symlinkat 266 36     tgkill 234 131        tkill 200 130          truncate 76 45
     unlink 87 -          unlinkat 263 35       utime 132 -            utimensat 280 88
-    utimes 235 -         rt_sigaction 13 134
+    utimes 235 -         rt_sigaction 13 134   chroot 161 51          mount 165 40
+    setgid 106 144       setgroups 116 159     setregid 114 143       setresgid 119 149
+    setresuid 117 147    setreuid 113 145      setuid 105 146
 """
 # What gives a 32-bit program a socket: socketcall, socket, socketpair and io_uring_setup.
 _NARROW_SOCKET_CALLS = {"x86_64": (102, 359, 360, 425), "aarch64": (281, 288, 425)}
@@ -112,6 +115,7 @@ def listening_filter(machine: str, needs: Needs) -> bytes:
     rules = [*_sockets_and_kills(), *([] if needs.abi is None else _beside_landlock(needs.abi))]
     if needs.watched:
         rules += _with_paths(name for name in PATHS if needs.abi is None or name not in LOOKUPS)
+        rules += map(_Rule, PRIVILEGED)
     if needs.watched and needs.abi is None:
         rules += map(_Rule, CHANGES)
     if needs.hides_settings:

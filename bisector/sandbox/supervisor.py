@@ -24,7 +24,7 @@ import time
 from contextlib import ExitStack, suppress
 
 from bisector.sandbox import files, kernel
-from bisector.sandbox.call import Call, HiddenMemoryError, hasten, restart_after_handler
+from bisector.sandbox.call import PRIVILEGED, Call, HiddenMemoryError, hasten, restart_after_handler
 from bisector.sandbox.sockets import Sockets
 from bisector.sandbox.tree import KILL_CALLS, Kills, Process, Tree
 from bisector.store.disk import DiskWatch
@@ -101,6 +101,7 @@ class _Listener:
         self._observers = {
             **dict.fromkeys(files.PATHS, self.files.see),
             **dict.fromkeys(KILL_CALLS, self.kills.see),
+            **dict.fromkeys(PRIVILEGED.keys() - files.CHANGES.keys(), lambda _: None),
             "rt_sigaction": restart_after_handler,
         }
         self._guards = {
@@ -119,6 +120,8 @@ class _Listener:
             return
         if call.name.startswith("unlink"):
             disks.check()
+        elif call.name in PRIVILEGED:
+            self._see_privileged(call)
         try:
             (self._observers.get(call.name) or self._guards.get(call.name, self._forbid))(call)
         except OSError as error:
@@ -134,6 +137,12 @@ class _Listener:
         self.kills.finish()
         self.sockets.close()
         self.files.clean_up()
+
+    def _see_privileged(self, call: Call) -> None:
+        """Root could make this call outside, but not without its capabilities."""
+        ids = [call.integer(index) for index in PRIVILEGED[call.name]]
+        if self.files.has_started and not os.getuid() and not (ids and set(ids) <= {0, -1}):
+            self._refuse("call", f"{call.name}() as root")
 
     def _forbid(self, call: Call) -> None:
         self._refuse("call", f"{call.name}()" if call.name else "a 32-bit system call")
@@ -238,11 +247,14 @@ def _note_kills(
 ) -> None:
     killed = report["killed"] = listener.kills.programs if listener else []
     is_unexplained = status == _KILLED and not (listener and listener.kills.was_any_meant)
-    if is_unexplained and memory_ran_out:
-        report["exceeded"] = "memory"  # The kernel was quicker than the next check.
-    elif is_unexplained and not killed and (listener or plan["is_build"]):
+    if is_unexplained and not killed and (listener or plan["is_build"] or memory_ran_out):
         killed.append("the command")
-    elif status and memory_ran_out and not (listener and listener.kills.knows_statuses):
+    elif (
+        status
+        and memory_ran_out
+        and not killed
+        and not (listener and listener.kills.knows_statuses)
+    ):
         killed.append("a process")
 
 

@@ -60,6 +60,13 @@ def test_writing_in_a_readable_folder_is_named(sandbox, users):
     }
 
 
+@pytest.mark.skipif(bool(os.getuid()), reason="only root loses a privilege")
+def test_what_only_root_may_do_is_named(sandbox):
+    assert not [what for what in met(sandbox, "chown 0:0 ~") if what.startswith("calling")]
+    found = met(sandbox, "chown 12345 ~; setpriv --reuid 12345 true")
+    assert {"calling fchownat() as root", "calling setresuid() as root"} <= found.keys()
+
+
 def test_what_is_not_there_outside_is_no_refusal(sandbox, users):
     script = """cat "$1/absent" /absent ~/absent; : >"$1/absent/file"; : >/dev/null; : >/dev/stderr
         touch "$TMPDIR/a"; mkdir -p ~/a/b; cat /proc/self/status /etc/passwd"""

@@ -212,11 +212,14 @@ def _revert(culprit: Step, onto: str) -> Applied:
     return apply_around_conflicts(axis.repository, commit, parent, onto, "Reverting it")
 
 
-def undo_at(step: Step, onto: Target, subject: str) -> tuple[Axis | None, tuple[str, ...]]:
+def undo_at(
+    step: Step, onto: Target, subject: str, *, always_reverts: bool = False
+) -> tuple[Axis | None, tuple[str, ...]]:
     """Take the bug out of a revision, by reverting the culprit or by applying the fix.
 
     Returns that revision paired with the result, unless nothing changes, and the files that had to
     stay as they were. It is done in the deepest repository that the revision has too.
+    With `always_reverts` a fix is reverted as well, which puts the bug back.
     """
     levels = [level for level in step.levels() if isinstance(level.axis, CommitAxis)]
     for level in reversed(levels):
@@ -227,8 +230,9 @@ def undo_at(step: Step, onto: Target, subject: str) -> tuple[Axis | None, tuple[
             if not (repository and repository.folder == axis.repository.folder):
                 continue
         change = axis.pair(level.after - 1, level.after)
-        with_bug, without = change.hashes[::-1] if level.adds_bug else change.hashes
-        if change.bad_end == onto:
+        reverts = level.adds_bug or always_reverts
+        with_bug, without = change.hashes[::-1] if reverts else change.hashes
+        if change[reverts] == onto:
             return replace(change.between(with_bug, without), bug_is_new=False), ()
         made, conflicts = apply_around_conflicts(axis.repository, with_bug, without, base, subject)
         pair = made and replace(axis.with_made_commit(base, made, onto), bug_is_new=False)
@@ -239,25 +243,27 @@ def undo_at(step: Step, onto: Target, subject: str) -> tuple[Axis | None, tuple[
 def is_revert_cheap(judge: Judge) -> bool:
     """Whether to try a revert that nobody has asked for. It takes a whole, clean build."""
     builder, cited = judge.runs.builder, judge.runs.cited()
-    is_whole = all(builder.kind(seen) in ("whole", "no-build") for seen in cited)
+    kinds = {builder.kind(seen) for seen in cited}
+    is_whole = "slim" not in kinds and kinds != {"prebuilt"}  # Else its cost is not known.
     is_quick = builder.seconds(cited) <= _CHEAP_REVERT_SECONDS
     return is_whole and is_quick and judge.affords(_CHEAP_REVERT_SECONDS) >= 2
 
 
 def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
-    """Say whether reverting the culprit cures the bad end. If not, look among the later commits."""
+    """Say whether a revert undoes the step at the newer end. If not, look among later commits."""
     top = step.chain()[0]
     has_later_commits = any(len(each.axis) > 2 for each in step.chain())
-    is_wanted = judge.settings.revert is not False and not judge.adds_up and is_revert_cheap(judge)
-    if package_step(step):
+    is_wanted = judge.settings.revert is not False and is_revert_cheap(judge)
+    # Of several steps in a number, no single revert takes it back to where it was.
+    if package_step(step) or (judge.adds_up and len(top.located.changes) > 1):
         return None
-    if not (is_wanted and has_later_commits and step.is_exact and step.adds_bug):
+    if not (is_wanted and has_later_commits and step.is_exact):
         return None
     testable = judge.locate(top.axis, top.located.grade).testable
     newest = top.axis[max(at for at in testable if testable[at])]
-    if newest == step.bad or not isinstance(step.axis, CommitAxis):
+    if newest == step.bounds[1] or not isinstance(step.axis, CommitAxis):
         return True
-    pair, conflicts = undo_at(step, newest, "Reverting it")
+    pair, conflicts = undo_at(step, newest, "Reverting it", always_reverts=True)
     shows = judge.shows(pair[1], step, Grade.CAREFUL) if pair else True
     if shows is False:
         return True
@@ -270,15 +276,15 @@ def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     hidden = [
         at
         for at in testable
-        if top.after < at < top.axis.positions[newest.key] and not testable[at]
+        if top.before < at < top.axis.positions[newest.key] and not testable[at]
     ]
     if is_uncured and hidden:  # The bug may have gone and come back where no run can show it.
         stop = min(at for at in testable if testable[at] and at > max(hidden))
         candidates = tuple(top.axis.candidates(top.before, stop))
         return Refusal(
-            Remark("uncured", commit=step.bad), True, replace(top, candidates=candidates)
+            Remark("uncured", commit=step.bounds[1]), True, replace(top, candidates=candidates)
         )
-    return False if is_uncured else None
+    return False if is_uncured and step.adds_bug else None
 
 
 def _first_untried(wanted: Sequence[int], tried: Sequence[int]) -> int | None:

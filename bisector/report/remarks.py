@@ -46,8 +46,8 @@ _WORDS = {
         "end's failure came later, where runs cannot show it."
     ),
     "uncured": _Words(
-        "The runs change at {commit}, but reverting it does not cure the bad end, and later "
-        "commits cannot be tested. The bug may have gone and come back among those."
+        "The runs change at {commit}, but a revert at the newer end does not undo that, and later "
+        "commits cannot be tested. The change may have gone and come back among those."
     ),
     "dropped": _Words(
         "The branch changes at {commit:.10}, but the merge {merge:.10} dropped what that commit "

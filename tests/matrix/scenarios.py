@@ -93,6 +93,15 @@ def came_back(h, root):
 
 
 @SCENARIOS.add
+def fix_lost_for_one_commit(h, _):
+    bad = h.commit("Add the pool", adding(BORN_BAD))
+    early = _then(h, "Cache the pool", adding(EARLY_CHANGE))
+    _then(h, "Lock the cache", adding(REPAIR), after=3)
+    culprit = _plant(h, after=0)
+    return Story(h, h.commits(7)[-1], bad, culprit, repaired=early)
+
+
+@SCENARIOS.add
 def reverted(h, root):
     early = _then(h, "Cache the pool", adding(EARLY_CHANGE))
     message = f'Revert "Cache the pool"\n\nThis reverts commit {early}.'

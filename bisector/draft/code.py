@@ -122,6 +122,8 @@ class Block:
     place: int
     caption: str
     """The line of prose above it."""
+    heading: str
+    """The heading above it, if no other block lies between."""
     lines: list[str]
 
     @property
@@ -142,7 +144,7 @@ class Parts:
 
 def separated(body: str) -> Parts:
     parts = Parts()
-    caption = ""
+    caption = heading = ""
     for place, (tag, lines) in enumerate(_blocks(body)):
         codes, rest = _unfenced(lines) if tag is None else _fenced(tag, lines)
         parts.codes += [replace(code, place=place) for code in codes]
@@ -150,8 +152,9 @@ def separated(body: str) -> Parts:
         parts.output += _pasted_output(lines, set(rest)) if tag is None else rest
         if tag is None:
             caption = next(filter(str.strip, reversed(lines)), "")[-_LONGEST_LINE:]
+            heading = next((e for e in reversed(lines) if e.startswith(("#", "**"))), "")[:200]
         else:
-            parts.blocks.append(Block(place, caption, lines))
+            parts.blocks.append(Block(place, caption, heading, lines))
     parts.codes += _find_inline("\n".join(parts.rest))
     given = (each for code in parts.codes[:_MOST_CODES] for each in _with_named_files(code, parts))
     parts.codes = sorted(given, key=_likelihood, reverse=True)
@@ -159,9 +162,11 @@ def separated(body: str) -> Parts:
 
 
 def _find_inline(prose: str) -> list[Code]:
-    """Find one-line repros: a `python -c` command, or Python in backticks that imports."""
+    """Find one-line repros: `python -c`, and in backticks an import or a command on a file."""
     commands = re.findall(r"python[\d.]* -c (?:\"[^\"\n]{1,500}\"|'[^'\n]{1,500}')", prose)
     lines = re.findall(r"(?<!`)`((?:from [\w.]+ )?import [\w.]+(?:[; ][^`\n]{1,500})?)`", prose)
+    quoted = re.findall(r"`([a-z][\w-]* [^`\n]{0,200}\w\.[a-z]{1,5})`", prose)
+    commands += [text for text in quoted if _BARE_COMMAND.fullmatch(text) and not is_set_up(text)]
     codes = [Code(SHELL, f"{text}\n", place=-1) for text in commands]
     return codes + [Code(PYTHON, f"{text}\n", place=-1) for text in lines]
 
@@ -179,13 +184,17 @@ def _with_named_files(code: Code, parts: Parts) -> list[Code]:
         mention = re.compile(rf"(?<![\w.-]){re.escape(name)}\b")
         for block in reversed(others):
             is_header = any(mention.search(e) and _COMMENT.match(e) for e in block.lines[:1])
-            if is_header or mention.search(block.caption):
+            # A caption that quotes the command introduces its result.
+            is_caption = mention.search(block.caption) and code.text.strip() not in block.caption
+            if is_header or is_caption:
                 files[name] = block.text
     if len(unknown := named - set(files)) != 1:
         return [replace(code, files=files)]
     name, programs = unknown.pop(), {each.place for each in parts.codes}
     # A file is mostly shown before the command that reads it, and Python's is told by its look.
-    others.sort(key=lambda b: (name.endswith(".py") != (b.place in programs), b.place > code.place))
+    others.sort(
+        key=lambda b: (name.endswith(".py") != (b.place in programs), b.place > code.place >= 0)
+    )
     inputs = [block.text for block in others if block.text not in files.values()][:_MOST_INPUTS]
     return [replace(code, files=files | {name: text}) for text in inputs] or [code]
 
@@ -209,14 +218,8 @@ def _likelihood(code: Code) -> tuple[int, ...]:
     is_whole = re.search(r"(?m)^(?:import|from) \w|\bmain ?\(", code.text)
     fails = any(is_log(line) for text in code.shown for line in text.split("\n"))
     is_program = code.language is not SHELL
-    return (
-        code.place >= 0,
-        bool(code.files),
-        is_program,
-        fails,
-        bool(is_whole),
-        code.text.count("\n"),
-    )
+    has_block, length = code.place >= 0, code.text.count("\n")
+    return bool(code.files), has_block, is_program, fails, bool(is_whole), length
 
 
 def _blocks(body: str) -> Iterator[tuple[str | None, list[str]]]:

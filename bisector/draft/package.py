@@ -111,7 +111,9 @@ def find_package(report: BugReport) -> Package | None:
     subject = max(candidates, key=lambda each: _weigh(each, report), default=None)
     if not subject or not _is_subject(subject, report, used, candidates):
         return None
-    others = [each for each in candidates if each is not subject and not is_unsure]
+    # What a tool's input imports is never run.
+    is_tool = subject.provides & set(find_commands(code)) and "python" not in code.text
+    others = [each for each in candidates if each is not subject and not (is_unsure or is_tool)]
     package = _describe(subject, others, report)
     return None if is_unsure and not (package.good or package.bad) else package
 

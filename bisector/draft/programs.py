@@ -73,6 +73,7 @@ def write_programs(
 def _shell_files(code: Code, file: str, entry_points: EntryPoints | None) -> dict[str, str]:
     """Return a script, which puts the session's files in place before its commands, and those."""
     files: dict[str, str] = {}
+    shown = []
     start = ['here=$(cd "$(dirname "$0")" && pwd)\n'] if code.files else []
     if entry_points is not None:
         start.append('cd "$(mktemp -d)"  # Away from the checkout and its settings.\n')
@@ -82,12 +83,15 @@ def _shell_files(code: Code, file: str, entry_points: EntryPoints | None) -> dic
         is_free = file == SHELL.file and not is_taken
         stored = name if is_free else f"{file.removesuffix('.sh')}-{name.replace('/', '-')}"
         files[stored] = text
-        start.append(f'install -D -- "$here"/{shlex.quote(stored)} {shlex.quote(name)}\n')
+        original, copy = f'"$here"/{shlex.quote(stored)}', shlex.quote(name)
+        start.append(f"install -D -- {original} {copy}\n")
+        shown.append(f"cmp -s -- {original} {copy} || cat -- {copy}\n")
     for name, module, function in entry_points or ():
         if re.search(rf"(?<![\w./-]){re.escape(name)}(?!\S)", code.text):
             start.append(_COMMAND.format(name=name, module=module, call=f"{module}.{function}"))
     commands = re.sub(r"(?m)(^|[|;&] *)(?:\S*/bin/)?python[\d.]*(?= )", r"\1python3", code.text)
-    return {**files, file: "".join([*start, "\n" if start else "", commands])}
+    ending = ["\nstatus=$?  # A formatter's result is in the file.\n", *shown, "exit $status\n"]
+    return {**files, file: "".join([*start, "\n" * bool(start), commands, *ending * bool(shown)])}
 
 
 def parse_python(text: str) -> ast.Module | SyntaxError:

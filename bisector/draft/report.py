@@ -133,11 +133,16 @@ def parse_report(text: str, url: str = "") -> BugReport:
 
 def _find_outputs(parts: Parts) -> Choices:
     """Gather what a run may have printed: blocks that are not code, sessions, and quoted words."""
-    captions = {block.place: block.caption for block in parts.blocks}
+    captions = {b.place: b.caption if _LABEL.match(b.caption) else b.heading for b in parts.blocks}
     places = {code.place for code in parts.codes}
+    # A tool's output may look like code.
+    if any(code.language is SHELL and "python" not in code.text for code in parts.codes):
+        places = {code.place for code in parts.codes if code.language is SHELL or code.is_typed}
     blocks = [block for block in parts.blocks if block.place not in places]
     # Of a traceback only the error counts.
-    shown = [(b.caption, b.lines[-1] if any(map(is_log, b.lines)) else b.text) for b in blocks]
+    shown = [
+        (captions[b.place], b.lines[-1] if any(map(is_log, b.lines)) else b.text) for b in blocks
+    ]
     shown += [(captions.get(code.place, ""), text) for code in parts.codes for text in code.shown]
     fields = (label for line in parts.rest if (label := _LABEL.match(line[:300])))
     shown += [(label[0], label["value"].strip("`. ")) for label in fields if label["value"]]

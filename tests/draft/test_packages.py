@@ -150,6 +150,22 @@ def test_without_releases_the_ends_settle_the_choices_once(draft, tmp_path):
         assert "main prints “3”" in done.stderr
 
 
+def test_a_formatter_that_the_prose_runs_on_a_block(draft, index, tmp_path):
+    publish(index, "a", "1.0", {"a.py": ""})
+    for version, end in (("1.0", "\\n\\n"), ("2.0", "\\n")):
+        main = f"def main(): open('x.py', 'w').write('import a{end}a.f()\\n')"
+        scripts = {
+            f"tidy-{version}.dist-info/entry_points.txt": "[console_scripts]\ntidy=tidy:main"
+        }
+        publish(index, "tidy", version, {"tidy.py": main, **scripts}, SOURCE)
+    block = "```py\nimport a;a.f()\n```\n"
+    made, recipe = draft(f"{block}`tidy x.py` leaves no blank line in tidy 2.0, unlike 1.0.")
+    assert "environment" not in recipe
+    repo = History(tmp_path / "app").folder
+    options = ["--recipe", made.folder, "--repo", repo, "--steady", "--releases-only"]
+    assert [row["verdict"] for row in run_json(tmp_path, *options)["releases"]] == ["good", "bad"]
+
+
 def test_of_several_imports_the_one_with_the_signs_is_the_subject(draft, index):
     publish(index, "pyyaml", "6.0", {"yaml/__init__.py": ""})
     publish(index, "units", "2.0", {"units.py": ""}, SOURCE)

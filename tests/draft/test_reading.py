@@ -102,6 +102,7 @@ def test_each_block_may_be_the_input_that_a_command_names():
     ("text", "outputs"),
     [
         (f"{CODE}It prints `3` instead of `-3`.", {"outputs": ["3", "-3"]}),
+        (f"{CODE}## Actual Behavior\nIt is odd:\n```\n3\n```", {"wrong": ["3"]}),
         (f"{CODE}Before and after:\n```\n-3\n```\n```\n3\n```", {"outputs": ["-3", "3"]}),
         (f"{CODE}### Expected behaviour\n```\n-3\n```\nGot: 3", {"right": ["-3"], "wrong": ["3"]}),
         ("```\n>>> import units\n>>> units.read('-3')\n3\n```", {"wrong": ["3"]}),

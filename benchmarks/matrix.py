@@ -12,7 +12,7 @@ import tempfile
 import traceback
 from collections import Counter, defaultdict
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -128,6 +128,7 @@ def main() -> int:
     parser.add_argument("--real", action="store_true", help="simulate nothing")
     parser.add_argument("--replay", nargs="+", metavar="SEED|CELL", help="show these in full")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder for one replay")
+    parser.add_argument("--minutes", type=float, help="then stop, and count the searches so far")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     if options.seeds < 1 or options.jobs < 1:
@@ -144,7 +145,10 @@ def main() -> int:
     if options.cells is not None:
         names = [cell for cell in CELLS if options.cells in cell]
     with ProcessPoolExecutor(options.jobs) as pool:
-        trials = list(pool.map(partial(trial, is_real=options.real), names))
+        trials, seconds = [], options.minutes and options.minutes * 60
+        with suppress(TimeoutError):
+            for each in pool.map(partial(trial, is_real=options.real), names, timeout=seconds):
+                trials.append(each)
     figures = summary(trials)
     print(json.dumps(figures, indent=1))
     return 0 if all(figures["targets"].values()) else 1

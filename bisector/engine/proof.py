@@ -300,6 +300,8 @@ def _choose_later_commits(step: Step, innermost: Step, judge: Judge, is_uncured:
     touching = axis.touching(step.after, sorted(paths)[:1000])
     most = _MOST_WHEN_UNCURED if is_uncured else _MOST_AFTER_CONFLICT
     most = min(most, judge.affords(_SECONDS_WHEN_UNCURED if is_uncured else _SAMPLING_SECONDS))
+    if not is_uncured and len(touching) > 4 * most:
+        return []  # A few commits of a busy file add nothing to the usual samples.
     others = range(step.after + 1, len(axis)) if is_uncured else ()
     return [*_spread(touching, most), *_spread(others, most)]
 

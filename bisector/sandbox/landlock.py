@@ -38,7 +38,7 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 _ASK_VERSION = _PATH_BENEATH = 1
 
 # What bubblewrap hides is here present but unreadable, and git stops at such a file.
-_VARIABLES = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+_VARIABLES = {"GIT_CONFIG_SYSTEM": "/dev/null", "GIT_ATTR_NOSYSTEM": "1"}
 
 
 class Landlock(Supervised):

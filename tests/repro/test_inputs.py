@@ -13,6 +13,7 @@ from bisector.context import Context, Options
 from bisector.errors import UsageError
 from bisector.probe.checks import repro_key_of
 from bisector.probe.single import SingleRevision
+from bisector.sandbox.choice import trials
 from bisector.store.cache import Cache
 from tests.support.history import History, git
 from tests.support.running import COMMAND, Recorder, bisector, user_environment
@@ -144,11 +145,15 @@ def test_what_the_build_makes_is_never_the_user_s(prepare, clone, repro):
     assert [single.test(name, 1).output for name in ("main~2", "main")] == ["good\n", "bad\n"]
 
 
-def test_a_script_can_merge_and_can_enter_the_clone(prepare, clone):
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_a_script_can_merge_and_can_enter_the_clone(prepare, clone, monkeypatch, sandbox):
+    if reason := trials()[sandbox]:
+        pytest.skip(reason)
+    monkeypatch.setenv("BISECTOR_SANDBOX", sandbox)
     merging = prepare("git merge -q --no-ff -m Repair repair && cat repaired")
     assert merging.test("main", 1).output == "yes\n"
     entering = prepare(f"cd {clone} && cat state")
-    if prepare.context.sandbox.name == "bubblewrap":
+    if sandbox == "bubblewrap":
         assert entering.test("main~2", 1).output == "good\n"
     else:
         assert "$BISECTOR_SOURCE" in str(prepare.context.progress.lines)

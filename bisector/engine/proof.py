@@ -112,6 +112,10 @@ def why_untestable(located: Located, positions: Sequence[int], judge: Judge) -> 
 def _why_not_lasting(step: Step, innermost: Step, judge: Judge) -> Refusal | None:
     """A binary search assumes one change, and may have stepped over the end of this one."""
     axis = step.axis
+    # A later run that the step does not explain may be no accident. Those revisions are built.
+    for position, can_test in () if judge.adds_up else step.located.testable.items():
+        if can_test and position > step.after:
+            judge.sample(step, position)
     if len(axis) > 2 and not _stands_after_samples(
         step, judge, partial(_choose_sample, step, judge)
     ):
@@ -272,19 +276,40 @@ def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
         wanted = _choose_later_commits(each, step, judge, is_uncured)
         if not _stands_after_samples(each, judge, partial(_first_untried, wanted)):
             return Refusal(Remark("undone"))
-    testable = judge.locate(top.axis, top.located.grade).testable
-    hidden = [
-        at
-        for at in testable
-        if top.before < at < top.axis.positions[newest.key] and not testable[at]
-    ]
-    if is_uncured and hidden:  # The bug may have gone and come back where no run can show it.
-        stop = min(at for at in testable if testable[at] and at > max(hidden))
-        candidates = tuple(top.axis.candidates(top.before, stop))
-        return Refusal(
-            Remark("uncured", commit=step.bounds[1]), True, replace(top, candidates=candidates)
-        )
-    return False if is_uncured and step.adds_bug else None
+    if not is_uncured:
+        return None
+    refusal = _why_repair_may_hide(step, newest, judge) or _why_undone_aside(step, newest, judge)
+    return refusal or (False if step.adds_bug else None)
+
+
+def _why_repair_may_hide(step: Step, newest: Target, judge: Judge) -> Refusal | None:
+    """The change may have gone and come back where no run can show it."""
+    top = step.chain()[0]
+    testable, last = (
+        judge.locate(top.axis, top.located.grade).testable,
+        top.axis.positions[newest.key],
+    )
+    if not (hidden := [at for at in testable if top.before < at < last and not testable[at]]):
+        return None
+    stop = min(at for at in testable if testable[at] and at > max(hidden))
+    left = replace(top, candidates=tuple(top.axis.candidates(top.before, stop)))
+    return Refusal(Remark("uncured", commit=step.bounds[1]), True, left)
+
+
+def _why_undone_aside(step: Step, newest: Target, judge: Judge) -> Refusal | None:
+    """A later merge may bring both a repair and a new cause, which no first parent then shows."""
+    top, culprit = step.chain()[0], step.levels()[0].candidates[0]
+    if not isinstance(axis := top.axis, CommitAxis):
+        return None
+    later = axis.repository.git("rev-list", "--ancestry-path", newest.commit, f"^{culprit}").split()
+    aside = [commit for commit in later if axis.location.target(commit).key not in axis.positions]
+    most = min(_MOST_WHEN_UNCURED, judge.affords(_SECONDS_WHEN_UNCURED))
+    for position in _spread(range(len(aside)), most):
+        if judge.shows(axis.location.target(aside[position]), step, Grade.CAREFUL) is False:
+            left = (culprit, *axis.repository.between(aside[position], newest.commit))
+            remark = Remark("undone aside", commit=culprit, by=aside[position])
+            return Refusal(remark, True, replace(top, candidates=left))
+    return None
 
 
 def _first_untried(wanted: Sequence[int], tried: Sequence[int]) -> int | None:

@@ -49,6 +49,10 @@ _WORDS = {
         "The runs change at {commit}, but a revert at the newer end does not undo that, and later "
         "commits cannot be tested. The change may have gone and come back among those."
     ),
+    "undone aside": _Words(
+        "The runs change at {commit:.10}, but a revert at the newer end does not undo that, and "
+        "{by:.10}, on a branch that was merged later, behaves as before it. Search on from there."
+    ),
     "dropped": _Words(
         "The branch changes at {commit:.10}, but the merge {merge:.10} dropped what that commit "
         "did to {paths}. The cause may be the merge itself, or a later commit of the branch."

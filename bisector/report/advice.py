@@ -113,7 +113,9 @@ def add_advice(finding: Finding, answer: Answer, recipe: Recipe) -> None:
         return
     if verdict == "all-good" and answer.judge.predicate.may_print_the_bug:
         _add_changed_output(finding, answer)
-    advice += _cure_refusals(answer)
+    if refusals := _cure_refusals(answer):
+        advice += refusals  # Until those are allowed, the runs say nothing else for sure.
+        return
     advice += _cure_untestable(unusable)
     if edited:
         advice.append(

@@ -22,7 +22,7 @@ from types import SimpleNamespace
 
 import cmake
 
-from tests.support.history import History
+from tests.support.history import History, git
 from tests.support.wheels import write_wheel
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -142,12 +142,15 @@ def read_observations(home):
 
 
 def assert_no_new_search(home, stored, result, deciding):
-    """Allow only the few fresh runs that confirm a stored answer on its `deciding` revisions."""
+    """Allow only the runs that confirm a stored answer, and those that its proof lacks.
+
+    The first are of its `deciding` revisions. The others show that it lasts to the bad end.
+    """
     now = read_observations(home)
     assert now.keys() >= stored.keys()
-    assert {revision for name, revision in now.items() if name not in stored} <= set(deciding)
-    assert result["stats"]["revisions"] <= len(deciding)
-    assert result["stats"]["runs"] <= _MOST_CONFIRMING_RUNS * len(deciding)
+    fresh = {revision for name, revision in now.items() if name not in stored}
+    assert fresh <= {*deciding, *showing_that_it_lasts(home, result)}
+    assert result["stats"]["runs"] <= _MOST_CONFIRMING_RUNS * len(fresh)
     assert result["stats"]["runs"] < result["total"]["runs"]
 
 
@@ -160,3 +163,12 @@ def _banner(program):
     variables = {"LC_ALL": "C", "PATH": os.environ["PATH"]}
     printed = subprocess.check_output([program, "--version"], env=variables, text=True)
     return printed.splitlines()[0]
+
+
+def showing_that_it_lasts(home, result):
+    """List the commits after a result's culprit, and its revert."""
+    first = result["findings"][0]
+    if not first["commit"]:
+        return []
+    later = git(home / "app", "rev-list", f"{first['commit']}..{first['bad']['commit']}").split()
+    return [*later, *(row["revision"] for row in result["evidence"] if "~" in row["revision"])]

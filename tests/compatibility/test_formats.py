@@ -85,7 +85,7 @@ def test_stored_runs_on_builds_are_used(tmp_path, project):
     stored = json.loads((tmp_path / "out/built/result.json").read_text())
     result = run_json(tmp_path, "--recipe", "recipes/built")
     assert result["findings"][0]["commit"] == project.culprit
-    assert revisions_in(result) == revisions_in(stored)
+    assert revisions_in(result) >= revisions_in(stored)
     assert_no_new_search(tmp_path, project.observations, result, [project.culprit, project.parent])
 
 
@@ -118,5 +118,10 @@ def test_a_changed_era_does_reopen_its_issue_and_only_its_runs(tmp_path, project
     now = read_observations(tmp_path)
     fresh = {now[name] for name in now.keys() - project.observations.keys()}
     patched = git(tmp_path / "app", "rev-parse", "v1.0")
-    assert fresh <= {project.culprit, project.parent, patched}
+    assert fresh <= {
+        project.culprit,
+        project.parent,
+        patched,
+        *sample.showing_that_it_lasts(tmp_path, result),
+    }
     assert patched in fresh or patched not in revisions_in(result)

@@ -45,14 +45,24 @@ def test_stored_runs_are_used(tmp_path, project, issue):
 
     (finding,) = result["findings"]
     assert finding["commit"] == project.culprit
-    assert all(holds(finding[key], before[key]) for key in ("hunks", "revert") if before[key])
+    assert holds(finding["hunks"], before["hunks"])
+    assert not before["revert"] or finding["revert"]["summary"] == before["revert"]["summary"]
     now = read_observations(tmp_path)
     assert now.keys() >= project.observations.keys()
     # A stored answer is confirmed by a few runs, and no revision that was run is searched again.
     fresh = {revision for name, revision in now.items() if name not in project.observations}
     ends = {before[end]["commit"] for end in ("good", "bad")}
     searched = {row["revision"] for row in stored["evidence"]}
-    assert fresh & searched <= {project.culprit, project.parent, *ends}
+    proved_hunks = {key for key in fresh if key.startswith(f"{project.parent}~")}
+    assert len(proved_hunks) <= 1
+    tried_revert = {key for key in fresh if key.startswith(f"{before['bad']['commit']}~")}
+    assert fresh & searched <= {
+        project.culprit,
+        project.parent,
+        *ends,
+        *proved_hunks,
+        *tried_revert,
+    }
     assert result["stats"]["runs"] < stored["total"]["runs"]
 
 

@@ -71,4 +71,4 @@ def test_wrong_usage(tmp_path, app, words, told):
     assert error["cause"] in done.stderr
     assert [text for text in told if text not in done.stderr] == []
     assert not list(tmp_path.glob("out/*"))
-    assert not list(tmp_path.glob("cache/environments")) + list(tmp_path.glob("cache/workspaces"))
+    assert not list(tmp_path.glob("cache/environments")) + list(tmp_path.glob("cache/**/source"))

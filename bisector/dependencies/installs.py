@@ -154,6 +154,7 @@ class Installs:
                 path=(*environment.path, *added.path),
                 readable=(*environment.readable, *added.readable, shared, folder / name),
                 python=environment.python or added.python,
+                named_in_logs={**environment.named_in_logs, f"{name.upper()}_PACKAGES": shared},
             )
             variables |= attached.variables
         return Installed(replace(environment, key=self.key(target)), variables, overlay)

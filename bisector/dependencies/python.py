@@ -414,7 +414,7 @@ def _add_generated_files(site: Path, checkout: Path, overlay: Path) -> None:
 def _add_scripts(folder: Path, interpreter: Path, venv: Path) -> None:
     """Add installed programs to a virtual environment, and have the scripts start its Python."""
     for program in filter(Path.is_file, folder.glob("*")):
-        if os.path.lexists(copy := venv / "bin" / program.name):
+        if os.path.lexists(copy := venv / "bin" / program.name) or program.resolve() != program:
             continue
         with program.open("rb") as file:
             is_script = file.read(2) == b"#!"

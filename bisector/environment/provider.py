@@ -50,6 +50,8 @@ class Environment:
     """What a sandbox must expose."""
     variables: Mapping[str, str] = field(default_factory=dict)
     python: Path | None = None
+    named_in_logs: Mapping[str, Path] = field(default_factory=dict)
+    """Folders that differ between sets of packages, by what a log calls them."""
     has_requirements: bool = False
     """Whether Python packages were asked for. If not, a release brings its own dependencies."""
 

@@ -81,6 +81,7 @@ class ReproLauncher:
             "BISECTOR_CACHE": subject.cache,
             "BISECTOR_BUILD": subject.build,
             "BISECTOR_ENV": environment.prefix,
+            **environment.named_in_logs,
             "BISECTOR_PREPARED": subject.scratch / "prepared",
         }
         self.log_paths = LogPaths(recipe, subject.source, variables)

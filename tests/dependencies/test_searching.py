@@ -119,12 +119,13 @@ def test_an_undeclared_conflict_does_not_hide_the_culprit(home, registry, app):
 
 def test_a_yanked_release_can_be_the_first_bad_one(home, registry, app):
     registry.add_wheel("lib", "1.0", "2020-01-01", "OK = True")
-    registry.add_wheel("lib", "1.1", "2021-01-01", "OK = False", yanked=True)
-    registry.add_wheel("lib", "1.2", "2021-02-01", "OK = False")
+    registry.add_wheel("lib", "1.1", "2021-01-01", "raise OSError(__file__)", yanked=True)
+    registry.add_wheel("lib", "1.2", "2021-02-01", "raise OSError(__file__)")
     app.commit(files={"requirements.txt": "lib"})
     finding, report = search(home, app, "--dependencies", "--good", "2020-06-01")
     assert named(finding) == ("lib", "1.0", "1.1", None)
     assert "yanked" in report
+    assert finding["failure"].endswith("$PYTHON_PACKAGES/site/lib.py")
 
 
 def test_a_pin_of_a_deleted_release_is_untestable(home, registry, app):

@@ -30,7 +30,6 @@ from bisector.recipe.schema import Recipe
 from bisector.repro.clone import work_tree
 from bisector.sandbox.command import SYSTEM_PATH, Command, Limits
 from bisector.store.snapshot import Snapshot
-from bisector.text import one_line
 
 _LIMITS = Limits(seconds=3600, processes=8192, output=16 << 20)
 
@@ -170,6 +169,10 @@ class Ecosystem(ABC):
     def requirement_below(self, name: str, version: str) -> str:
         """Write the requirement that keeps a release and later ones out."""
 
+    @abstractmethod
+    def explain(self, log: str) -> str:
+        """Say in one line why the installer has failed."""
+
     def run(
         self,
         argv: Sequence[str | Path],
@@ -208,10 +211,6 @@ class Ecosystem(ABC):
             raise fault or NoSolution(self.explain(log), log)
 
         return retry_transient(attempt)
-
-    def explain(self, log: str) -> str:
-        """Say in one line why the installer has failed."""
-        return one_line(log, 300)
 
     @cached_property
     def downloads(self) -> Path:

@@ -26,7 +26,7 @@ _FILES = 40
 
 def plant(folder, rng):
     """Return the history, its commits, each test's behaviour, and each broken test's culprit."""
-    names = [f"tests/test_{n * _FILES // TESTS:02}.py::test_{n}" for n in range(TESTS)]
+    names = [f"suite/test_{n * _FILES // TESTS:02}.py::test_{n}" for n in range(TESTS)]
     tests = dict.fromkeys(names, Behaviour())
     chosen = rng.sample(names, BROKEN + FLAKY)
     places = rng.sample(range(1, COMMITS + 1), CULPRITS)
@@ -57,7 +57,7 @@ def measure(seed, options):
         home = Path(name)
         history, commits, tests, culprits = plant(home / "repo", random.Random(seed))
         suite = SimulatedSuite(tests, seed=seed, can_select=not options.junit)
-        repro = {"command": ["true"], "junit": "r.xml"} if options.junit else {"pytest": "tests"}
+        repro = {"command": ["true"], "junit": "r.xml"} if options.junit else {"pytest": "suite"}
         result = investigate(
             home,
             history,

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from bisector.diagnosis.failures import are_alike, failure_of
+from bisector.diagnosis.failures import are_alike, failure_of_tests
 from bisector.engine.answer import Answer, Conclusion, Ends, SortedTest, Status
 from bisector.engine.axes import Axis, TargetAxis
 from bisector.engine.bisection import Bisection
@@ -30,17 +30,18 @@ from bisector.engine.walk_back import WalkBack
 from bisector.git.project import NamedCommit, Project
 from bisector.model import Grade, Observation, Outcome, Target, TestStatus, Verdict
 from bisector.probe.executor import Probe
-from bisector.search.decide import assess
 from bisector.search.line import Line, Tally
-from bisector.search.shared import choose_shared
+from bisector.search.shared import choose_shared, odds_of_a_rise
 from bisector.stopping import check_stop
 from bisector.text import count, one_line
 
 _RUNS_OF_BAD_END, _RUNS_OF_GOOD_END = 3, 2
 _RUNS_IF_ALWAYS_FAILING = 5
 _QUICK_SUITE_SECONDS = 10
-# Of each end, for a flaky test. That tells a failure in one run of five from none.
-_MOST_RUNS_IF_FLAKY = 60
+# Of each end, for a flaky test, and for one that seems to differ. The latter tells a failure in one
+# run of five from none.
+_RUNS_IF_FLAKY, _MOST_RUNS_IF_FLAKY = 40, 100
+_FEWEST_DOUBTFUL = 20
 _GREAT_RISE = 0.5  # in its share of failures, which may be a commit's doing
 _KNOWN_CULPRITS = "culprits of tests"
 
@@ -263,24 +264,32 @@ class SuiteBisection(Bisection):
     def _twins(
         self, suite: SuiteRuns, test: str, others: list[str], *, absent_passes: bool
     ) -> list[str]:
-        """List the tests that have done as this one has, in each of its runs."""
+        """List the tests that have done as this one has, wherever it has been run."""
         targets = [Target.from_key(key) for key in self._runs.log.kept]
 
-        def story(name: str) -> dict[str, tuple[Outcome, bool]]:
-            wanted = failure_of(
-                next(s for s in suite.of(name, suite.bad) if s.outcome is Outcome.BUG)
-            )
-            return {
-                seen.id: (
-                    seen.outcome,
-                    are_alike(failure_of(seen), wanted) if seen.failure else seen.detail == ABSENT,
-                )
-                for target in targets
-                for seen in suite.of(name, target, absent_passes=absent_passes)
-            }
+        def runs_of(name: str) -> dict[str, Observation]:
+            found = (suite.of(name, target, absent_passes=absent_passes) for target in targets)
+            return {seen.id: seen for runs in found for seen in runs}
 
-        own = story(test).items()
-        return [other for other in others if other == test or own <= story(other).items()]
+        def showing(name: str, seen: Observation) -> tuple[Outcome, bool]:
+            if not seen.failure:
+                return seen.outcome, seen.detail == ABSENT
+            wanted = failure_of_tests([suite.failing[name]])
+            return seen.outcome, bool(wanted and are_alike(seen.failure, wanted))
+
+        def is_twin(other: str) -> bool:
+            theirs = runs_of(other)
+            revisions = {seen.revision for seen in theirs.values()}
+            return all(
+                showing(other, theirs[name]) == shown
+                if name in theirs
+                else own[name].grade is Grade.QUICK and own[name].revision in revisions
+                for name, shown in shows.items()
+            )
+
+        own = runs_of(test)
+        shows = {name: showing(test, seen) for name, seen in own.items()}
+        return [other for other in others if other == test or is_twin(other)]
 
     def _conclude(self, suite: SuiteRuns, answer: Answer) -> None:
         """Sort an answer's tests, and tell the answer if it names a commit or leaves a range."""
@@ -361,23 +370,19 @@ class SuiteBisection(Bisection):
     def _set_flaky_aside(self, suite: SuiteRuns, ends: Ends) -> list[str]:
         """Run the ends until each open test is flaky at both, or differs. Return those that do."""
         doubtful, different = list(suite.open), []
-        confidence = 1 - (1 - self._judge.settings.confidence) / max(len(doubtful), 1)
+        # The tests were picked for their failures, so the more there are, the more it takes.
+        enough = max(len(doubtful), _FEWEST_DOUBTFUL) / (1 - self._judge.settings.confidence)
         for times in range(1, _MOST_RUNS_IF_FLAKY + 1):
             for end in (_good(ends), suite.bad):
                 suite.run_until(end, doubtful, times)
             for test in list(doubtful):
                 good, bad = self._at_ends(suite, ends, test)
-                line = Line(2, {0: tally(good), 1: tally(bad)}, bug_is_new=True)
-                if _is_flaky_at_both(good, bad) or (
-                    times == _MOST_RUNS_IF_FLAKY and _has_passed(bad)
-                ):
-                    self._settle(suite, ends, [test], "flaky")
-                elif (
-                    not tally(good).usable
-                    or times == _MOST_RUNS_IF_FLAKY
-                    or assess(line, confidence).verdict == "found"
-                ):
+                odds = odds_of_a_rise(tally(good), tally(bad))
+                is_hopeless = times == _MOST_RUNS_IF_FLAKY or (times >= _RUNS_IF_FLAKY and odds < 1)
+                if odds >= enough or not tally(good).usable:
                     different.append(test)
+                elif is_hopeless or _is_flaky_at_both(good, bad):
+                    self._settle(suite, ends, [test], "flaky")
                 else:
                     continue
                 doubtful.remove(test)

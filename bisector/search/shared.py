@@ -1,11 +1,12 @@
-"""Choose probes that serve many searches at once, as a run of a test suite does."""
+"""The arithmetic of many searches that share their runs, as the tests of a suite do."""
 
+import math
 from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
 
-from bisector.search.line import Floats
+from bisector.search.line import Floats, Tally
 from bisector.search.rates import binary_entropy
 
 
@@ -28,3 +29,17 @@ def choose_shared(windows: Mapping[tuple[int, int], int], seconds: Floats, width
             break
         chosen.append(int((bits / np.maximum(seconds, 1e-6)).argmax()))
     return chosen
+
+
+def odds_of_a_rise(before: Tally, after: Tally) -> float:
+    """The Bayes factor of two failure rates, the second higher, over one. Any rate is as likely.
+
+    A search's own prior expects a change, which would be too hopeful for one test among many.
+    """
+    if after.bugs * before.usable <= before.bugs * after.usable:
+        return 0.0
+
+    def log_chance(runs: Tally) -> float:
+        return -math.log((runs.usable + 1) * math.comb(runs.usable, runs.bugs))
+
+    return math.exp(log_chance(before) + log_chance(after) - log_chance(before + after))

@@ -184,9 +184,9 @@ class SuiteBisection(Bisection):
         for key, _ in Counter(known).most_common():
             if key in axis.positions:
                 suite.run_until(axis[axis.positions[key]], tests, 1)
+        tallies = {test: self._tallies(suite, ends, axis, test) for test in tests}
         while len(tests) > 1:
             check_stop()
-            tallies = {test: self._tallies(suite, ends, axis, test) for test in tests}
             windows = {test: _window(tallies[test], axis) for test in tests}
             tests = [
                 test for test in tests if windows[test] or not _is_erratic(tallies[test], axis)
@@ -204,6 +204,8 @@ class SuiteBisection(Bisection):
             if not (chosen := choose_shared(shared, prices.build + prices.run, width)):
                 break
             self._probe_together([axis[at] for at in chosen], suite, tests)
+            for test in tests:
+                tallies[test] |= self._tallies(suite, ends, axis, test, chosen)
         return tests
 
     def _probe_together(self, targets: list[Target], suite: SuiteRuns, tests: list[str]) -> None:
@@ -228,16 +230,21 @@ class SuiteBisection(Bisection):
             for probe in pending.values():
                 runs.cancel(probe)
 
-    def _tallies(self, suite: SuiteRuns, ends: Ends, axis: Axis, test: str) -> dict[int, Tally]:
+    def _tallies(
+        self, suite: SuiteRuns, ends: Ends, axis: Axis, test: str, positions: Sequence[int] = ()
+    ) -> dict[int, Tally]:
+        """Count a test's outcomes at these positions, or else at all that have been tried."""
         is_new = self._is_new(suite, ends, test)
         tried = (axis.positions[key] for key in self._runs.log.kept if key in axis.positions)
-        counts = {at: tally(suite.of(test, axis[at], absent_passes=is_new)) for at in sorted(tried)}
+        counts = {
+            at: tally(suite.of(test, axis[at], absent_passes=is_new)) for at in positions or tried
+        }
         return {at: counted for at, counted in counts.items() if counted != Tally()}
 
     # Each test's own search
 
     def _search_each(self, suite: SuiteRuns, ends: Ends, tests: list[str]) -> None:
-        while tests := [test for test in tests if test in suite.open]:
+        while tests := _among(tests, suite.open):
             test, is_new = tests[0], self._is_new(suite, ends, tests[0])
             alike = [other for other in tests if self._is_new(suite, ends, other) == is_new]
             twins = self._twins(suite, test, alike, absent_passes=is_new)
@@ -436,6 +443,11 @@ class SuiteBisection(Bisection):
                 commit,
                 between,
             )
+
+
+def _among(tests: list[str], others: list[str]) -> list[str]:
+    wanted = set(others)
+    return [test for test in tests if test in wanted]
 
 
 def _good(ends: Ends) -> Target:

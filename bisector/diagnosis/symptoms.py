@@ -38,7 +38,8 @@ _PATTERNS = {
     r"|\b(?:stack smashing|buffer overflow) detected",
     Kind.SIGNAL: r"\b(?:Segmentation fault|Bus error|Illegal instruction|Floating point exception"
     r"|Abort trap|Aborted(?= \(core|$)|SIG(?:SEGV|ABRT|BUS|ILL|FPE)\b)",
-    Kind.EXCEPTION: r"(?:^|(?<=^E )|(?<=`))(?:\w{1,40}\.){0,6}\w{0,60}(?:Error|Exception)(?:: |$)",
+    Kind.EXCEPTION: r"(?:^|(?<=^E )|(?<=`))(?:\w{1,40}\.){0,6}\w{0,60}(?:Error|Exception)"
+    r"(?: \[\w+\])?(?:: |$)",
     Kind.ERROR: r"(?i:\b(?:error|fatal|fail(?:ed|ure)?|corrupt(?:ed|ion)?)\b)",
 }
 _COMPILED = {kind: re.compile(pattern) for kind, pattern in _PATTERNS.items()}
@@ -97,7 +98,8 @@ def symptoms(log: str) -> list[Symptom]:
     """By kind, then in the log's order; of exceptions the last first, as it ended the program."""
     found = []
     raised = _find_raised(log)
-    # Rust prints a panic's message on the line after its place.
+    # Rust and Go print a failure's message on the line after its place or its test.
+    log = re.sub(r"(--- FAIL: \S+) \([\d.]+s\)(?:\r?\n +(?=\S+\.go:\d+: ))?", r"\1 ", log)
     log = re.sub(r"(panicked at \S+:\d+:\d+:)\r?\n", r"\1 ", log)
     for line in dict.fromkeys(
         line[:_LONGEST_LINE] for line in log_lines(log) if not is_frame(line)

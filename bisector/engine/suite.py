@@ -136,7 +136,7 @@ class SuiteBisection(Bisection):
         suite.open, axis = list(tests), None
         try:
             self._note(suite, ends, [*tests, *suite.hindered], "unsettled")
-            self._run_good_end(suite, ends)
+            stale = self._run_good_end(suite, ends)
             steady = [
                 test for test in suite.open if _looks_steady(self._at_ends(suite, ends, test))
             ]
@@ -146,7 +146,7 @@ class SuiteBisection(Bisection):
                 )
                 axis = ends.axis or choose_axes(ends, self._project, judge, Grade.QUICK)[0]
                 steady = self._survey(suite, ends, axis, steady)
-            self._search_each(suite, ends, steady)
+            self._search_each(suite, ends, [*steady, *stale])
             self._search_each(suite, ends, self._set_flaky_aside(suite, ends))
         finally:
             if axis and not ends.axis:
@@ -161,8 +161,8 @@ class SuiteBisection(Bisection):
             between = tuple(axis[at].commit for at in window or ())
             self._note(suite, ends, [test], "unsettled", between=between)
 
-    def _run_good_end(self, suite: SuiteRuns, ends: Ends) -> None:
-        """Run it, and settle the tests that never pass at either end."""
+    def _run_good_end(self, suite: SuiteRuns, ends: Ends) -> list[str]:
+        """Run it, and settle the tests that never pass. Return those that pass on a clean build."""
         good, is_steady = _good(ends), self._judge.settings.is_steady
         suite.run_until(good, suite.open, 1)
         suite.find_preparers(good, suite.open)
@@ -172,8 +172,12 @@ class SuiteBisection(Bisection):
         for times in range(1, 2 if is_steady else _RUNS_IF_ALWAYS_FAILING + 1):
             for end in (good, suite.bad):
                 suite.run_until(end, failing, times)
-                failing = [test for test in failing if not _has_passed(suite.of(test, end))]
-        self._settle(suite, ends, failing, "fails-at-good")
+                failing = [test for test in failing if not _has_passed(_quick(suite.of(test, end)))]
+        if failing and self._judge.may_be_stale:
+            suite.run_on_clean_build(good, failing)
+        stale = [test for test in failing if tally(suite.of(test, good)).passes]
+        self._settle(suite, ends, [test for test in failing if test not in stale], "fails-at-good")
+        return stale
 
     # The survey
 
@@ -456,6 +460,10 @@ def _good(ends: Ends) -> Target:
 
 def _bad(ends: Ends) -> Target:
     return ends.axis.bad_end if ends.axis else Target(ends.bad.commit)
+
+
+def _quick(runs: list[Observation]) -> list[Observation]:
+    return [seen for seen in runs if seen.grade is Grade.QUICK]
 
 
 def _has_passed(runs: Sequence[Observation]) -> bool:

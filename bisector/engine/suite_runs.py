@@ -126,6 +126,11 @@ class SuiteRuns:
     def run(self, target: Target, tests: Iterable[str]) -> None:
         self.runs.run_once(target, Grade.QUICK, tests=self.selection(tests), watched=self.is_steady)
 
+    def run_on_clean_build(self, target: Target, tests: Sequence[str]) -> None:
+        grades = ({seen.grade for seen in self.of(test, target)} for test in tests)
+        if any(each <= {Grade.QUICK} for each in grades):
+            self.runs.run_once(target, Grade.CAREFUL, tests=self.selection(tests))
+
     def run_until(self, target: Target, tests: Sequence[str], times: int) -> None:
         """See to it that each of these tests has been run so often."""
         self.runs.cite(target)

@@ -9,6 +9,7 @@ from bisector.text import count
 _RESUME = "Repeat the command: it goes on from the last observation."
 _TO_SOURCE = "Run again without `--releases-only` to find the commit."
 _OLDER_GOOD_END = "Give a `--good` at which those tests pass, or leave it out to have one found."
+_ONE_TEST = "If another test fails only now and then, it may have passed here: search for it alone."
 _CHECK_REPRO = [
     "Run the repro by hand where the bug was reported, and check that what it prints matches "
     "a signature.",
@@ -103,7 +104,7 @@ def next_steps(result: Result) -> list[Line]:
 def _usual_advice(finding: Finding, result: Result) -> list[str]:
     if result.tests and finding.status == "no-difference":
         is_old = any(test.status == "fails-at-good" for test in result.tests)
-        return [_OLDER_GOOD_END if is_old else "Mend those tests: runs convict no commit."]
+        return [*[_OLDER_GOOD_END] * is_old, _ONE_TEST]
     if finding.status != "range":
         return _BY_STATUS.get(finding.status, [])
     if not finding.candidates:

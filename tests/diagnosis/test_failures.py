@@ -105,6 +105,14 @@ def test_a_word_that_varies_between_runs_tells_nothing():
     [
         (["error: helper==8.2.0 gave 3.5, not 2.5"], "error: helper==8.2.0 gave 3.5, not 2.5"),
         (["error: 3 rows at 0x7f01", "error: 3 rows at 0x55ab"], "error: 3 rows at …"),
+        (
+            ["--- FAIL: TestSum (0.01s)\n    sum_test.go:9: got 2\nFAIL\nFAIL\tapp\t0.1s"],
+            "--- FAIL: TestSum sum_test.go:9: got 2",
+        ),
+        (
+            ["  1 failing\n      AssertionError [ERR_ASSERTION]: not equal\n- 'tick',\n"],
+            "AssertionError [ERR_ASSERTION]: not equal",
+        ),
         (["KeyError: 4", "error: the disk is slow"], "KeyError: 4"),
         (["free(): invalid pointer", "corrupted top size"], "free(): invalid pointer"),
         (

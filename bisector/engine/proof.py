@@ -59,7 +59,7 @@ def prove(step: Step, judge: Judge, *, is_suspected: bool = True) -> Proof | Ref
     if refusal := why_untestable(step.located, range(step.before, step.after + 1), judge):
         return refusal
     if not step.is_bounded:
-        return Refusal(Remark("unbounded"), is_final=True)
+        return _why_bound_is_stale(step, judge) or Refusal(Remark("unbounded"), is_final=True)
     for each in step.chain():
         if refusal := _why_not_lasting(each, step, judge):
             return refusal
@@ -102,6 +102,21 @@ def why_untestable(located: Located, positions: Sequence[int], judge: Judge) -> 
         if all(each.grade is Grade.QUICK for each in judge.read(target)):
             judge.runs.run_once(target, Grade.CAREFUL, judge.read)
         if any(each.is_usable and each.grade is not Grade.QUICK for each in judge.read(target)):
+            return Refusal(Remark("stale build"))
+    return None
+
+
+def _why_bound_is_stale(step: Step, judge: Judge) -> Refusal | None:
+    """A range with one tested side clears all beyond that, which no quick build may decide."""
+    if not (judge.may_be_stale and step.located.grade is Grade.QUICK):
+        return None
+    for target in (
+        step.axis[at] for at in (step.before, step.after) if step.located.testable.get(at)
+    ):
+        if all(seen.grade is Grade.QUICK for seen in judge.read(target)):
+            judge.runs.run_once(target, Grade.CAREFUL, judge.read)
+        quick = {seen.outcome for seen in judge.read(target) if seen.grade is Grade.QUICK}
+        if any(seen.outcome not in quick for seen in judge.read(target)):
             return Refusal(Remark("stale build"))
     return None
 
@@ -267,6 +282,9 @@ def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     newest = top.axis[max(at for at in testable if testable[at])]
     if newest == step.bounds[1] or not isinstance(step.axis, CommitAxis):
         return True
+    # The revert of a fix serves only this check, which is needless if every later commit has run.
+    if not step.adds_bug and all(map(judge.read, _later_commits(step, newest))):
+        return None
     pair, conflicts = undo_at(step, newest, "Reverting it", always_reverts=True)
     shows = judge.shows(pair[1], step, Grade.CAREFUL) if pair else True
     if shows is False:
@@ -301,8 +319,7 @@ def _why_undone_aside(step: Step, newest: Target, judge: Judge) -> Refusal | Non
     top, culprit = step.chain()[0], step.levels()[0].candidates[0]
     if not isinstance(axis := top.axis, CommitAxis):
         return None
-    later = axis.repository.git("rev-list", "--ancestry-path", newest.commit, f"^{culprit}").split()
-    aside = [commit for commit in later if axis.location.target(commit).key not in axis.positions]
+    aside = [each.commit for each in _later_commits(step, newest) if each.key not in axis.positions]
     most = min(_MOST_WHEN_UNCURED, judge.affords(_SECONDS_WHEN_UNCURED))
     for position in _spread(range(len(aside)), most):
         if judge.shows(axis.location.target(aside[position]), step, Grade.CAREFUL) is False:
@@ -310,6 +327,15 @@ def _why_undone_aside(step: Step, newest: Target, judge: Judge) -> Refusal | Non
             remark = Remark("undone aside", commit=culprit, by=aside[position])
             return Refusal(remark, True, replace(top, candidates=left))
     return None
+
+
+def _later_commits(step: Step, newest: Target) -> list[Target]:
+    """List the culprit's descendants up to the newer end, on any branch."""
+    axis, culprit = step.chain()[0].axis, step.levels()[0].candidates[0]
+    if not isinstance(axis, CommitAxis):
+        return []
+    listed = axis.repository.git("rev-list", "--ancestry-path", newest.commit, f"^{culprit}")
+    return list(map(axis.location.target, listed.split()))
 
 
 def _first_untried(wanted: Sequence[int], tried: Sequence[int]) -> int | None:

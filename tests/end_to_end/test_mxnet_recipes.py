@@ -69,7 +69,7 @@ def test_nothing_that_a_build_reads_is_excluded(recipe):
 def test_the_list_of_unneeded_sources_agrees_with_the_measured_builds(recipe):
     units = table("units.tsv")
     seconds = {row["source"]: float(row["cpu_seconds"]) for row in units}
-    left_out = Patterns.read(recipe.build.unneeded).select(seconds.keys())
+    left_out = Patterns.read(recipe.build.unneeded).select(seconds.keys(), "2019-01-15")
     spared_in_2018 = set((SHARED / "mxnet-history/unneeded-10994.txt").read_text().split())
     always_needed = {row["source"] for row in units if row["needed"] == "1"} - spared_in_2018
     # Those with GPU code alone are empty in a build for the CPU.

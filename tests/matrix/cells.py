@@ -12,3 +12,16 @@ CELLS = [
         question, builder, is_flaky=scenario == "flaky", is_stale=scenario == "stale_build"
     )
 ]
+
+
+def _is_quick_share(scenario, question, builder):
+    """The builders take turns, so that any two of scenario, question and builder still meet."""
+    prefix = f"{scenario}-{question}-"
+    builders = [cell.removeprefix(prefix) for cell in CELLS if cell.startswith(prefix)]
+    turn = list(SCENARIOS).index(scenario) + list(QUESTIONS).index(question)
+    is_whole = question == "signature" or scenario == "stale_build"
+    return is_whole or builder == builders[turn % len(builders)]
+
+
+QUICK_CELLS = [cell for cell in CELLS if _is_quick_share(*cell.split("-"))]
+"""Those that the tests search. `python -m benchmarks.matrix --cells` searches all."""

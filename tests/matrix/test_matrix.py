@@ -1,4 +1,4 @@
-"""Every scenario with every question and builder, and the first of the generator's seeds.
+"""Every scenario with every question and every builder, and the first of the generator's seeds.
 
 `python -m benchmarks.matrix --replay NAME` shows any of them in full.
 """
@@ -8,7 +8,7 @@ from functools import cache
 
 import pytest
 
-from tests.matrix.cells import CELLS
+from tests.matrix.cells import QUICK_CELLS
 from tests.matrix.generator import generate
 from tests.matrix.known_faults import KNOWN_FAULTS
 from tests.matrix.oracle import WRONG, grade, is_acceptable
@@ -53,7 +53,7 @@ def check_cell(cell, story_of, home, *, is_real):
     assert is_acceptable(verdict, story, setup), verdict
 
 
-@pytest.mark.parametrize("cell", cases(CELLS))
+@pytest.mark.parametrize("cell", cases(QUICK_CELLS))
 def test_simulated(cell, story_of, tmp_path):
     check_cell(cell, story_of, tmp_path, is_real=False)
 

@@ -108,7 +108,9 @@ class Trial:
         # A bug that every release has leaves no contrast.
         if reading := self._first_to_show(self._choices.bad, self._wrong_output_in):
             return reading
-        shown = self._run(self._commands[0], name := [*tried, *self._named][-1])
+        usable = self._comparable(self._commands[0], tried)
+        name = [*tried, *self._named, *(e for e in self._named if e not in usable)][-1]
+        shown = self._run(self._commands[0], name)
         last = shown and shown.output.strip().rpartition("\n")[2]
         raise Unconfirmed(
             f"No run confirms the draft: {', '.join(tried)} do not differ as the report says. "

@@ -155,9 +155,10 @@ def check_program(recipe: Recipe) -> None:
     variables = recipe.repro.env | passed_variables(recipe.repro.pass_env)
     sets_path = "PATH" in variables or (build and "PATH" in build.run_env)
     brings_programs = packages.conda or packages.pip or (build and (build.conda or build.eras))
+    installs = recipe.repro.install or recipe.search.dependencies
     is_bare = recipe.repro.command and "/" not in program and "$" not in program
     is_found = find_program(program) or (recipe.repro.caller_setup and shutil.which(program))
-    if is_bare and not (sets_path or brings_programs or is_found):
+    if is_bare and not (sets_path or brings_programs or installs or is_found):
         known = [file.name for folder in os.get_exec_path() for file in Path(folder).glob("*")]
         cure = f"{did_you_mean(program, known)} For a file in the checkout, write ./{program}"
         if " " in program:

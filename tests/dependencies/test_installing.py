@@ -163,3 +163,10 @@ def test_a_build_command_finds_the_installed_packages(home, registry, node_app):
     show = "echo $(cat built.txt; ls node_modules)"
     build = ["--build", """node -p "require('lib').version" > built.txt"""]
     assert printed(home, node_app, "sh", "-c", show, options=build) == "1.0.0 lib"
+
+
+def test_the_repro_may_be_a_program_that_only_installing_brings(home, registry, app):
+    good = app.commit(files=pyproject("app") | {"app.py": "def main(): pass"})
+    culprit = app.commit(files={"app.py": "def main(): assert False"})
+    words = ["--repo", app.done(), "--good", good, "--bad", "main", "--install", "--steady"]
+    assert run_json(home, *words, "--", "app-cli")["findings"][0]["commit"] == culprit

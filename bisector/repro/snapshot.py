@@ -4,7 +4,7 @@ import os
 import select
 import shutil
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -60,22 +60,13 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
     beside = [path for path in beside if not any(map(path.is_relative_to, options.writable))]
     on_path = _list_scripts_in(caller.path, clone) if caller else []
     text = " ".join(map(text_of, [*scripts, *on_path]))
-    words = words_in(text)
     listed = {script.parent for script in on_path}
-
-    def is_linked(entry: Path) -> bool:
-        """The names in a home folder are private too, so only those in use are given away."""
-        is_in_use = entry.name in words or (entry.parent in listed and os.access(entry, os.X_OK))
-        is_open = entry.parent not in shared or is_in_use
-        return options.unconfined or (is_open and entry.parent not in work_trees - listed)
-
     copied = [*small, *beside, *on_path, *patches]
-    shared = set(filter(is_shared, {parent for path in copied for parent in path.parents}))
-    work_trees = {file.parent for file in scripts if os.path.lexists(file.parent / ".git")}
+    is_linked = _choose_links(copied, scripts, words_in(text), listed)
     for _ in range(_ATTEMPTS):
         digest = repro_digest(recipe)
         copier = Copier(emptied(root), context.cache.root)
-        copier.copy_all(copied, is_linked)
+        copier.copy_all(copied, lambda entry: options.unconfined or is_linked(entry))
         # A file that never stops changing, such as a log, gives a digest that no later search has.
         if repro_digest(recipe) == digest:
             break
@@ -116,6 +107,26 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
     )
     moved = changed(recipe, repro=moved_repro(repro, mover(small, root)))
     return with_inputs(_with_copied_patches(moved, inputs), inputs)
+
+
+def _choose_links(
+    copied: list[Path], scripts: list[Path], words: set[str], on_path: set[Path]
+) -> Callable[[Path], bool]:
+    """Say which entries around the copies get a link.
+
+    The names in a home folder are private too, so only those in use do. In a work tree none does,
+    since its code might stand in for the revision's.
+    """
+    shared = set(filter(is_shared, {parent for path in copied for parent in path.parents}))
+    work_trees = {file.parent for file in scripts if os.path.lexists(file.parent / ".git")}
+
+    def is_linked(entry: Path) -> bool:
+        if entry.parent in on_path and os.access(entry, os.X_OK):
+            return True
+        is_open = entry.parent not in shared or entry.name in words
+        return is_open and entry.parent not in work_trees - on_path
+
+    return is_linked
 
 
 def _list_named(recipe: Recipe) -> list[Path]:

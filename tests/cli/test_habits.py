@@ -43,8 +43,7 @@ def test_files_in_the_clone_run_among_each_revisions_own(tmp_path, app, command)
 def test_no_commit_is_blamed_for_a_helper_that_the_sandbox_hides(tmp_path, app):
     (tmp_path / "helper.sh").write_text("true\n")
     (tmp_path / "repro.sh").write_text(
-        'test ! -e feature || sh "$(dirname "$0")/helper.sh" || exit 1\n'
-        'grep -q "= 0" pkg/__init__.py\n'
+        f'test ! -e feature || sh {tmp_path}/helper.sh || exit 1\ngrep -q "= 0" pkg/__init__.py\n'
     )
     words = ("--repo", "app", *ENDS, "--", "sh", "repro.sh")
     done = bisector(tmp_path, "run", *words)

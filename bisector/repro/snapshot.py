@@ -204,6 +204,9 @@ def _list_scripts_in(path: Iterable[Path], clone: Path | None) -> list[Path]:
 def _copy_untracked(files: list[UserFile], snapshot: Path) -> list[UserFile]:
     kept = []
     for file in files:
+        is_settings = file.origin.name.startswith(".") or file.origin.suffix == ".env"
+        if is_settings or (file.kind == "copy" and not file.is_dependency):
+            masking.add_file(file.origin, is_private=file.is_ignored or is_settings)
         if file.kind == "copy":
             copy = snapshot / "clone" / file.name
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -211,8 +214,6 @@ def _copy_untracked(files: list[UserFile], snapshot: Path) -> list[UserFile]:
                 shutil.copy2(file.origin, copy, follow_symlinks=False)
             except FileNotFoundError:  # The user goes on working there.
                 continue
-            if not file.is_dependency:
-                masking.add_file(copy, is_private=file.is_ignored or copy.name.startswith("."))
             file = replace(file, origin=copy)
         kept.append(file)
     return kept

@@ -103,6 +103,12 @@ def test_packages_that_the_build_installs_are_not_mixed_with_the_user_s(prepare,
     assert installing.test("main", 1).output == "own\n"
 
 
+def test_an_untracked_file_of_variables_is_masked_wherever_it_lies(prepare, clone):
+    write(clone / "tools/.env", "A=swordfish\n")
+    write(clone / "local.env", "B=open-sesame\n")
+    assert prepare("cat tools/.env local.env").test("main", 1).output == "A=$A\nB=$B\n"
+
+
 def test_a_large_file_may_change_unless_it_is_read(prepare, clone):
     for name in ("big.dat", "server.log"):
         os.truncate(write(clone / name), 9 << 20)

@@ -41,7 +41,7 @@ _QUICK_SUITE_SECONDS = 10
 # Of each end, for a flaky test, and for one that seems to differ. The latter tells a failure in one
 # run of five from none.
 _RUNS_IF_FLAKY, _MOST_RUNS_IF_FLAKY = 40, 100
-_FEWEST_DOUBTFUL = 20
+_FEWEST_DOUBTFUL, _EARLY_MARGIN = 20, 100
 _GREAT_RISE = 0.5  # in its share of failures, which may be a commit's doing
 _KNOWN_CULPRITS = "culprits of tests"
 
@@ -390,7 +390,9 @@ class SuiteBisection(Bisection):
                 good, bad = self._at_ends(suite, ends, test)
                 odds = odds_of_a_rise(tally(good), tally(bad))
                 is_hopeless = times == _MOST_RUNS_IF_FLAKY or (times >= _RUNS_IF_FLAKY and odds < 1)
-                if odds >= enough or not tally(good).usable:
+                # More runs of the ends cost far less than a search that chance has started.
+                margin = _EARLY_MARGIN if times < _RUNS_IF_FLAKY else 1
+                if odds >= enough * margin or not tally(good).usable:
                     different.append(test)
                 elif is_hopeless or _is_flaky_at_both(good, bad):
                     self._settle(suite, ends, [test], "flaky")

@@ -294,12 +294,11 @@ class Investigation:
         ]
         if status.ends and status.ends.is_reported and status.judge:
             with suppress(BisectorError):
-                if not status.likely:
-                    findings.append(describe.describe_unfinished(status.ends, status.judge))
-                elif status.likely.proof:
-                    findings.append(describe.describe(status.likely, recipe))
-                else:
+                findings += [describe.describe(each, recipe) for each in status.proved]
+                if status.likely:
                     findings.append(describe.describe_unverified(status.likely, recipe))
+                elif not status.proved:
+                    findings.append(describe.describe_unfinished(status.ends, status.judge))
         # The search of the source replaces what the releases say, one finding after the other.
         is_replaced = self._project and (recipe.source.bad or is_finished)
         if self._releases and self._releases.is_finished and not is_replaced:

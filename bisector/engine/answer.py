@@ -135,8 +135,13 @@ class Status:
     judge: Judge | None = None
     """The latest judge."""
     likely: Answer | None = None
-    """The answer for these ends, from when it is known until all work on it is done."""
+    """The answer for these ends that is being proved."""
+    proved: list[Answer] = field(default_factory=list)
+    """The answers for these ends that are proved, until they join the others."""
     tests: dict[tuple[Kind, str], SortedTest] = field(default_factory=dict)
     """In a suite, each failing test."""
     on_change: Callable[[], object] = lambda: None
     """Called when there is news, and slow work follows."""
+
+    def drop_pending(self) -> None:
+        self.likely, self.proved = None, []

@@ -79,7 +79,8 @@ class Bisection:
         """Turn to a pair of ends, and return a judge that has learned from them."""
         status, project = self._status, self._project
         if ends != status.ends:
-            status.ends, status.likely, status.judge = ends, None, self._judge
+            status.ends, status.judge = ends, self._judge
+            status.drop_pending()
             if axis := ends.axis:
                 self._progress.say(
                     f"Searching {count(len(axis) - 1, 'package')} changed since {ends.good.name}."
@@ -109,7 +110,7 @@ class Bisection:
             judge = news[0].judge.rest([answer.step for answer in news if answer.step])
             told = _worth_telling(answers, is_complete=not judge)
             self._status.answers = [*earlier, *(told if ends.is_reported else ())]
-            self._status.likely = None
+            self._status.drop_pending()
         found += told
 
     def _search(self, ends: Ends, judge: Judge) -> list[Answer]:
@@ -125,8 +126,9 @@ class Bisection:
             if not isinstance(answers, Refusal):
                 return answers
             refusal = answers
-            if self._status.likely:
-                self._status.likely = None
+            was_told = self._status.likely or self._status.proved
+            self._status.drop_pending()
+            if was_told:
                 self._status.on_change()
             refusals.append(refusal.reason)
             if refusal.reason.kind in _QUICK_BUILD_FAULTS:
@@ -169,6 +171,8 @@ class Bisection:
         outcome = prove(step, suspect.judge)
         if not isinstance(outcome, Refusal):
             answer = replace(suspect, proof=outcome)
+            self._status.likely = None
+            self._status.proved.append(answer)
             self._announce(answer)
             return answer
         if not (outcome.is_final or is_last):
@@ -199,7 +203,7 @@ class Bisection:
             facts = outer.axis.repository.facts(outer.candidates[0])
             kind: Kind = "first-bad" if step.adds_bug else "first-fixed"
             self._progress.show(Answered(kind, facts.commit, facts.subject, bool(answer.proof)))
-            status.likely = answer
+            status.likely = None if answer.proof else answer
             status.on_change()
 
     def _follow_up(self) -> None:
@@ -249,18 +253,23 @@ def _worth_telling(answers: list[Answer], *, is_complete: bool) -> list[Answer]:
 def _without_cancelled(answers: list[Answer]) -> list[Answer]:
     """Leave out a number's steps that were reverted, or that both branches of a fork have made."""
 
-    def identify(answer: Answer) -> tuple[str, bool]:
+    def name(answer: Answer) -> str:
         assert answer.step
         outer = answer.step.levels()[0]
         if not isinstance(outer.axis, CommitAxis):
-            return answer.step.bad.key, answer.step.size > 0
-        return outer.axis.repository.facts(outer.candidates[-1]).subject, answer.step.size > 0
+            return answer.step.bad.key
+        return outer.axis.repository.facts(outer.candidates[-1]).subject
+
+    def is_same_change(one: Answer, other: Answer) -> bool:
+        assert one.step and other.step
+        is_as_large = (
+            abs(one.step.size - other.step.size) < abs(one.step.size + other.step.size) / 3
+        )
+        return one.located is not other.located and is_as_large and name(one) == name(other)
 
     return [
         answer
         for answer in answers
         if not any(remark.kind == "reverted" for remark in answer.remarks)
-        if not any(
-            o.located is not answer.located and identify(o) == identify(answer) for o in answers
-        )
+        if not any(is_same_change(answer, other) for other in answers)
     ]

@@ -83,6 +83,8 @@ class Located:
     """For each position that has been tried."""
     changes: Sequence[Change] = ()
     remarks: tuple[Remark, ...] = ()
+    size: float = 0
+    """For a number, its whole change from end to end."""
 
     def steps(self, outer: "Step | None" = None) -> list["Step"]:
         return [Step(self, *change, outer=outer) for change in self.changes]
@@ -267,7 +269,7 @@ class Judge(ABC):
                 return
             if len(alone) >= tries:
                 raise DisturbedRuns(f"{target} fails beside other runs, but not so alone")
-            self.runs.run_once(target, like.grade, self.read)
+            self.runs.run_once(target, like.grade, self.read, watched=like.watched)
 
     def doubts(self, located: Located) -> bool:
         """Whether a search of quick builds may have missed a change, which clean ones show."""

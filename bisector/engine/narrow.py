@@ -14,6 +14,8 @@ from bisector.model import Grade, Outcome, Target
 # Each merge inside an untestable stretch costs builds to rule out.
 _MOST_MERGES = 8
 _LONG_BUILD_SECONDS = 60
+_MOST = 0.5
+"""The share of a number's step from which a branch explains it."""
 
 
 def narrow(step: Step, judge: Judge) -> list[Step]:
@@ -37,6 +39,8 @@ def narrow(step: Step, judge: Judge) -> list[Step]:
 def _enter_branches(step: Step, axis: CommitAxis, judge: Judge) -> tuple[list[Step], Step | None]:
     """Return the steps on merged branches, and this one unless they explain it."""
     grade, after = step.located.grade, axis.hashes[step.after]
+    if judge.adds_up:  # That a commit is good says nothing of a part of the change.
+        axis = replace(axis, also_good=())
     inner: list[Step] = []
     cleared, remarks = [], []
     merges = axis.merged(step.before, step.after)
@@ -52,10 +56,15 @@ def _enter_branches(step: Step, axis: CommitAxis, judge: Judge) -> tuple[list[St
             step = step.with_remark("good end shows bug")
             branch = _search_branch(step, axis, merged, judge)
         steps = branch.steps(step) if branch else []
+        # A branch may hold most of a number's change, and yet little of it in any one step.
+        has_crept = bool(judge.adds_up and branch and branch.size / step.size >= _MOST)
         if bounded := [each for each in steps if each.is_bounded]:
             inner += [narrowed for each in bounded for narrowed in narrow(each, judge)]
-            if not judge.adds_up or sum(each.size for each in inner) / step.size >= 0.5:
+            if not judge.adds_up or sum(each.size for each in inner) / step.size >= _MOST:
                 return inner, None
+        if has_crept and (bounded or not steps):
+            remarks.append(Remark("branch creeps", merge=merged.merge))
+        elif bounded:
             cleared.append(merged.tip)  # Most of the step is the merge's own.
         elif branch and (commit := _last_clear_commit(branch, steps)):
             cleared.append(commit)

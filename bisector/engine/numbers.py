@@ -154,8 +154,9 @@ class NumberJudge(Judge):
         verdict: Verdict = "found" if changes else "elsewhere"
         if search.verdict and search.verdict != "steps":
             verdict = search.verdict
+        size = search.change(search.ends).size if changes or verdict == "elsewhere" else 0
         return self._note(
-            Measured(axis, grade, verdict, 0, _testable(search), changes, search=search)
+            Measured(axis, grade, verdict, 0, _testable(search), changes, size=size, search=search)
         )
 
     def _towards_bad(self, search: StepSearch, axis: Axis) -> float:

@@ -151,7 +151,8 @@ class SuiteBisection(Bisection):
         finally:
             if axis and not ends.axis:
                 self._note_windows(suite, ends, axis)
-        self._status.ends = self._status.likely = None
+        self._status.ends = None
+        self._status.drop_pending()
         self._status.judge = self._judge
 
     def _note_windows(self, suite: SuiteRuns, ends: Ends, axis: Axis) -> None:
@@ -260,7 +261,7 @@ class SuiteBisection(Bisection):
             answer = self._search(ends, judge)[0]
             twins = self._twins(suite, test, twins, absent_passes=is_new)
             self._conclude(suite, replace(answer, tests=tuple(twins), shares=shares))
-            self._status.likely = None
+            self._status.drop_pending()
 
     def _judge_of(
         self, suite: SuiteRuns, test: str, twins: list[str], absent_passes: bool, shares: int = 1
@@ -314,7 +315,7 @@ class SuiteBisection(Bisection):
             return
         is_named = bool(answer.proof and step.is_exact)
         if is_named and all(seen.detail == ABSENT for seen in answer.judge.read(step.good)):
-            self._settle(suite, ends, tests, "since-added", step.levels()[0].candidates[0])
+            self._settle(suite, ends, tests, "since-added", answer.commit)
         elif is_named:
             status = (
                 "made-flaky"

@@ -100,6 +100,20 @@ def test_untestable_revisions_stay_candidates(tmp_path, history):
     assert any("The search moved inwards" in warning for warning in finding.warnings)
 
 
+def test_a_merge_is_not_named_for_what_its_branch_gained_bit_by_bit(tmp_path, history):
+    history.branch("topic")
+    grown = [
+        history.commit(f"Grow {at}", {f"parts/{at}": "500\n" if at == 8 else "25\n"}, on="topic")
+        for at in range(30)
+    ]
+    history.commits(2)
+    history.merge("topic")
+    history.commits(2)
+    findings = measure(tmp_path, history).findings
+    assert [finding.commit for finding in findings if finding.commit] == [grown[8]]
+    assert any(set(grown) <= set(finding.candidates) for finding in findings)
+
+
 def test_a_merge_is_named_when_neither_side_has_the_step(tmp_path, history):
     history.branch("topic")
     history.commits(2, on="topic")

@@ -103,7 +103,7 @@ def test_a_test_that_a_revision_lacks_does_not_stop_the_others(run):
 
 
 def test_any_pytest_says_which_tests_failed(run):
-    script = f"{sys.executable} -m pytest -k 'first or second' >/dev/null"
+    script = f"{sys.executable} -m pytest -p no:bisector -k 'first or second' >/dev/null"
     failure = run({"test_a.py": SUITE}, command=["sh", "-c", script]).failure
     assert failure.tests[0].endswith("test_a.py::test_second")
     assert failure.message == "assert not [1]"

@@ -296,7 +296,7 @@ def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
             return Refusal(Remark("undone"))
     if not is_uncured:
         return None
-    refusal = _why_repair_may_hide(step, newest, judge) or _why_undone_aside(step, newest, judge)
+    refusal = _why_undone_aside(step, newest, judge) or _why_repair_may_hide(step, newest, judge)
     return refusal or (False if step.adds_bug else None)
 
 

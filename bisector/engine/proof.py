@@ -195,7 +195,13 @@ def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
             tested = (
                 at for at, can_test in located.testable.items() if can_test and at >= position
             )
-            candidates = axis.candidates(step.after, min(tested, default=len(axis) - 1))
+            stop = min(tested, default=len(axis) - 1)
+            # The range clears all later commits, which a lucky run of a flaky repro may not decide.
+            if located.testable.get(stop) and not judge.adds_up:
+                pair, confidence = axis.pair(step.before, stop), judge.settings.confidence
+                if not judge.compare(pair, step, confidence, is_suspected=True):
+                    return Refusal(Remark("undone"))
+            candidates = axis.candidates(step.after, stop)
             remark = Remark("reverted", commit=culprit.candidates[0], by=axis.hashes[position])
             return Refusal(remark, True, replace(step, candidates=tuple(candidates)))
     return None

@@ -38,6 +38,7 @@ from bisector.text import count, one_line
 _RUNS_OF_BAD_END, _RUNS_OF_GOOD_END = 3, 2
 _RUNS_IF_ALWAYS_FAILING = 5
 _QUICK_SUITE_SECONDS = 10
+_MOST_WHOLE_RUNS, _SECONDS_OF_WHOLE_RUNS = 12, 60
 # Of each end, for a flaky test, and for one that seems to differ. The latter tells a failure in one
 # run of five from none.
 _RUNS_IF_FLAKY, _MOST_RUNS_IF_FLAKY = 40, 100
@@ -95,9 +96,25 @@ class SuiteBisection(Bisection):
             super()._explain(ends, found)  # With no test to go by, the suite is one question.
             return
         self._sort(suite, ends, list(suite.failing))
+        if not self._status.answers and (more := self._look_for_rarer_failures(suite, ends)):
+            self._sort(more, ends, [test for test in more.failing if test not in suite.failing])
         answers = [each for each in self._status.answers if isinstance(each, Answer)]
         nothing = Located(TargetAxis([_good(ends), _bad(ends)]), Grade.QUICK, "all-bad", 0, {})
         found += answers or [Answer(ends, self._judge, nothing)]
+
+    def _look_for_rarer_failures(self, suite: SuiteRuns, ends: Ends) -> SuiteRuns | None:
+        """Before saying that the ends do not differ, give a flaky test more chances to fail."""
+        runs = self._runs
+        while not suite.is_steady:
+            whole = [seen for seen in runs.of(suite.bad) if not seen.selection]
+            seconds = sum(seen.seconds for seen in whole)
+            if len(whole) >= _MOST_WHOLE_RUNS or seconds >= _SECONDS_OF_WHOLE_RUNS:
+                break
+            runs.run_once(suite.bad, Grade.QUICK)
+            if SuiteRuns(runs, suite.bad, is_steady=False).failing.keys() - suite.failing.keys():
+                del self._suites[suite.bad]
+                return self._open(suite.bad, ends.bad.name)
+        return None
 
     def _open(self, target: Target, name: str, good: Target | None = None) -> SuiteRuns | None:
         """Run the whole suite at the bad end. None if no test fails there."""

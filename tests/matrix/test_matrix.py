@@ -11,7 +11,7 @@ import pytest
 from tests.matrix.cells import QUICK_CELLS
 from tests.matrix.generator import generate
 from tests.matrix.known_faults import KNOWN_FAULTS
-from tests.matrix.oracle import WRONG, grade, is_acceptable
+from tests.matrix.oracle import WRONG, Verdict, grade, is_acceptable
 from tests.matrix.scenarios import tell
 from tests.matrix.searching import search
 from tests.matrix.setups import Setup
@@ -63,10 +63,18 @@ def test_for_real(cell, story_of, tmp_path):
     check_cell(cell, story_of, tmp_path, is_real=True)
 
 
-@pytest.mark.parametrize("seed", cases(map(str, range(8))))
+@pytest.mark.parametrize("seed", cases(map(str, [*range(8), 160, 197, 499])))
 def test_a_generated_search_blames_nobody_else(seed, tmp_path):
     story, setup = generate(int(seed), tmp_path)
 
     result = search(story, setup, tmp_path, seed=int(seed))
 
     assert grade(story, setup, result) not in WRONG
+
+
+def test_a_flaky_test_that_passes_the_first_whole_runs_is_still_searched(tmp_path):
+    story, setup = generate(387, tmp_path)
+
+    result = search(story, setup, tmp_path, seed=387)
+
+    assert grade(story, setup, result) is Verdict.RIGHT

@@ -62,11 +62,11 @@ class Bisection:
                 if status.answers:
                     status.on_change()
                 self._explain(ends, found)
-            self._check_company()
+            self._check_parallel_runs()
             status.ends = None
         self._follow_up()
 
-    def _check_company(self) -> None:
+    def _check_parallel_runs(self) -> None:
         """Repeat alone the failure that is nearest to the good end of each axis."""
         judge = self._status.judge or self._judge
         for located in list(judge.trail.values()):
@@ -178,19 +178,19 @@ class Bisection:
         if not (outcome.is_final or is_last):
             return outcome
         remarks = (*suspect.remarks, outcome.reason)
-        *hosts, _ = (outcome.instead or step).levels()
-        hosts = [host for host in hosts if host.is_exact]
-        if hosts and (outcome.instead or not outcome.is_final):
+        *outer, _ = (outcome.remaining or step).levels()
+        outer = [each for each in outer if each.is_exact]
+        if outer and (outcome.remaining or not outcome.is_final):
             # Nothing inside the part is proved, but the commit that moves it still may be.
-            return self._prove(replace(suspect, step=hosts[-1], remarks=remarks), is_last=True)
+            return self._prove(replace(suspect, step=outer[-1], remarks=remarks), is_last=True)
         if not outcome.is_final:
             step, remarks = _everything(suspect.located), (*remarks, Remark("given up"))
-        return replace(suspect, step=outcome.instead or step.levels()[0], remarks=remarks)
+        return replace(suspect, step=outcome.remaining or step.levels()[0], remarks=remarks)
 
     def _announce(self, answer: Answer) -> None:
         """Tell a commit before its proof and after it, since what follows can take as long."""
         step, judge, status = answer.step, answer.judge, self._status
-        is_slow = judge.runs.builder.compiles or not judge.affords(_WRITE_UP_SECONDS)
+        is_slow = judge.runs.builder.compiles or not judge.probes_within(_WRITE_UP_SECONDS)
         if not (step and step.is_exact and answer.ends.is_reported and is_slow) or judge.by_hand:
             return
         is_proved = all(any(seen.grade.is_proof for seen in judge.read(at)) for at in step.bounds)

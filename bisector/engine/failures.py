@@ -206,7 +206,7 @@ class FailureJudge(Judge):
         )
         if not (isinstance(axis, CommitAxis) and axis.role):
             return line
-        is_cheap = bool(self.affords(_CHEAP_PROBE_SECONDS)) and not self.runs.builder.compiles
+        is_cheap = bool(self.probes_within(_CHEAP_PROBE_SECONDS)) and not self.runs.builder.compiles
         # On a long axis of cheap probes, reading what each commit changes costs more than it saves.
         reads_changes = len(axis) <= _LONG_AXIS or (bool(self.runs.cited()) and not is_cheap)
         # A steady search halves as git does, unless the user has said where to look.
@@ -443,7 +443,7 @@ class FailureJudge(Judge):
     # The parts of a proof
 
     def compare(
-        self, pair: Axis, step: Step, confidence: float, *, is_suspected: bool
+        self, pair: Axis, step: Step, confidence: float, *, needs_fresh_runs: bool
     ) -> Difference | None:
         grade = Grade.PROOF
         is_steady = all(
@@ -451,7 +451,7 @@ class FailureJudge(Judge):
         )
         if self.settings.slim_proof and step.located.grade is Grade.QUICK and self.may_be_stale:
             grade = Grade.SLIM_PROOF
-        elif not self.may_be_stale and (is_steady or not is_suspected):
+        elif not self.may_be_stale and (is_steady or not needs_fresh_runs):
             grade = Grade.CAREFUL  # No run took a short cut, and none was picked for its luck.
         located = self._search(pair, grade, confidence, proves=True)
         if located.verdict != "found":

@@ -30,9 +30,9 @@ _NAME = re.compile(rb"[A-Za-z_]\w*")
 
 
 def _prove_pair(
-    pair: Axis, like: Step, judge: Judge, *, is_suspected: bool = False
+    pair: Axis, like: Step, judge: Judge, *, needs_fresh_runs: bool = False
 ) -> Proof | None:
-    proof = prove(as_step(pair, like), judge, is_suspected=is_suspected)
+    proof = prove(as_step(pair, like), judge, needs_fresh_runs=needs_fresh_runs)
     return proof if isinstance(proof, Proof) else None
 
 
@@ -123,7 +123,7 @@ def reduce_to_hunks(answer: Answer) -> Iterator[Answer]:
     step = answer.step
     if not (answer.judge.settings.hunks and step and isinstance(step.axis, CommitAxis)):
         return
-    if step.alone:
+    if step.cherry_picked:
         yield replace(answer, remarks=(*answer.remarks, Remark("not reduced")))
         return
     with unstoppable():  # Even with no budget left there is a set to report: the whole diff.
@@ -177,7 +177,7 @@ class _HunkSearch:
             kept = frozenset(self._reducer.kept)
             is_whole = diff.joined(kept) == self._all_hunks  # The culprit has its proof already.
             pair = _on_local_builds(self._pair_with(kept), self._judge)
-            if is_whole or _prove_pair(pair, self._step, self._judge, is_suspected=True):
+            if is_whole or _prove_pair(pair, self._step, self._judge, needs_fresh_runs=True):
                 return self.so_far()._replace(status="minimal")
             progress.warn("The hunks that were found failed their verification.")
         self._reducer = self._start(diff.files, Grade.QUICK)

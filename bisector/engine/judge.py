@@ -107,11 +107,11 @@ class Step:
     """The step inside which this one's axis lies: a merge, or the move of a part."""
     candidates: tuple[str, ...] = ()
     """Everything that it could still be, once it has been narrowed."""
-    is_named: bool = False
+    may_be_blamed: bool = False
     """False where even a single candidate would not be to blame, as when an axis runs backwards."""
     cleared: tuple[str, ...] = ()
     """Merged commits that lack the change."""
-    alone: Axis | None = None
+    cherry_picked: Axis | None = None
     """Where other failures hide the candidate's parent: its change, made on the last pass."""
     remarks: tuple[Remark, ...] = ()
 
@@ -144,8 +144,8 @@ class Step:
     @property
     def is_exact(self) -> bool:
         """Whether it is down to one candidate, whose own change lies between two runs."""
-        is_adjacent = self.after - self.before == 1 or self.alone is not None
-        return self.is_named and len(self.candidates) == 1 and self.is_bounded and is_adjacent
+        is_adjacent = self.after - self.before == 1 or self.cherry_picked is not None
+        return self.may_be_blamed and len(self.candidates) == 1 and self.is_bounded and is_adjacent
 
     @property
     def part(self) -> str:
@@ -184,7 +184,7 @@ class Refusal:
 
     reason: Remark
     is_final: bool = False
-    instead: Step | None = None
+    remaining: Step | None = None
     """If it is final because the change does not last: the step, with the candidates left."""
     like: Target | None = None
     """A revision that shows which failure is the bug."""
@@ -239,7 +239,7 @@ class Judge(ABC):
 
     @abstractmethod
     def compare(
-        self, pair: Axis, step: Step, confidence: float, *, is_suspected: bool
+        self, pair: Axis, step: Step, confidence: float, *, needs_fresh_runs: bool
     ) -> Difference | None:
         """Show on clean builds that a pair differs as a step does.
 
@@ -295,7 +295,7 @@ class Judge(ABC):
         """Whether a quick build may differ from a clean one. A person is shown only clean ones."""
         return self.runs.builder.may_be_stale and not self.by_hand
 
-    def affords(self, seconds: float) -> int:
+    def probes_within(self, seconds: float) -> int:
         """Count the further revisions that can be tested in this time, by those tested so far."""
         firsts = {seen.revision: seen for seen in reversed(self.runs.cited()) if seen.is_usable}
         if self.by_hand or not firsts:

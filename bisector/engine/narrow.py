@@ -29,7 +29,7 @@ def narrow(step: Step, judge: Judge) -> list[Step]:
         candidates = tuple(axis.candidates(step.before, step.after))
         inner, rest = (
             [],
-            replace(step, candidates=candidates, is_named=not isinstance(axis, CommitAxis)),
+            replace(step, candidates=candidates, may_be_blamed=not isinstance(axis, CommitAxis)),
         )
     if not rest:
         return inner
@@ -73,7 +73,7 @@ def _enter_branches(step: Step, axis: CommitAxis, judge: Judge) -> tuple[list[St
     candidates = tuple(axis.candidates(step.before, step.after, cleared))
     if cleared and candidates == (after,) and not inner:
         remarks.append(Remark("merge itself", merge=after))
-    step = replace(step, candidates=candidates, is_named=True, cleared=tuple(cleared))
+    step = replace(step, candidates=candidates, may_be_blamed=True, cleared=tuple(cleared))
     return inner, replace(step, remarks=(*step.remarks, *remarks))
 
 
@@ -116,7 +116,7 @@ def _try_last_candidate_alone(step: Step, judge: Judge) -> Step:
     """
     axis = step.axis
     is_hidden = step.after - step.before > 1 and step.is_bounded and step.adds_bug
-    if not (is_hidden and step.is_named and isinstance(axis, CommitAxis)):
+    if not (is_hidden and step.may_be_blamed and isinstance(axis, CommitAxis)):
         return step
     passing, parent, last = (axis.hashes[at] for at in (step.before, step.after - 1, step.after))
     hiding = judge.read(axis[step.after - 1])
@@ -132,12 +132,14 @@ def _try_last_candidate_alone(step: Step, judge: Judge) -> Step:
     if not judge.shows(alone[1], step, step.located.grade):
         return step
     facts = {"passing": passing, "first": step.candidates[0], "detail": hiding[-1].detail}
-    return replace(step, candidates=(last,), cleared=(), alone=alone).with_remark("alone", **facts)
+    return replace(step, candidates=(last,), cleared=(), cherry_picked=alone).with_remark(
+        "alone", **facts
+    )
 
 
 def _enter_parts(step: Step, judge: Judge) -> list[Step]:
     """Search the versions of the first part whose move alone makes the change."""
-    if not step.is_exact or step.alone:
+    if not step.is_exact or step.cherry_picked:
         return [step]
     for part in chain(parts_of(step, judge), step.axis.look_inside(step.before, step.after)):
         axis = part if isinstance(part, Remark) else _isolate(part, step, judge)
@@ -200,7 +202,7 @@ def _how_far(inner: Step) -> Remark:
         return Remark(
             "upstream range" if isinstance(inner.axis, CommitAxis) else "with packages", **facts
         )
-    if inner.is_named:
+    if inner.may_be_blamed:
         return Remark("part narrowed", **facts)
     # The commit that is dropped did the opposite, and is not to blame.
     return Remark("part rolled back", adds_bug=inner.adds_bug, **facts)

@@ -229,7 +229,7 @@ class NumberJudge(Judge):
         return "good" if test.odds else "bad"
 
     def compare(
-        self, pair: Axis, step: Step, confidence: float, *, is_suspected: bool
+        self, pair: Axis, step: Step, confidence: float, *, needs_fresh_runs: bool
     ) -> Difference | None:
         wanted = abs(step.size) / 2
         try:

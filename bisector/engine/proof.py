@@ -54,7 +54,7 @@ class Proof:
     remarks: tuple[Remark, ...]
 
 
-def prove(step: Step, judge: Judge, *, is_suspected: bool = True) -> Proof | Refusal:
+def prove(step: Step, judge: Judge, *, needs_fresh_runs: bool = True) -> Proof | Refusal:
     """Prove a step that the search's runs have made suspect, or a pair that is chosen otherwise."""
     if refusal := why_untestable(step.located, range(step.before, step.after + 1), judge):
         return refusal
@@ -63,11 +63,11 @@ def prove(step: Step, judge: Judge, *, is_suspected: bool = True) -> Proof | Ref
     for each in step.chain():
         if refusal := _why_not_lasting(each, step, judge):
             return refusal
-    compared = _compare(step, judge, is_suspected)
+    compared = _compare(step, judge, needs_fresh_runs)
     if isinstance(compared, Refusal):
         return compared
     difference, remarks = compared
-    remarks += judge.confirm(step.located, step) if is_suspected else []
+    remarks += judge.confirm(step.located, step) if needs_fresh_runs else []
     judge.repeat_alone(step.bad)
     if refusal := _why_our_doing(step, difference, judge):
         return refusal
@@ -85,7 +85,9 @@ def as_step(pair: Axis, like: Step) -> Step:
     located = replace(like.located, axis=pair, testable={0: True, 1: True}, changes=(), remarks=())
     size = like.size if pair.bug_is_new == like.axis.bug_is_new else -like.size
     adds_bug = (pair.bug_is_new == like.axis.bug_is_new) == like.adds_bug
-    return Step(located, 0, 1, adds_bug, like.confidence, size, None, (pair[1].key,), is_named=True)
+    return Step(
+        located, 0, 1, adds_bug, like.confidence, size, None, (pair[1].key,), may_be_blamed=True
+    )
 
 
 def why_untestable(located: Located, positions: Sequence[int], judge: Judge) -> Refusal | None:
@@ -156,18 +158,20 @@ def _stands_after_samples(
 
 
 def can_sample(judge: Judge) -> bool:
-    return judge.affords(_SAMPLING_SECONDS) > 0
+    return judge.probes_within(_SAMPLING_SECONDS) > 0
 
 
 def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None:
     """Choose the far end if it was taken on trust, and else halve the widest later stretch."""
-    size, affordable = len(step.axis), judge.affords(_SAMPLING_SECONDS)
+    size, affordable = len(step.axis), judge.probes_within(_SAMPLING_SECONDS)
     if not affordable:
         return None
     if tried[-1] < size - 1:
         return size - 1
     width, start = max(((stop - start, start) for start, stop in pairwise(tried)), default=(0, 0))
-    share = _FINEST_SHARE if step.after - step.before == 1 or step.alone else _SHARE_AFTER_RANGE
+    share = (
+        _FINEST_SHARE if step.after - step.before == 1 or step.cherry_picked else _SHARE_AFTER_RANGE
+    )
     widest = max(size * share, (size - step.after) / (affordable + 1), 2)
     return start + width // 2 if width > widest else None
 
@@ -182,7 +186,9 @@ def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
         return None
     later = [position for position in reverts if position > step.after]
     # An earlier one cannot change the answer, so it is worth only cheap probes.
-    for position in (reverts if judge.affords(_SAMPLING_SECONDS) > 3 else later)[-_MOST_REVERTS:]:
+    for position in (reverts if judge.probes_within(_SAMPLING_SECONDS) > 3 else later)[
+        -_MOST_REVERTS:
+    ]:
         if position:
             judge.locate(axis.pair(position - 1, position), grade)
     located = judge.locate(axis, grade, step.outer)
@@ -199,7 +205,7 @@ def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
             # The range clears all later commits, which a lucky run of a flaky repro may not decide.
             if located.testable.get(stop) and not judge.adds_up:
                 pair, confidence = axis.pair(step.before, stop), judge.settings.confidence
-                if not judge.compare(pair, step, confidence, is_suspected=True):
+                if not judge.compare(pair, step, confidence, needs_fresh_runs=True):
                     return Refusal(Remark("undone"))
             candidates = axis.candidates(step.after, stop)
             remark = Remark("reverted", commit=culprit.candidates[0], by=axis.hashes[position])
@@ -271,7 +277,7 @@ def is_revert_cheap(judge: Judge) -> bool:
     kinds = {builder.kind(seen) for seen in cited}
     is_whole = "slim" not in kinds and kinds != {"prebuilt"}  # Else its cost is not known.
     is_quick = builder.seconds(cited) <= _CHEAP_REVERT_SECONDS
-    return is_whole and is_quick and judge.affords(_CHEAP_REVERT_SECONDS) >= 2
+    return is_whole and is_quick and judge.probes_within(_CHEAP_REVERT_SECONDS) >= 2
 
 
 def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
@@ -326,7 +332,7 @@ def _why_undone_aside(step: Step, newest: Target, judge: Judge) -> Refusal | Non
     if not isinstance(axis := top.axis, CommitAxis):
         return None
     aside = [each.commit for each in _later_commits(step, newest) if each.key not in axis.positions]
-    most = min(_MOST_WHEN_UNCURED, judge.affords(_SECONDS_WHEN_UNCURED))
+    most = min(_MOST_WHEN_UNCURED, judge.probes_within(_SECONDS_WHEN_UNCURED))
     for position in _spread(range(len(aside)), most):
         if judge.shows(axis.location.target(aside[position]), step, Grade.CAREFUL) is False:
             left = (culprit, *axis.repository.between(aside[position], newest.commit))
@@ -356,7 +362,9 @@ def _choose_later_commits(step: Step, innermost: Step, judge: Judge, is_uncured:
     paths = axis.repository.changes(change.axis.hashes[change.after - 1 : change.after + 1])[1]
     touching = axis.touching(step.after, sorted(paths)[:1000])
     most = _MOST_WHEN_UNCURED if is_uncured else _MOST_AFTER_CONFLICT
-    most = min(most, judge.affords(_SECONDS_WHEN_UNCURED if is_uncured else _SAMPLING_SECONDS))
+    most = min(
+        most, judge.probes_within(_SECONDS_WHEN_UNCURED if is_uncured else _SAMPLING_SECONDS)
+    )
     if not is_uncured and len(touching) > 4 * most:
         return []  # A few commits of a busy file add nothing to the usual samples.
     others = range(step.after + 1, len(axis)) if is_uncured else ()
@@ -371,11 +379,11 @@ def _spread(positions: Sequence[int], most: int) -> Sequence[int]:
 
 
 def _compare(
-    step: Step, judge: Judge, is_suspected: bool
+    step: Step, judge: Judge, needs_fresh_runs: bool
 ) -> tuple[Difference, list[Remark]] | Refusal:
     """Compare the later side with the earlier one, and with each merged commit that was cleared."""
     axis, confidence, remarks = step.axis, judge.settings.confidence, []
-    pairs = [step.alone or step.pair]
+    pairs = [step.cherry_picked or step.pair]
     if isinstance(axis, CommitAxis):
         pairs += [axis.between(commit, axis.hashes[step.after]) for commit in step.cleared]
         changed = axis.pair(step.before, step.after).changes[1]
@@ -387,7 +395,7 @@ def _compare(
         # A range clears what lies outside it, whatever makes the difference inside.
         for pair in _on_equal_settings(given, judge) if step.is_exact else [given]:
             judge.runs.progress.working(f"Verifying {pair[1]} against {pair[0]}")
-            difference = judge.compare(pair, step, confidence, is_suspected=is_suspected)
+            difference = judge.compare(pair, step, confidence, needs_fresh_runs=needs_fresh_runs)
             if difference or all(any(s.is_usable for s in judge.read(pair[at])) for at in (0, 1)):
                 break
         if pair is not given and not difference:
@@ -440,14 +448,16 @@ def _why_our_doing(step: Step, difference: Difference, judge: Judge) -> Refusal 
     met = set.intersection(*watched) if watched else set()
     met |= {each for seen in failing for each in seen.obstacles if each.kind == "kill"}
     met -= judge.harmless_obstacles(step.bad)
-    if not met or _fails_once_found(met, failing[-1], step, judge):
+    if not met or _fails_with_stand_ins(met, failing[-1], step, judge):
         return None
     first = min(met, key=str)
     remark = Remark("obstacle", commit=step.bad, what=first, cure=first.cure)
     return Refusal(remark, obstacles=frozenset(met))
 
 
-def _fails_once_found(met: set[Obstacle], failed: Observation, step: Step, judge: Judge) -> bool:
+def _fails_with_stand_ins(
+    met: set[Obstacle], failed: Observation, step: Step, judge: Judge
+) -> bool:
     """Whether it only looked for hidden files, and fails alike when it finds them."""
     if failed.outcome is not Outcome.BUG or not all(each.sought for each in met):
         return False

@@ -298,7 +298,10 @@ class FailureJudge(Judge):
         return not watched and any(seen.ran for seen in surprises)
 
     def _run_once(self, target: Target, grade: Grade) -> None:
-        self.runs.run_once(target, grade, self.read, watched=self._is_to_watch(target, None))
+        expected = Outcome.BUG if target == self.reference and not self.read(target) else None
+        shortcut = self.runs.planner.shortcut(grade, self.cited(), expected, target)
+        watched = self._is_to_watch(target, None)
+        self.runs.run_once(target, grade, self.read, shortcut=shortcut, watched=watched)
 
     def _run_until_judged(self, target: Target, tries: int) -> None:
         """Run a revision until it passes, shows the bug or is known to be untestable."""

@@ -9,7 +9,7 @@ import sys
 import time
 
 import bisector as package
-from tests.compatibility.sample import make_project
+from tests.compatibility.sample import SWEPT, lay_out
 from tests.support.running import COMMAND, bisector, user_environment
 
 
@@ -78,7 +78,7 @@ def list_public_api():
 
 def list_json_fields(home):
     """Run each command that prints JSON on a small project, and return the fields of each."""
-    make_project(home)
+    lay_out(home, SWEPT)
     # Without builds this is quick, and a repro on the source finds the bug all the same.
     (home / "recipes/app.toml").write_text('[source]\nrepo = "../app"\n')
     (home / "recipes/released/repro.sh").write_text(

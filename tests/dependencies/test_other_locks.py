@@ -30,6 +30,7 @@ def test_a_frozen_install_from_a_scoped_registry(tmp_path, node_app, monkeypatch
         registry.add_npm("@acme/lib", "1.0.0", "2020-01-01")
         words = ["npm", "exec", "--yes", f"--package={package}", "--", lock[:4], "install"]
         variables = {**os.environ, "HOME": str(tmp_path), "npm_config_update_notifier": "false"}
+        variables["XDG_CACHE_HOME"] = str(tmp_path)  # As root, Yarn 1 keeps nothing in HOME.
         subprocess.run(words, cwd=folder, env=variables, check=True, capture_output=True)
         registry.add_npm("@acme/lib", "1.1.0", "2020-02-01")
         node_app.commit(files={"package.json": manifest, lock: (folder / lock).read_text()})

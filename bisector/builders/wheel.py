@@ -36,6 +36,8 @@ from bisector.store.files import digest, emptied, file_digest, write_atomically
 # What the installer adds to a wheel's own files. Scripts hold the interpreter's path.
 _INSTALLERS_FILE = re.compile(r"^bin/|\.dist-info/(INSTALLER|REQUESTED|direct_url|uv_\w+)")
 _LONGEST_BUILD_SECONDS = 3600
+# From 2.41 on, glibc will not load a library that asks for an executable stack, as old wheels do.
+_AS_ON_OLD_GLIBC = {"GLIBC_TUNABLES": "glibc.rtld.execstack=2"}
 _UNDATED = (
     "The package index gives no dates, so releases got today's versions of their dependencies."
 )
@@ -77,7 +79,11 @@ class WheelBuilder(Builder):
         return Build(
             wheel.folder,
             is_writable=False,
-            variables={"PYTHONPATH": str(wheel.folder), **self._releases.run_env},
+            variables={
+                "PYTHONPATH": str(wheel.folder),
+                **_AS_ON_OLD_GLIBC,
+                **self._releases.run_env,
+            },
             commit=wheel.commit or "",
             environment=self._environment(wheel),
         )

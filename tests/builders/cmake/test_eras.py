@@ -61,7 +61,7 @@ def test_a_patch_is_applied_where_it_fits_and_is_listed(tmp_path):
         investigate(tmp_path, app, good, "main", APP, build={"patches": [patch]})
 
 
-def test_a_change_of_era_at_the_culprit_is_flagged(tmp_path):
+def test_a_commit_is_not_named_for_what_its_era_does(tmp_path):
     files = {"src/main.c": main_c("if (LEVEL) abort();")}
     app = project(tmp_path / "app", "add_definitions(-DLEVEL=${LEVEL})", files)
     good = app.heads["main"]
@@ -72,6 +72,8 @@ def test_a_change_of_era_at_the_culprit_is_flagged(tmp_path):
         build = {"options": {"LEVEL": 0}, "eras": [era]}
         return investigate(tmp_path, app, good, "main", APP, build=build)
 
-    assert "The era changes at this commit (strict)" in with_era("v2").findings[0].warnings[0]
+    (finding,) = with_era("v2").findings
+    assert finding.commit is None
+    assert "The settings may be the cause, so it is not named" in finding.warnings[0]
     with pytest.raises(UsageError, match="Did you mean 'v2'"):
         with_era("v22")

@@ -139,6 +139,10 @@ class Planner:
         """Choose a way to build more cheaply. Only the builder reads what this returns."""
         return None
 
+    def cheapest(self, commits: CommitRange, positions: Sequence[int]) -> int:
+        """Choose among positions that would serve alike, of which the first is the best."""
+        return positions[0]
+
     def own_probe(
         self, commits: CommitRange, grade: Grade, seen: Sequence[Observation]
     ) -> tuple[int, object] | None:

@@ -252,6 +252,10 @@ class PrebuiltPlanner(Planner):
         earlier = [each for each in seen if each.grade is grade]
         return None if earlier and earlier[-1].toolchain == PREBUILT else Origin.LOCAL
 
+    def cheapest(self, commits: CommitRange, positions: Sequence[int]) -> int:
+        asked = positions[:_MOST_REQUESTS_A_STEP]
+        return next((at for at in asked if self._archives.has(commits[at])), positions[0])
+
     def record(self, observation: Observation, feedback: object) -> None:
         is_archive = observation.toolchain == PREBUILT
         if self._fallback and not is_archive:

@@ -30,6 +30,7 @@ from bisector.search.priors import is_documentation
 # third where the answer is a range and blames nobody.
 _SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
+_MOST_LEEWAY = 32  # positions by which a sample may move to one that is cheaper
 _MOST_REVERTS = 2
 _MOST_HIDDEN_CAUSES = 3
 _CHEAP_REVERT_SECONDS = 10
@@ -173,7 +174,15 @@ def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None
         _FINEST_SHARE if step.after - step.before == 1 or step.cherry_picked else _SHARE_AFTER_RANGE
     )
     widest = max(size * share, (size - step.after) / (affordable + 1), 2)
-    return start + width // 2 if width > widest else None
+    if width <= widest:
+        return None
+    middle, leeway = start + width // 2, min(width // 4, _MOST_LEEWAY)
+    near = sorted(range(middle - leeway, middle + leeway + 1), key=lambda at: abs(at - middle))
+    return (
+        judge.runs.planner.cheapest(step.axis, near)
+        if isinstance(step.axis, CommitAxis)
+        else middle
+    )
 
 
 def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:

@@ -72,22 +72,26 @@ def test_with_an_archive_for_every_fourth_commit_at_most_four_are_built(tmp_path
         tmp_path / "archives", {commits[n]: int(n >= culprit) for n in range(0, 64, 4)}
     )
 
-    result = investigate(tmp_path, history, commits[0], "main", APP, source=source, build=BUILD)
+    tables = {"source": source, "build": BUILD, "search": {"revert": False}}
+
+    result = investigate(tmp_path, history, commits[0], "main", APP, **tables)
 
     assert result.findings[0].commit == commits[culprit]
     assert 2 <= result.stats.builds <= 4
     assert not result.findings[0].warnings
 
 
-def test_archives_that_behave_unlike_local_builds_blame_nobody_innocent(tmp_path):
-    history, commits = project(tmp_path / "repo", 9, 7)
+@pytest.mark.parametrize("culprit", [5, 7])
+def test_archives_that_behave_unlike_local_builds_blame_nobody_innocent(tmp_path, culprit):
+    history, commits = project(tmp_path / "repo", 9, culprit)
     source = publish(tmp_path / "archives", {commits[0]: 0, commits[4]: 1, commits[8]: 1})
     tables, progress = {"source": source, "build": BUILD, "search": {"steady": True}}, Recorder()
 
     result = investigate(tmp_path, history, commits[0], "main", APP, progress=progress, **tables)
 
-    assert result.findings[0].commit == commits[7]
-    assert any("gave different outcomes" in line for line in progress.lines)
+    assert result.findings[0].commit == commits[culprit]
+    # A later commit that passes clears the archive's commit before that is ever built here.
+    assert any("gave different outcomes" in line for line in progress.lines) is (culprit == 5)
 
 
 def test_a_merges_archive_is_not_compared_with_a_build_of_its_side(tmp_path):

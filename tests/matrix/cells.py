@@ -11,6 +11,7 @@ CELLS = [
     if goes_together(
         question, builder, is_flaky=scenario == "flaky", is_stale=scenario == "stale_build"
     )
+    if (scenario, question) != ("untestable_end", "build")  # What breaks that end is the bug.
 ]
 
 

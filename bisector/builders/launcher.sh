@@ -99,7 +99,8 @@ compile() {
   compiler=$1 notes=$BISECTOR_NOTES/$$
   shift
   if [ -n "$BISECTOR_LISTS_UNITS" ]; then
-    export DEPENDENCIES_OUTPUT="$notes.d" # GCC
+    # With DEPENDENCIES_OUTPUT, GCC would pass over a missing <header>.
+    export SUNPRO_DEPENDENCIES="$notes.d"
     export CC_PRINT_HEADERS=1 CC_PRINT_HEADERS_FILE="$notes.d" # Clang
   fi
   # GCC would pass the option on to the link, and Clang's own assembler lacks it.

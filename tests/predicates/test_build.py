@@ -2,6 +2,7 @@
 
 import pytest
 
+from bisector.errors import UsageError
 from tests.support.history import History
 from tests.support.projects import main_c, project
 from tests.support.running import investigate
@@ -14,7 +15,7 @@ def test_the_first_commit_that_cmake_cannot_build_is_named(tmp_path):
     history = project(tmp_path / "repo")
     first = history.heads["main"]
     culprit = history.commit("Break", {"src/main.c": main_c("undeclared = 1;")})
-    history.commit("Break otherwise", {"src/main.c": "#error another\n"})
+    history.commit("Go on", {"src/main.c": main_c("undeclared = 1; return 2;")})
 
     result = investigate(tmp_path, history, first, "main", None, repro=BLAME, build={"jobs": 1})
 
@@ -50,18 +51,17 @@ def test_what_the_machine_lacks_is_not_the_bug_but_what_the_project_lacks_is(tmp
     result = investigate(tmp_path, history, first, typo, None, repro=BLAME, build=COMPILE)
 
     assert result.findings[0].commit == typo
-    result = investigate(tmp_path, history, fixed, "main", None, repro=BLAME, build=COMPILE)
-    assert result.findings[0].commit is None
-    assert "the header not_installed.h, which is missing" in " ".join(result.findings[0].warnings)
-    assert "give --signature" in " ".join(result.findings[0].advice)
+    with pytest.raises(UsageError, match=r"the header not_installed\.h, which is missing") as error:
+        investigate(tmp_path, history, fixed, "main", None, repro=BLAME, build=COMPILE)
+    assert "give --signature" in str(error.value)
 
 
 @pytest.mark.parametrize(
-    ("errors", "culprit"),
-    [("-aaaaa--bb", 8), ("-aaaaaabbb", 1)],
-    ids=["repaired", "lasting"],
+    ("errors", "candidates"),
+    [("-aaaaa--bb", [8]), ("-aaaaaabbb", range(1, 8))],
+    ids=["repaired", "hidden by another error"],
 )
-def test_a_build_that_was_repaired_is_not_blamed_for_the_bad_end(tmp_path, errors, culprit):
+def test_another_error_is_not_blamed_for_the_bad_end(tmp_path, errors, candidates):
     history = History(tmp_path / "app")
     scripts = ["true" if name == "-" else f"echo error: {name}; false" for name in errors]
     commits = [history.commit("Change", {"build.sh": script}) for script in scripts]
@@ -69,7 +69,9 @@ def test_a_build_that_was_repaired_is_not_blamed_for_the_bad_end(tmp_path, error
 
     result = investigate(tmp_path, history, commits[0], "main", None, **tables)
 
-    assert [(each.commit, each.warnings) for each in result.findings] == [(commits[culprit], [])]
+    (finding,) = result.findings
+    assert finding.candidates == [commits[at] for at in candidates]
+    assert finding.commit == (commits[8] if candidates == [8] else None)
 
 
 def test_when_every_revision_builds_the_advice_is_not_about_a_repro(tmp_path):

@@ -170,7 +170,10 @@ class Bisection:
         self._announce(suspect)
         outcome = prove(step, suspect.judge)
         if not isinstance(outcome, Refusal):
-            answer = replace(suspect, proof=outcome)
+            # With a flaky repro, an earlier proof of this very step may have failed by chance.
+            mistaken = ("overturned", {"commit": step.bounds[1]})
+            remarks = tuple(r for r in suspect.remarks if (r.kind, r.facts) != mistaken)
+            answer = replace(suspect, proof=outcome, remarks=remarks)
             self._status.likely = None
             self._status.proved.append(answer)
             self._announce(answer)

@@ -6,6 +6,7 @@ line is then searched for like any failure, until commits have been found that e
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice, takewhile
 from typing import NamedTuple, Self
 
 from bisector.engine.axes import Axis
@@ -174,15 +175,19 @@ class OutputJudge(FailureJudge):
                 return {Pattern.of(run.lines[at]).masking(sign.mask) for at in run.find(shape)}
             return None
 
-        def is_changed_at(position: int) -> bool:
+        def is_changed_at(position: int) -> bool | None:
             before, after = read_lines(position - 1), read_lines(position)
-            return before is not None and after is not None and before != after
+            return None if before is None or after is None else before != after
 
         first = min(max(located.changes[0].after - 1, 1), len(axis) - _CHANGES_OF_A_COUNTER)
         # Those that have been run come first, as one that is unchanged settles it.
         around = range(first, first + _CHANGES_OF_A_COUNTER)
         by_cost = sorted(around, key=lambda at: not {at - 1, at} <= located.testable.keys())
-        return shape if all(map(is_changed_at, by_cost)) else None
+        # The next commits stand in for any that cannot be compared with their parents.
+        beyond = (at for far in (1, 2, 3) for at in (around[-1] + far, first - far))
+        changes = map(is_changed_at, [*by_cost, *(at for at in beyond if 0 < at < len(axis))])
+        known = islice((each for each in changes if each is not None), _CHANGES_OF_A_COUNTER)
+        return shape if len(list(takewhile(bool, known))) == _CHANGES_OF_A_COUNTER else None
 
     def doubts(self, located: Located) -> bool:
         return isinstance(located, Counted) and super().doubts(located)

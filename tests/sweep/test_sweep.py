@@ -249,7 +249,8 @@ def test_a_newer_write_up_is_refused_and_kept(suite):
 )
 def test_wrong_usage(suite, words, complaint):
     suite.add("abc")
-    done = bisector(suite.home, "sweep", "--recipes", suite.folder, *words, status=2)
+    recipes = [] if "--recipes" in words else ["--recipes", suite.folder]
+    done = bisector(suite.home, "sweep", *recipes, *words, status=2)
     assert complaint in done.stderr
 
 

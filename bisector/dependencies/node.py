@@ -35,6 +35,9 @@ _LOCK = "package-lock.json"
 _OTHER_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
 _MANAGER = "manager"
 """In a resolution's files: the package that installs it, if that is not npm."""
+_MOVED = "0.0.0-moved"
+"""In a lock file: a version that no range accepts, so that npm replaces it."""
+_MOST_PASSES = 8
 _SECTIONS = ("dependencies", "devDependencies", "optionalDependencies")
 _OWN_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
 _PNPM_FOR_LOCK = {"5.3": 6, "5.4": 7, "6.0": 8, "6.1": 8}
@@ -108,7 +111,11 @@ class Node(Ecosystem):
                     remove_tree(source.folder / name)
             files = _hold_versions(source, wanted) if wanted.start else {}
             _write(source.folder, files)
-            self._lock(source, wanted, files)
+            # Where a package moves with its dependent, npm takes another pass to reach it.
+            for _ in range(_MOST_PASSES):
+                self._lock(source, wanted, files)
+                if _MOVED not in source.read(_LOCK):
+                    break
             lock = _parse(source.read("npm-shrinkwrap.json") or source.read(_LOCK), _LOCK)
         # A new version of the project itself is no reason to install anew.
         for table in (lock, lock["packages"].get("", {})):
@@ -402,7 +409,7 @@ def _hold_versions(source: Source, wanted: Wanted) -> dict[str, str]:
         # npm applies an override only where the lock file's version will not do.
         for path, name, version in list(_locked_packages(lock)):
             if (name, version) in moved and not lock["packages"][path].get("inBundle"):
-                lock["packages"][path] = {"version": "0.0.0-moved"}
+                lock["packages"][path] = {"version": _MOVED}
         files[_LOCK] = json.dumps(lock)
         preferred += moved.keys()
     for name in _OTHER_LOCKS.keys() & start.files.keys():

@@ -181,6 +181,19 @@ def test_a_bump_of_package_lock_leads_to_a_transitive_package(home, registry, no
     assert (finding["commit"], named(finding)) == (commits[1], ("lib", "1.1.0", "1.2.0", None))
 
 
+def test_a_package_is_moved_together_with_one_that_needs_it_through_a_third(
+    home, registry, node_app
+):
+    publish_npm(registry, NPM_RELEASES[1:])
+    for version, day in (("1.0.0", "2020-01-01"), ("1.1.0", "2020-03-01")):
+        registry.add_npm("framework", version, day, dependencies={"wrapper": "^1.0.0"})
+    manifest = {"name": "app", "dependencies": {"framework": "^1.0.0", "other": "^1.0.0"}}
+    node_app.commit(files={"package.json": json.dumps(manifest)})
+    finding, page = search(home, node_app, "--dependencies", "--good", "2020-02-15", repro=NODE)
+    assert named(finding) == ("lib", "1.1.0", "1.2.0", None)
+    assert "cannot be installed" not in page
+
+
 def test_npm_releases_since_a_date_lead_to_the_upstream_commit(home, registry, node_app, tmp_path):
     publish_npm(registry, NPM_RELEASES[1:3])
     lib = History(tmp_path / "clones/lib")

@@ -32,3 +32,9 @@ def pytest_configure(config):
         for program, packages in _PACKAGES.items():
             if not shutil.which(program):
                 os.environ["PATH"] += f"{os.pathsep}{environments.get(packages).path[0]}"
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a time-out or a download, during which one more keeps the cores busy."""
+    return len(os.sched_getaffinity(0)) + 1

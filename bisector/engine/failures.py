@@ -8,6 +8,7 @@ that tells most for each second that it costs, builds included.
 
 import math
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -467,8 +468,12 @@ class FailureJudge(Judge):
         return Difference(good, bad, located.confidence)
 
     def why_not_the_bug(self, step: Step, *, is_cured: bool | None) -> Refusal | None:
+        if refusal := self._why_mostly_another_failure(step):
+            return refusal
         if not (self.predicate.counts_any_failure and self.reference):
             return None
+        if not self.by_hand:  # Among several probes, its own may have been cancelled.
+            self._run_until_judged(self.reference, 1)
         # If the bad end has not failed, the failing revision that is nearest to it stands in.
         top = step.chain()[0].located
         nearest_first = sorted(top.testable, reverse=top.axis.bug_is_new)
@@ -481,6 +486,16 @@ class FailureJudge(Judge):
             if not any(_resembles(failure, wanted, is_strict) for failure in here):
                 return Refusal(Remark(kind, revision=step.bad), like=like)
         return None
+
+    def _why_mostly_another_failure(self, step: Step) -> Refusal | None:
+        """Other failures count for neither side, so false alarms among them look like a bug."""
+        outcomes = Counter(seen.outcome for seen in self.read(step.bad))
+        has_alarms = any(seen.outcome is Outcome.BUG for seen in self.read(step.good))
+        if not has_alarms or outcomes[Outcome.OTHER] <= outcomes[Outcome.BUG]:
+            return None
+        top = step.chain()[0]
+        left = replace(top, candidates=tuple(top.axis.candidates(0, len(top.axis) - 1)))
+        return Refusal(Remark("mostly other failure", revision=step.bad), True, left)
 
     def confirm(self, located: Located, step: Step | None) -> Iterator[Remark]:
         """A key cannot hold everything: a library may have been upgraded, or the machine busy."""

@@ -29,6 +29,10 @@ _WORDS = {
     "disturbed": _Words("The search was repeated with one run at a time, since {cause}."),
     "undone": _Words(),
     "unbounded": _Words(),
+    "mostly other failure": _Words(
+        "{revision} mostly fails in another way, and the repro has false alarms, so the runs that "
+        "showed the bug there prove nothing."
+    ),
     "other failure": _Words(),
     "other message": _Words(),
     "obstacle": _Words("{commit} fails, but {what}. Such runs were not counted.", advice="{cure}"),

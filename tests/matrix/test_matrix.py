@@ -63,7 +63,7 @@ def test_for_real(cell, story_of, tmp_path):
     check_cell(cell, story_of, tmp_path, is_real=True)
 
 
-@pytest.mark.parametrize("seed", cases(map(str, [*range(8), 160, 197, 499])))
+@pytest.mark.parametrize("seed", cases(map(str, [*range(8), 160, 197, 499, 586, 687])))
 def test_a_generated_search_blames_nobody_else(seed, tmp_path):
     story, setup = generate(int(seed), tmp_path)
 

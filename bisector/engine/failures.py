@@ -22,6 +22,7 @@ from bisector.diagnosis.failures import are_alike, are_closely_alike, common_fai
 from bisector.diagnosis.hints import all_hints
 from bisector.engine.axes import Axis, CommitAxis
 from bisector.engine.judge import (
+    LONG_BUILD_SECONDS,
     Change,
     Difference,
     Judge,
@@ -44,7 +45,6 @@ from bisector.stopping import check_stop
 
 _LONG_AXIS = 10_000
 _CHEAP_PROBE_SECONDS = 5
-_LONG_BUILD_SECONDS = 60
 # A bug that never shows is given up after this long, or after as long as the builds took.
 _PATIENCE_SECONDS = 60
 _FEWEST_RUNS_OF_BAD_END = 5
@@ -508,7 +508,7 @@ class FailureJudge(Judge):
             if step.after - step.before > 1:
                 deciding[step.axis[step.before + 1]] = False  # It could not be tested.
         others = [self.read(axis[position]) for position in located.testable]
-        may_build = self.runs.builder.seconds(self.cited()) < _LONG_BUILD_SECONDS
+        may_build = self.runs.builder.seconds(self.cited()) < LONG_BUILD_SECONDS
         unconfirmed = [
             stored[-1].made_at
             for target, is_bad in deciding.items()

@@ -23,6 +23,8 @@ from bisector.search import assessment
 Verdict = assessment.Verdict | Literal["flat", "creep", "unlocated", "elsewhere"]
 """The last four are a number's: no change, a slow one, one in no step, or only unwanted steps."""
 State = Literal["good", "bad", "untestable"]
+LONG_BUILD_SECONDS = 60
+"""From this on, a check that is not a part of the proof is worth no build."""
 _CHANCE_OF_MISSING = 0.01
 """That a flaky failure is taken for a disturbance. It costs a second search, not the answer."""
 

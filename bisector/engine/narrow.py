@@ -8,12 +8,11 @@ from itertools import chain
 
 from bisector.engine.axes import Axis, CommitAxis, Merged, Part, apply_around_conflicts
 from bisector.engine.dependencies import PackageAxis, finer_steps, package_step, parts_of
-from bisector.engine.judge import Judge, Located, Remark, Step
+from bisector.engine.judge import LONG_BUILD_SECONDS, Judge, Located, Remark, Step
 from bisector.model import Grade, Outcome, Target
 
 # Each merge inside an untestable stretch costs builds to rule out.
 _MOST_MERGES = 8
-_LONG_BUILD_SECONDS = 60
 _MOST = 0.5
 """The share of a number's step from which a branch explains it."""
 
@@ -163,7 +162,7 @@ def _isolate(part: Part, step: Step, judge: Judge) -> Axis | Remark | None:
     """Choose a revision in which moving just this part makes the change. None if it is innocent."""
     if not part.in_after:
         return part.in_before
-    if part.is_adapted_to and judge.runs.builder.seconds(judge.runs.cited()) >= _LONG_BUILD_SECONDS:
+    if part.is_adapted_to and judge.runs.builder.seconds(judge.runs.cited()) >= LONG_BUILD_SECONDS:
         return Remark("not tried apart", path=part.name)
 
     def shows(mix: Target, if_innocent: bool) -> bool | None:

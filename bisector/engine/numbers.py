@@ -16,6 +16,7 @@ from typing import Self, TypeVar
 
 from bisector.engine.axes import Axis
 from bisector.engine.judge import (
+    LONG_BUILD_SECONDS,
     Change,
     Difference,
     Judge,
@@ -49,7 +50,6 @@ _T = TypeVar("_T")
 
 _CARE_WITH_BUILDS = 1.5
 _RUNS_OF_A_PROOF = 20
-_LONG_BUILD_SECONDS = 60
 _MOST_REBUILDS, _TIMES_BUILD_NOISE = 5, 3
 _CANCELS_WITHIN = 0.05
 # The lead of agreeing or of disagreeing pairs that decides. A false "stale" costs a whole search.
@@ -270,7 +270,7 @@ class NumberJudge(Judge):
         return max(levels) - min(levels)
 
     def _may_rerun(self, target: Target) -> bool:
-        is_quick = self.runs.builder.seconds(self.runs.of(target)) <= _LONG_BUILD_SECONDS
+        is_quick = self.runs.builder.seconds(self.runs.of(target)) <= LONG_BUILD_SECONDS
         return self.settings.confirms_stored_runs and is_quick and not self.runs.is_fresh(target)
 
     def _confirm_exact_values(self) -> None:

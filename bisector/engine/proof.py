@@ -102,8 +102,7 @@ def why_untestable(located: Located, positions: Sequence[int], judge: Judge) -> 
     }
     for seen in list(by_cause.values())[:_MOST_HIDDEN_CAUSES]:
         target = Target.from_key(seen.revision)
-        if all(each.grade is Grade.QUICK for each in judge.read(target)):
-            judge.runs.run_once(target, Grade.CAREFUL, judge.read, watched=not judge.adds_up)
+        _ensure_clean_run(target, judge)
         if any(each.is_usable and each.grade is not Grade.QUICK for each in judge.read(target)):
             return Refusal(Remark("stale build"))
     return None
@@ -116,12 +115,16 @@ def _why_bound_is_stale(step: Step, judge: Judge) -> Refusal | None:
     for target in (
         step.axis[at] for at in (step.before, step.after) if step.located.testable.get(at)
     ):
-        if all(seen.grade is Grade.QUICK for seen in judge.read(target)):
-            judge.runs.run_once(target, Grade.CAREFUL, judge.read, watched=not judge.adds_up)
+        _ensure_clean_run(target, judge)
         quick = {seen.outcome for seen in judge.read(target) if seen.grade is Grade.QUICK}
         if any(seen.outcome not in quick for seen in judge.read(target)):
             return Refusal(Remark("stale build"))
     return None
+
+
+def _ensure_clean_run(target: Target, judge: Judge) -> None:
+    if all(seen.grade is Grade.QUICK for seen in judge.read(target)):
+        judge.runs.run_once(target, Grade.CAREFUL, judge.read, watched=not judge.adds_up)
 
 
 # It lasts

@@ -39,8 +39,7 @@ from bisector.probe.manual import ManualExecutor
 from bisector.probe.trial import settle_choices
 from bisector.progress import Progress
 from bisector.published import list_published
-from bisector.recipe.eras import in_eras
-from bisector.recipe.paths import changed
+from bisector.recipe.layers import in_eras
 from bisector.recipe.schema import Recipe, Releases
 from bisector.report import describe, evidence
 from bisector.report.forge import web_of
@@ -140,7 +139,7 @@ class Investigation:
                 return
         context.mirrors.updated(recipe.source.repo)
         if self._log.is_disturbed:
-            recipe = changed(recipe, search=changed(recipe.search, parallel=1))
+            recipe = recipe.changed(search=recipe.search.changed(parallel=1))
         with self._executor(context, recipe) as executor:
             self._search_source(executor)
 

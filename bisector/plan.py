@@ -14,7 +14,6 @@ from bisector.git.ranges import CommitRange, RepoLocation
 from bisector.masking import mask_message
 from bisector.probe.checks import check_settings
 from bisector.progress import Progress
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe, Repro
 from bisector.store.cache import Cache
 from bisector.store.database import Database
@@ -93,7 +92,7 @@ def plan_of(recipe: Recipe, cache: Cache, options: Options) -> Plan:
     is_at_hand = remotes.local_path(repo) or cache.has("mirrors", repository_key(repo))
     if plan.searches_source and recipe.source.bad and is_at_hand:
         with Context(cache, options, Progress()) as context, Database(cache) as database:
-            located = changed(recipe, source=changed(recipe.source, repo=repo))
+            located = recipe.changed(source=recipe.source.changed(repo=repo))
             project = Project(context.mirrors, located, context.progress)
             _count(plan, project, builder_for(context, located).planner(database, ""))
     if plan.searches_source:

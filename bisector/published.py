@@ -6,7 +6,6 @@ from bisector.errors import MachineError, UsageError
 from bisector.git.names import match_tags
 from bisector.git.project import Project
 from bisector.git.remotes import remote_heads
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe, Release, Releases
 
 
@@ -39,7 +38,7 @@ def list_published(releases: Releases, recipe: Recipe, context: Context) -> Rele
     elif recipe.source.bad:
         versions = _between_versions(versions, tags, recipe, context)
     listed = [Release(version=version, tag=tags.get(version)) for version in versions]
-    return changed(releases, versions=listed)
+    return releases.changed(versions=listed)
 
 
 def _between_versions(

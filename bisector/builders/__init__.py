@@ -7,7 +7,6 @@ from bisector.builders.command.builder import CommandBuilder
 from bisector.builders.none import NoBuilder
 from bisector.builders.prebuilt import PrebuiltBuilder
 from bisector.context import Context
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 
 _BUILDERS: tuple[type[Builder], ...] = (CommandBuilder, NoBuilder)
@@ -28,7 +27,7 @@ def builder_kind(recipe: Recipe) -> type[Builder]:
 def builder_for(context: Context, recipe: Recipe) -> Builder:
     """Choose the first builder that serves the recipe's commits. Archives come before it."""
     if recipe.build and recipe.repro.blame_build:  # A slim build would leave out the error.
-        recipe = changed(recipe, build=changed(recipe.build, slim=False))
+        recipe = recipe.changed(build=recipe.build.changed(slim=False))
     builder = builder_kind(recipe)(context, recipe)
     if PrebuiltBuilder.serves(recipe):
         builder = PrebuiltBuilder(context, recipe, builder)

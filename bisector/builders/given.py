@@ -9,13 +9,12 @@ from bisector.environment.programs import is_shared
 from bisector.recipe.contents import MOST_ENTRIES, is_left_out
 from bisector.recipe.decoding import exists
 from bisector.recipe.schema import Recipe
-from bisector.recipe.variables import passed_variables
 
 
 def passed_folders(recipe: Recipe) -> list[Path]:
     """List the folders outside the checkout that the build gets in the search paths of `--env`."""
     assert recipe.build
-    names = [name for name in passed_variables(recipe.repro.pass_env) if name.endswith("PATH")]
+    names = [name for name in recipe.repro.passed_variables if name.endswith("PATH")]
     entries = [entry for name in names for entry in recipe.build.env.get(name, "").split(":")]
     folders = map(Path, dict.fromkeys(entries))
     return [folder for folder in folders if folder.is_absolute() and not is_shared(folder)]

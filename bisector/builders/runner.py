@@ -13,7 +13,7 @@ from typing import Literal
 from bisector.builders.base import BuildRequest, Effort
 from bisector.builders.ccache import STATISTICS, Counts
 from bisector.diagnosis.causes import BuildSetup, cause_of_build
-from bisector.diagnosis.obstacles import obstacles_before_failure
+from bisector.diagnosis.failures import obstacles_before_failure
 from bisector.environment.access import CERTIFICATES, proxy_variables
 from bisector.masking import mask
 from bisector.model import Obstacle, Run

@@ -16,7 +16,7 @@ from bisector.git.remotes import local_path, located
 from bisector.masking import repository_name
 from bisector.recipe.layers import Layers
 from bisector.recipe.loading import load_recipe, recipe_from
-from bisector.recipe.paths import changed, split_word
+from bisector.recipe.paths import split_word
 from bisector.recipe.schema import TABLES, Flag, Recipe, flags, keys_of, selecting_keys
 from bisector.recipe.suite import find_recipe
 from bisector.store.keys import run_id
@@ -112,7 +112,7 @@ def chosen_recipe(path: Path | None, keys: Keys, *, cmake: bool = False) -> Reci
     paths = [
         relative_to_clone(each, repo) if each in typed else each for each in recipe.hints.paths
     ]
-    recipe = changed(recipe, hints=changed(recipe.hints, paths=paths))
+    recipe = recipe.changed(hints=recipe.hints.changed(paths=paths))
     return point_repro_at_checkout(recipe) if repro.keys() & {"command", "pytest"} else recipe
 
 
@@ -162,10 +162,9 @@ def _adhoc_recipe(keys: Keys) -> Recipe:
         )
     recipe = recipe_from(keys)
     name = re.sub(r"[^\w.]+", "-", repository_name(source["repo"])).strip("-.")[:40]
-    return changed(
-        recipe,
+    return recipe.changed(
         issue=run_id(name or "repo", _identity(recipe, len(repro.get("files", ())))),
-        repro=changed(recipe.repro, caller_setup=True),
+        repro=recipe.repro.changed(caller_setup=True),
     )
 
 
@@ -178,7 +177,7 @@ def _identity(recipe: Recipe, given_files: int) -> dict[str, Any]:
         option, text, test = split_word(word)
         path = Path(text).absolute()
         command.append(f"{option}{path}{test}" if command and path in folders else word)
-    normalized = changed(recipe, repro=changed(recipe.repro, command=command, files=files))
+    normalized = recipe.changed(repro=recipe.repro.changed(command=command, files=files))
     # These change how the question is answered, and not the question.
     ignored: Any = {"build": {"jobs"}, "source": {"clones", "skip"}, "hints": True, "search": True}
     data = normalized.model_dump(mode="json", exclude_defaults=True, exclude=ignored)

@@ -12,9 +12,9 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from bisector.cli.terminal import describe_answer, describe_observation, describe_search
 from bisector.model import Outcome
 from bisector.progress import Answered, Event, Message, Narrowed, Observed, Progress, Step
+from bisector.report.terminal import describe_answer, describe_observation, describe_search
 from bisector.text import format_duration, one_line
 
 _COLOURS = {Outcome.PASS: "green", Outcome.BUG: "red"}

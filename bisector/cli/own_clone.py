@@ -7,7 +7,7 @@ from pathlib import Path
 from bisector.git.command import ask
 from bisector.git.names import commit_at, is_date
 from bisector.git.remotes import local_path
-from bisector.recipe.paths import changed, is_compiled, split_word
+from bisector.recipe.paths import is_compiled, split_word
 from bisector.recipe.schema import Recipe
 from bisector.repro.clone import is_dependency
 from bisector.repro.scripts import MOST_HELPERS, find_helpers
@@ -63,8 +63,8 @@ def point_repro_at_checkout(recipe: Recipe) -> Recipe:
     for helper in find_helpers(scripts, untracked, ["conftest"] if pytest else []):
         if not _is_built(helper, recipe, clone):
             overlay.setdefault(str(helper.relative_to(clone)), helper)
-    repro = changed(recipe.repro, command=command, pytest=pytest, overlay=overlay)
-    return changed(recipe, repro=repro)
+    repro = recipe.repro.changed(command=command, pytest=pytest, overlay=overlay)
+    return recipe.changed(repro=repro)
 
 
 def _is_built(file: Path, recipe: Recipe, clone: Path) -> bool:

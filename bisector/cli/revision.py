@@ -14,7 +14,7 @@ import typer
 from bisector.builders import builder_for
 from bisector.cli import options as shared
 from bisector.cli.choosing import Keys, chosen_recipe, recipe_path, with_flags
-from bisector.cli.terminal import PlainProgress
+from bisector.cli.progress import PlainProgress
 from bisector.context import Context, Options
 from bisector.diagnosis.build_log import around_first_error
 from bisector.engine.runs import ObservationLog
@@ -23,7 +23,6 @@ from bisector.model import Outcome
 from bisector.probe.checks import check_recipe, repro_key_of
 from bisector.probe.single import SingleRevision
 from bisector.progress import Progress
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 from bisector.repro.inputs import as_given
 from bisector.store.cache import Cache
@@ -204,8 +203,8 @@ def _single(recipe: Recipe, cache: Path | None, options: Options) -> Iterator[Si
 
 def _list_unneeded(context: Context, recipe: Recipe) -> list[str]:
     """Read back what earlier searches have learned. Nothing is fetched or built."""
-    source = changed(recipe.source, good=None, bad=None)
-    recipe = check_recipe(context, changed(recipe, source=source))
+    source = recipe.source.changed(good=None, bad=None)
+    recipe = check_recipe(context, recipe.changed(source=source))
     with Database(context.cache) as database:
         key = repro_key_of(recipe, context.options)
         log = ObservationLog(database, key, retry_untestable=False)

@@ -21,7 +21,6 @@ from bisector.investigation import Investigation
 from bisector.plan import plan_of
 from bisector.probe.executor import ExecutorFactory
 from bisector.probe.local import in_process
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 from bisector.report.result import Result
 from bisector.report.summary import headline
@@ -189,8 +188,8 @@ def run_and_print(
             if not (may_swap and is_reversed and (source := recipe.source).good):
                 return result
             progress.say("It is the older side that fails, so the search is for the fix.")
-            source = changed(source, good=source.bad, bad=source.good_ends[0])
-            return (investigation := start(changed(recipe, source=source))).run()
+            source = source.changed(good=source.bad, bad=source.good_ends[0])
+            return (investigation := start(recipe.changed(source=source))).run()
     except BisectorError as error:
         failure = str(error)
         raise

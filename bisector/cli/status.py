@@ -5,11 +5,10 @@ import time
 
 from bisector.cli import options as shared
 from bisector.cli.output import print_json
-from bisector.cli.terminal import describe_search
 from bisector.progress import Narrowed
 from bisector.recipe.suite import suite_folder
 from bisector.report.index import IndexRow
-from bisector.report.terminal import table
+from bisector.report.terminal import describe_search, table
 from bisector.store.cache import Cache
 from bisector.sweep.activity import ActivityRecord
 from bisector.sweep.status import Status, status_of

@@ -10,9 +10,7 @@ from bisector.errors import MachineError
 from bisector.git.remotes import without_credentials
 from bisector.recipe.contents import local_paths, repro_paths
 from bisector.recipe.decoding import exists
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
-from bisector.recipe.variables import passed_variables
 from bisector.repro.clone import UserFile, files_in, is_environment
 from bisector.repro.copying import is_installed, moved_repro, mover
 from bisector.repro.inputs import inputs_in_place, inputs_of, with_inputs
@@ -28,11 +26,11 @@ def for_workers(recipe: Recipe) -> Recipe:
     """Strip a recipe of its releases and repository credentials, which workers never use."""
     source = recipe.source
     redirects = {old: without_credentials(new) for old, new in source.redirects.items()}
-    source = changed(source, repo=without_credentials(source.repo), redirects=redirects)
+    source = source.changed(repo=without_credentials(source.repo), redirects=redirects)
     repro = recipe.repro
     if repro.snapshot:  # The bundle has the user's paths, and the snapshot's content.
         repro = repro.snapshot.original.taken_from(repro.snapshot)
-    return changed(recipe, source=source, repro=repro, releases=None)
+    return recipe.changed(source=source, repro=repro, releases=None)
 
 
 def pack(recipe: Recipe, file: Path, cache_root: Path) -> FileBundle:
@@ -40,7 +38,7 @@ def pack(recipe: Recipe, file: Path, cache_root: Path) -> FileBundle:
 
     They keep their relative positions, for scripts that look for files beside themselves.
     """
-    named = local_paths(changed(recipe, source=changed(recipe.source, redirects={})))
+    named = local_paths(recipe.changed(source=recipe.source.changed(redirects={})))
     in_command = set(repro_paths(recipe)) - set(recipe.repro.files)
     wanted = {path for path in named if not (path in in_command and is_installed(path))}
     inputs = inputs_of(recipe)
@@ -93,11 +91,11 @@ def relocated(recipe: Recipe, bundle: FileBundle, folder: Path) -> Recipe:
 
     repro, build = moved_repro(recipe.repro, move).taken_from(None), recipe.build
     if build:
-        eras = [changed(e, patches=moved(e.patches), env=moved_values(e.env)) for e in build.eras]
+        eras = [e.changed(patches=moved(e.patches), env=moved_values(e.env)) for e in build.eras]
         env, run_env = moved_values(build.env), moved_values(build.run_env)
-        build = changed(build, patches=moved(build.patches), eras=eras, env=env, run_env=run_env)
-    source = changed(recipe.source, patches=moved(recipe.source.patches))
-    recipe = changed(recipe, source=source, repro=repro, build=build)
+        build = build.changed(patches=moved(build.patches), eras=eras, env=env, run_env=run_env)
+    source = recipe.source.changed(patches=moved(recipe.source.patches))
+    recipe = recipe.changed(source=source, repro=repro, build=build)
     files = files_in(folder / _UNTRACKED) if (folder / _UNTRACKED).is_dir() else []
     stdin = folder / _STDIN if (folder / _STDIN).exists() else None
     inputs = replace(inputs_in_place(recipe, files), readable=(folder,), stdin=stdin)
@@ -107,7 +105,7 @@ def relocated(recipe: Recipe, bundle: FileBundle, folder: Path) -> Recipe:
 def installed_paths(recipe: Recipe, bundle: FileBundle) -> list[Path]:
     """List the paths that the repro or the build names, and that the worker must have itself."""
     paths = repro_paths(recipe)
-    for name, value in passed_variables(recipe.repro.pass_env).items():
+    for name, value in recipe.repro.passed_variables.items():
         folders = value.split(":") if name.endswith("PATH") else []
         paths += [Path(folder) for folder in folders if folder.startswith("/") and exists(folder)]
     paths = [path for path in paths if not any(map(path.is_relative_to, bundle.paths))]

@@ -11,7 +11,7 @@ from bisector.builders.ccache import describe_compiler
 from bisector.context import Context, Options
 from bisector.probe.executor import Probe
 from bisector.probe.machine import describe_hardware
-from bisector.recipe.eras import in_eras
+from bisector.recipe.layers import in_eras
 from bisector.recipe.schema import Recipe
 from bisector.repro.programs import environment_of
 from bisector.store.files import digest

@@ -157,7 +157,7 @@ def pin_changes(mirrors: Mirrors, source: Source) -> Source:
                 f"{pick[:10]} has no parent here, so there is no change to cherry-pick.",
                 "If the clone is shallow, run `git fetch --unshallow` in it. Or give --patch.",
             )
-    return source.model_copy(update={"cherry_pick": picks})
+    return source.changed(cherry_pick=picks)
 
 
 def _expand(mirrors: Mirrors, url: str, name: str) -> list[str]:

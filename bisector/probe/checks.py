@@ -20,9 +20,7 @@ from bisector.probe.products import without_products
 from bisector.probe.runner import STASH_CURE
 from bisector.recipe.contents import build_settings, repro_digest
 from bisector.recipe.decoding import nearest_path
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
-from bisector.recipe.variables import passed_variables
 from bisector.repro.clone import in_checkout, work_tree
 from bisector.repro.inputs import Inputs, inputs_of
 from bisector.repro.programs import find_program
@@ -37,7 +35,7 @@ def check_recipe(context: Context, recipe: Recipe) -> Recipe:
     """Return the recipe with its repository located, its variables read and its repro copied."""
     source, repro = recipe.source, recipe.repro
     check_settings(recipe, context.options)
-    source = changed(source, repo=remotes.located(source.repo))
+    source = source.changed(repo=remotes.located(source.repo))
     if not context.options.releases_only:
         source = pin_changes(context.mirrors, source)
     if source.bad and not context.options.releases_only:
@@ -49,11 +47,11 @@ def check_recipe(context: Context, recipe: Recipe) -> Recipe:
                 raise
     if repro.pytest_revision:
         commit = context.mirrors.resolve(source.repo, repro.pytest_revision)
-        repro = changed(repro, pytest_revision=commit)
+        repro = repro.changed(pytest_revision=commit)
     elif repro.pytest:
         suites = dict.fromkeys(file for test in repro.pytest for file in suite_files(test))
-        repro = changed(repro, files=[*repro.files, *suites])
-    recipe = _with_passed_values(changed(recipe, source=source, repro=repro))
+        repro = repro.changed(files=[*repro.files, *suites])
+    recipe = _with_passed_values(recipe.changed(source=source, repro=repro))
     recipe = without_products(context, take_snapshot(context, recipe))
     _warn_of_what_is_missing(context, inputs_of(recipe))
     return recipe
@@ -96,16 +94,16 @@ def check_settings(recipe: Recipe, options: Options) -> None:
 
 def _with_passed_values(recipe: Recipe) -> Recipe:
     """Read the caller's variables once, so that workers get the same values as this machine."""
-    values = passed_variables(recipe.repro.pass_env)
-    repro = changed(recipe.repro, pass_env=[f"{name}={value}" for name, value in values.items()])
+    values = recipe.repro.passed_variables
+    repro = recipe.repro.changed(pass_env=[f"{name}={value}" for name, value in values.items()])
     build = recipe.build
     if build and values:
         clone = work_tree(recipe.source.repo)
         for name in [name for name in values if name.endswith("PATH")]:
             values[name] = ":".join(_for_build(entry, clone) for entry in values[name].split(":"))
-        eras = [changed(era, env=era.env | values) for era in build.eras]
-        build = changed(build, env=build.env | values, eras=eras)
-    return changed(recipe, repro=repro, build=build)
+        eras = [era.changed(env=era.env | values) for era in build.eras]
+        build = build.changed(env=build.env | values, eras=eras)
+    return recipe.changed(repro=repro, build=build)
 
 
 def _for_build(folder: str, clone: Path | None) -> str:
@@ -152,7 +150,7 @@ def check_program(recipe: Recipe) -> None:
             )
         return
     build, packages = recipe.build, recipe.environment
-    variables = recipe.repro.env | passed_variables(recipe.repro.pass_env)
+    variables = recipe.repro.env | recipe.repro.passed_variables
     sets_path = "PATH" in variables or (build and "PATH" in build.run_env)
     brings_programs = packages.conda or packages.pip or (build and (build.conda or build.eras))
     installs = recipe.repro.install or recipe.search.dependencies

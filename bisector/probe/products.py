@@ -19,7 +19,7 @@ from bisector.model import Grade, Target
 from bisector.probe.executor import Probe
 from bisector.probe.workspace import Workspace
 from bisector.recipe.contents import repro_digest, repro_paths
-from bisector.recipe.paths import changed, split_word
+from bisector.recipe.paths import split_word
 from bisector.recipe.schema import Recipe, Repro
 from bisector.repro.clone import LONG_AGO, UserFile
 from bisector.repro.inputs import Inputs, as_given, inputs_of, with_inputs
@@ -50,8 +50,8 @@ def without_products(context: Context, recipe: Recipe) -> Recipe:
     original = _naming_the_builds(inputs.original, made, inputs)
     digest = inputs.digest
     if original != inputs.original:
-        digest = repro_digest(changed(recipe, repro=original))
-    recipe = changed(recipe, repro=_naming_the_builds(recipe.repro, made, inputs))
+        digest = repro_digest(recipe.changed(repro=original))
+    recipe = recipe.changed(repro=_naming_the_builds(recipe.repro, made, inputs))
     inputs = replace(inputs, untracked=tuple(kept), original=original, digest=digest)
     return with_inputs(recipe, inputs)
 
@@ -121,4 +121,4 @@ def _naming_the_builds(repro: Repro, made: set[Path], inputs: Inputs) -> Repro:
         return f"{option}$BISECTOR_SOURCE/{name}{test}" if name else word
 
     overlay = {name: file for name, file in repro.overlay.items() if Path(name) not in made}
-    return changed(repro, command=list(map(rewrite, repro.command)), overlay=overlay)
+    return repro.changed(command=list(map(rewrite, repro.command)), overlay=overlay)

@@ -16,15 +16,14 @@ from bisector.probe.checks import check_recipe
 from bisector.probe.executor import Probe
 from bisector.probe.runner import ReproRunner
 from bisector.probe.workspace import Workspace
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe
 from bisector.store.files import emptied, write_atomically
 
 
 class SingleRevision:
     def __init__(self, context: Context, recipe: Recipe) -> None:
-        source = changed(recipe.source, good=None, bad=None)
-        self.recipe = check_recipe(context, changed(recipe, source=source))
+        source = recipe.source.changed(good=None, bad=None)
+        self.recipe = check_recipe(context, recipe.changed(source=source))
         self.description = ""
         self.build_folder = Path()
         self.source_folder: Path | None = None

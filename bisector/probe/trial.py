@@ -13,7 +13,6 @@ from bisector.probe.checks import check_recipe
 from bisector.probe.executor import Probe
 from bisector.probe.workspace import Workspace
 from bisector.recipe.contents import recipe_digest
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Choices, Recipe
 from bisector.store.database import Database
 from bisector.store.files import digest
@@ -33,15 +32,15 @@ def settle_choices(context: Context, recipe: Recipe) -> Recipe:
             return recipe
         database.put(_RECORD, name, reading)
     context.progress.say(f"Runs confirm the draft: {reading.reason}.")
-    hints = changed(recipe.hints, versions=[*recipe.hints.versions, *reading.revisions])
-    return _with_repro(changed(recipe, hints=hints), reading.command, reading.signatures)
+    hints = recipe.hints.changed(versions=[*recipe.hints.versions, *reading.revisions])
+    return _with_repro(recipe.changed(hints=hints), reading.command, reading.signatures)
 
 
 def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Reading | None:
     source, releases = recipe.source, recipe.releases
     if source.good_ends and source.bad and not outer.options.releases_only:
         revisions = [source.good_ends[0], source.bad]
-        choices, releases = changed(choices, good=revisions[:1], bad=revisions[1:]), None
+        choices, releases = choices.changed(good=revisions[:1], bad=revisions[1:]), None
     elif releases:
         listed = {each.version: each.package or releases.package for each in releases.versions}
         named = [*choices.good, *choices.bad]
@@ -89,4 +88,4 @@ def _run_twice(workspace: Workspace, probe: Probe) -> Shown | None:
 
 
 def _with_repro(recipe: Recipe, command: list[str], signatures: list[str]) -> Recipe:
-    return changed(recipe, repro=changed(recipe.repro, command=command, signatures=signatures))
+    return recipe.changed(repro=recipe.repro.changed(command=command, signatures=signatures))

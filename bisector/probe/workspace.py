@@ -19,9 +19,9 @@ from bisector.model import Grade, Observation, Outcome, Run, Target
 from bisector.predicates import predicate_for
 from bisector.probe.executor import Probe, Probed
 from bisector.probe.runner import ReproRunner
-from bisector.recipe.eras import in_eras
+from bisector.recipe.layers import in_eras
+from bisector.recipe.loading import add_secrets
 from bisector.recipe.schema import Recipe
-from bisector.recipe.variables import add_secrets
 from bisector.repro.caches import CompilerCaches
 from bisector.repro.inputs import inputs_of
 from bisector.repro.launcher import Subject

@@ -14,7 +14,6 @@ from bisector.recipe.decoding import exists
 from bisector.recipe.layers import RECIPE_FILE
 from bisector.recipe.paths import is_remote, split_word
 from bisector.recipe.schema import BuildSettings, Recipe, Table
-from bisector.recipe.variables import passed_variables
 from bisector.store.files import digest, file_digest
 
 # Beyond these limits, size and mtime are digested instead of content, to keep digests fast.
@@ -72,7 +71,7 @@ def repro_digest(recipe: Recipe) -> str:
     # Without defaults, so that a key added in a later release makes no stored run stale.
     data = repro.model_dump(mode="json", exclude_defaults=True, exclude={"overlay", "caller_setup"})
     if repro.pass_env:
-        data["pass_env"] = passed_variables(repro.pass_env)
+        data["pass_env"] = repro.passed_variables
     for name, file in repro.overlay.items():
         data[f"overlay {name}"] = _fingerprint(file)
     data["command"] = [portable(word) for word in repro.command]

@@ -1,13 +1,14 @@
-"""Merges the options, a recipe's file and those that it extends, and knows each value's origin."""
+"""Merges the layers of a recipe: the files that it extends, its own, the options, and eras."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from bisector.environment.conda import package_name
 from bisector.errors import UsageError
 from bisector.recipe.decoding import exists, nearest_path
-from bisector.recipe.schema import CMAKE_KEYS, FORMAT, flags, selecting_keys
+from bisector.recipe.schema import CMAKE_KEYS, FORMAT, Recipe, flags, selecting_keys
 from bisector.recipe.toml_file import Key, TomlFile, follow
 from bisector.text import one_line
 
@@ -80,12 +81,32 @@ class Layers:
         return flag.name if flag and not self.holder(key) else f"`{dotted(key)}`"
 
 
+def in_eras(recipe: Recipe, eras: Collection[int]) -> Recipe:
+    """Return the recipe with the settings of the eras at these indices merged in."""
+    if not recipe.build:
+        return recipe
+    build, environment = recipe.build, recipe.environment
+    for era in (recipe.build.eras[index] for index in sorted(eras)):
+        packages = {package_name(spec): spec for spec in [*build.conda, *era.conda]}
+        build = build.changed(
+            conda=list(packages.values()),
+            options=_overridden(build.options, era.options),
+            env=build.env | era.env,
+            patches=[*build.patches, *era.patches],
+            replacements=[*build.replacements, *era.replacements],
+            downloads=build.downloads if era.downloads is None else era.downloads,
+            targets=era.targets or build.targets,
+        )
+        environment = era.environment or environment
+    return recipe.changed(build=build.changed(eras=[]), environment=environment)
+
+
 def dotted(key: Key) -> str:
     """Format a key as `build.eras.name`, without list indices."""
     return ".".join(one_line(part, 60) for part in key if isinstance(part, str))
 
 
-def overridden(options: Mapping[str, str], newer: Mapping[str, str]) -> dict[str, str]:
+def _overridden(options: Mapping[str, str], newer: Mapping[str, str]) -> dict[str, str]:
     """Merge CMake options, the newer winning. NAME and NAME:BOOL count as one option."""
     names = {name.partition(":")[0] for name in newer}
     return {k: v for k, v in options.items() if k.partition(":")[0] not in names} | dict(newer)
@@ -154,7 +175,7 @@ def _merge_options(data: dict[str, Any], options: Mapping[str, Any]) -> dict[str
         merged["repro"].pop("pytest_revision", None)
     for settings in (merged["build"], *_eras(merged["build"])) if build else ():
         if "options" in build and isinstance(own := settings.get("options", {}), dict):
-            settings["options"] = overridden(own, build["options"])
+            settings["options"] = _overridden(own, build["options"])
         if "targets" in build:
             settings["targets"] = build["targets"]
     return merged

@@ -5,9 +5,6 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-
-from pydantic import BaseModel
 
 from bisector.errors import UsageError
 from bisector.process import run_child
@@ -15,9 +12,7 @@ from bisector.recipe.decoding import exists, nearest_path
 from bisector.recipe.layers import Layers, expand_home
 from bisector.recipe.schema import Build, Choices, Recipe, Repro, Source
 from bisector.recipe.toml_file import Key
-from bisector.recipe.variables import add_secrets
 
-_Table = TypeVar("_Table", bound=BaseModel)
 # Their arguments name targets and subcommands, whatever files and folders have those names.
 _TASK_RUNNERS = re.compile(r"g?make|ninja|npm|yarn|pnpm|cargo|go|mvnw?|gradlew?|just|rake|bazel")
 _OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")  # Set in a hook.
@@ -44,22 +39,14 @@ def is_compiled(file: Path) -> bool:
         return stream.read(7).startswith((b"\x7fELF", b"!<arch>"))
 
 
-def changed(table: _Table, **values: object) -> _Table:
-    """Return a copy of a table with some values replaced. They are not validated."""
-    return table.model_copy(update=values)
-
-
 def resolve_paths(recipe: Recipe, layers: Layers) -> Recipe:
     """Make the recipe's paths absolute. Raises UsageError for one that does not exist."""
-    add_secrets(recipe)
     resolver = _Resolver(layers)
     source = resolver.source(recipe.source)
-    releases = recipe.releases and changed(
-        recipe.releases,
+    releases = recipe.releases and recipe.releases.changed(
         find_links=resolver.paths(recipe.releases.find_links, "releases", "find_links"),
     )
-    return changed(
-        recipe,
+    return recipe.changed(
         source=source,
         repro=resolver.repro(recipe.repro, source.repo),
         releases=releases,
@@ -83,8 +70,7 @@ class _Resolver:
         if prebuilt and not is_remote(prebuilt):
             prebuilt = str(_absolute(self.layers.folder(("source", "prebuilt")), Path(prebuilt)))
         patches = self._patches(source.patches, ("source", "patches"))
-        return changed(
-            source,
+        return source.changed(
             repo=repo,
             redirects=redirects,
             clones=clones,
@@ -94,19 +80,18 @@ class _Resolver:
 
     def build(self, build: Build) -> Build:
         eras = [
-            changed(era, patches=self._patches(era.patches, ("build", "eras", index, "patches")))
+            era.changed(patches=self._patches(era.patches, ("build", "eras", index, "patches")))
             for index, era in enumerate(build.eras)
         ]
         patches = self._patches(build.patches, ("build", "patches"))
         unneeded = build.unneeded and self._file(build.unneeded, ("build", "unneeded"))
-        return changed(build, patches=patches, eras=eras, unneeded=unneeded)
+        return build.changed(patches=patches, eras=eras, unneeded=unneeded)
 
     def repro(self, repro: Repro, repo: str) -> Repro:
         pytest = repro.pytest
         if not repro.pytest_revision:
             pytest = [self._word(test, "pytest", repo) for test in pytest]
-        return changed(
-            repro,
+        return repro.changed(
             command=self._words(repro.command, "command", repo),
             prepare=self._words(repro.prepare, "prepare", repo),
             pytest=pytest,
@@ -118,9 +103,7 @@ class _Resolver:
         )
 
     def choices(self, choices: Choices, repo: str) -> Choices:
-        return changed(
-            choices, commands=[self._words(c, "command", repo) for c in choices.commands]
-        )
+        return choices.changed(commands=[self._words(c, "command", repo) for c in choices.commands])
 
     def paths(self, paths: list[Path], *key: str | int) -> list[Path]:
         return [self._path(path, (*key, index)) for index, path in enumerate(paths)]

@@ -1,5 +1,6 @@
 """The recipe's keys. Each description is what an editor shows, through the JSON Schema."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,6 +75,10 @@ class Table(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
     )
+
+    def changed(self, **values: object) -> Self:
+        """Return a copy with some values replaced. They are not validated."""
+        return self.model_copy(update=values)
 
 
 class OpenTable(Table):
@@ -220,6 +225,16 @@ class Repro(OpenTable):
     @property
     def is_measured(self) -> bool:
         return bool(self.measure or self.measure_output)
+
+    @property
+    def passed_variables(self) -> dict[str, str]:
+        """The value of each NAME=VALUE in `pass_env`, and the caller's of each NAME that is set."""
+        variables = {}
+        for entry in self.pass_env:
+            name, has_value, value = entry.partition("=")
+            if has_value or name in os.environ:
+                variables[name] = value if has_value else os.environ[name]
+        return variables
 
     def taken_from(self, snapshot: ReproSnapshot | None) -> Self:
         """Return a copy that records the snapshot in which its files are."""

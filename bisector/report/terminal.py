@@ -1,8 +1,10 @@
-"""Formats a result as text for a terminal."""
+"""Text for a terminal: a result, and the events on the way to it."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
+from bisector.model import Observation, Outcome, Target
+from bisector.progress import Answered, Narrowed
 from bisector.report.caveats import next_steps, notes, own_caveats, shared_caveats
 from bisector.report.document import plain, prose
 from bisector.report.hunks import hunk_lines
@@ -14,6 +16,12 @@ from bisector.text import count, format_duration, one_line
 _MOST_CANDIDATES = 8
 _LAST_LINES = 5
 _MOST_DIFF_LINES = 20
+_VERBS = {
+    Outcome.PASS: "passes",
+    Outcome.BUG: "shows the bug",
+    Outcome.OTHER: "fails otherwise",
+    Outcome.UNTESTABLE: "cannot be tested",
+}
 
 
 def table(rows: Sequence[Sequence[str]], limit: int = 90) -> str:
@@ -85,3 +93,32 @@ def _finding_text(finding: Finding, result: Result) -> str:
         ending = finding.failing_log.strip().splitlines()[-_LAST_LINES:]
         lines += ["The failing run ends:", *(f"  {one_line(row)}" for row in ending)]
     return "\n".join(lines)
+
+
+def describe_search(state: Narrowed) -> str:
+    parts = [f"{count(state.commits_left, 'commit')} left"]
+    if percent := int(state.confidence * 100):
+        parts.append(f"the likeliest at {percent}%")
+    return ", ".join([*parts, f"about {format_duration(state.seconds_left)} to go"])
+
+
+def describe_answer(answer: Answered) -> str:
+    verb = "broken" if answer.kind == "first-bad" else "fixed"
+    state = "verified" if answer.is_verified else "unverified"
+    claim = verb.capitalize() if answer.is_verified else f"Probably {verb}"
+    return f"{claim} by {answer.commit[:10]} ({state}): {answer.subject}"
+
+
+def describe_observation(seen: Observation) -> tuple[str, str, str]:
+    """Describe an observation in three parts: its target, a verb, and the rest of the line."""
+    how = []
+    if seen.grade.is_proof:
+        how.append("verifying")
+    if seen.slim:
+        how.append("slim")
+    rest = f" ({', '.join(how)})" if how else ""
+    if seen.value is not None:
+        return str(Target.from_key(seen.revision)), "measures", f" {seen.value:,.10g}{rest}"
+    if not seen.is_usable:
+        rest += f": {seen.detail}"
+    return str(Target.from_key(seen.revision)), _VERBS[seen.outcome], rest

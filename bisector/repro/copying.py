@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from bisector.recipe.contents import MOST_BYTES, MOST_ENTRIES, is_left_out
-from bisector.recipe.paths import changed, is_compiled
+from bisector.recipe.paths import is_compiled
 from bisector.recipe.schema import Repro
 from bisector.repro.clone import is_environment
 
@@ -32,8 +32,7 @@ def mover(paths: Sequence[Path], folder: Path) -> Callable[[str], str]:
 
 def moved_repro(repro: Repro, move: Callable[[str], str]) -> Repro:
     """Return the repro with `move` applied to every value that may hold a path."""
-    return changed(
-        repro,
+    return repro.changed(
         command=list(map(move, repro.command)),
         prepare=list(map(move, repro.prepare)),
         pytest=list(map(move, repro.pytest)),

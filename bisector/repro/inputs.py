@@ -15,7 +15,6 @@ from pathlib import Path
 from bisector.errors import UsageError
 from bisector.model import Observation
 from bisector.recipe.contents import is_left_out, repro_digest
-from bisector.recipe.paths import changed
 from bisector.recipe.schema import Recipe, ReproSnapshot
 from bisector.repro.caller import CallerSetup, caller_setup
 from bisector.repro.clone import LONG_AGO, UserFile, lay_files, untracked_files, was_read, work_tree
@@ -220,13 +219,13 @@ def build_scripts(recipe: Recipe) -> list[Path]:
 
 
 def with_inputs(recipe: Recipe, inputs: Inputs) -> Recipe:
-    return changed(recipe, repro=recipe.repro.taken_from(inputs))
+    return recipe.changed(repro=recipe.repro.taken_from(inputs))
 
 
 def as_given(recipe: Recipe) -> Recipe:
     """Return the recipe with the paths that the user gave."""
     snapshot = recipe.repro.snapshot
-    return changed(recipe, repro=snapshot.original) if snapshot else recipe
+    return recipe.changed(repro=snapshot.original) if snapshot else recipe
 
 
 def shown_for_links(files: Iterable[UserFile]) -> list[Path]:

@@ -8,14 +8,13 @@ from itertools import pairwise
 from pathlib import Path
 
 from bisector.context import Options
-from bisector.diagnosis.obstacles import obstacles_before_failure
+from bisector.diagnosis.failures import obstacles_before_failure
 from bisector.environment.programs import is_shared
 from bisector.environment.provider import Environment
 from bisector.masking import add_urls, mask
 from bisector.recipe.contents import repro_paths
 from bisector.recipe.paths import split_word
 from bisector.recipe.schema import Recipe
-from bisector.recipe.variables import passed_variables
 from bisector.repro.clone import UserFile, files_in, in_checkout, lay_files
 from bisector.repro.inputs import as_given, inputs_of
 from bisector.repro.log_paths import LogPaths
@@ -74,7 +73,7 @@ class ReproLauncher:
         self.as_given = inputs.as_given
         self.named = repro_paths(recipe)
         self._files = [*repro_paths(as_given(recipe)), *inputs.readable]
-        self._passed = passed_variables(recipe.repro.pass_env)
+        self._passed = recipe.repro.passed_variables
         self.sandbox = sandbox
         self.environment = environment
         variables = {

@@ -21,7 +21,7 @@ from bisector.recipe.contents import (
     repro_digest,
     repro_paths,
 )
-from bisector.recipe.paths import changed, is_compiled
+from bisector.recipe.paths import is_compiled
 from bisector.recipe.schema import Recipe
 from bisector.repro.caller import caller_setup
 from bisector.repro.clone import UserFile, is_environment, work_tree
@@ -105,7 +105,7 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
         has_stash=bool(clone and ask(clone, "rev-parse", "--verify", "refs/stash")),
         reads=reads,
     )
-    moved = changed(recipe, repro=moved_repro(repro, mover(small, root)))
+    moved = recipe.changed(repro=moved_repro(repro, mover(small, root)))
     return with_inputs(_with_copied_patches(moved, inputs), inputs)
 
 
@@ -145,11 +145,11 @@ def _with_copied_patches(recipe: Recipe, inputs: Inputs) -> Recipe:
     def copies(patches: list[Path]) -> list[Path]:
         return list(map(inputs.copy_of, patches))
 
-    source, build = changed(recipe.source, patches=copies(recipe.source.patches)), recipe.build
+    source, build = recipe.source.changed(patches=copies(recipe.source.patches)), recipe.build
     if build:
-        eras = [changed(era, patches=copies(era.patches)) for era in build.eras]
-        build = changed(build, patches=copies(build.patches), eras=eras)
-    return changed(recipe, source=source, build=build)
+        eras = [era.changed(patches=copies(era.patches)) for era in build.eras]
+        build = build.changed(patches=copies(build.patches), eras=eras)
+    return recipe.changed(source=source, build=build)
 
 
 def _list_beside(scripts: list[Path], cache_root: Path) -> list[Path]:

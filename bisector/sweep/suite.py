@@ -68,8 +68,8 @@ def _load(folder: Path, repo: str | None, is_chosen: bool) -> SuiteRecipe:
     member = SuiteRecipe(one_line(folder.name), folder, is_chosen=is_chosen)
     with catching_errors() as errors:
         recipe = load_recipe(folder)
-        source = recipe.source.model_copy(update={"repo": repo or recipe.source.repo})
-        member.issue, member.recipe = recipe.issue, recipe.model_copy(update={"source": source})
+        source = recipe.source.changed(repo=repo or recipe.source.repo)
+        member.issue, member.recipe = recipe.issue, recipe.changed(source=source)
         if recipe.repro.manual:
             member.recipe = None
             raise UsageError(

@@ -70,9 +70,7 @@ class Survey:
     def _compare_recipe(self, entry: Entry, recipe: Recipe) -> None:
         if (full_digest := _digest_with_build_scripts(recipe)) == entry.recipe_digest:
             return
-        releases_digest = recipe_digest(
-            recipe.model_copy(update={"source": Source(repo=""), "build": None})
-        )
+        releases_digest = recipe_digest(recipe.changed(source=Source(repo=""), build=None))
         if releases_digest != entry.releases_digest:
             entry.releases_done, entry.followed = False, []
         elif self._options.releases_only:
@@ -262,5 +260,4 @@ def with_releases(recipe: Recipe, versions: list[str]) -> Recipe:
         return recipe
     listed = recipe.releases.versions
     added = [Release(version=version, package=listed[-1].package) for version in versions]
-    releases = recipe.releases.model_copy(update={"versions": [*listed, *added]})
-    return recipe.model_copy(update={"releases": releases})
+    return recipe.changed(releases=recipe.releases.changed(versions=[*listed, *added]))

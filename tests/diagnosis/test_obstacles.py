@@ -2,7 +2,7 @@
 
 import pytest
 
-from bisector.diagnosis.obstacles import obstacles_before_failure
+from bisector.diagnosis.failures import obstacles_before_failure
 from bisector.model import Obstacle
 from bisector.sandbox.command import Completed
 

@@ -6,12 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bisector.cli.terminal import describe_observation
 from bisector.context import Options
 from bisector.investigation import Investigation
 from bisector.probe.local import in_process
 from bisector.progress import Message, Observed, Progress
 from bisector.recipe.loading import recipe_from
+from bisector.report.terminal import describe_observation
 from bisector.store.cache import Cache
 from tests.support.forking import run_forked
 

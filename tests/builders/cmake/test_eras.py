@@ -1,7 +1,7 @@
 import pytest
 
 from bisector.errors import UsageError
-from bisector.recipe.eras import in_eras
+from bisector.recipe.layers import in_eras
 from bisector.recipe.loading import recipe_from
 from tests.support.projects import APP, cmake_lists, main_c, project, tune
 from tests.support.running import investigate

@@ -41,4 +41,4 @@ def investigate(
         executor = partial(on_cluster, scheduler)
     loaded = load_recipe(Path(recipe))
     investigation = Investigation(loaded, opened, folder, options, Progress(), executor=executor)
-    return investigation.run().model_dump()
+    return investigation.run().for_others().as_data()

@@ -80,7 +80,6 @@ class Investigation:
         self._folder = out and out / recipe.issue
         self._given = self._recipe = recipe
         self._context = Context(cache, options, progress)
-        self._command = command
         self._instructions = Instructions(command, recipe)
         self._executor = executor
         self._on_releases = on_releases
@@ -334,7 +333,7 @@ class Investigation:
             signatures=recipe.repro.signatures,
             total=evidence.add_up(observations),
             machine=evidence.describe_machine(observations),
-            command=list(self._command),
+            command=self._instructions.command,
             version=__version__,
             written_at=datetime.now(UTC).isoformat(timespec="seconds"),
         )

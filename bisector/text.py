@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 
 _ESCAPES = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor moves
@@ -73,6 +74,12 @@ def format_size(size: float) -> str:
             return f"{size:.0f} {unit}"
         size /= 1024
     return f"{size:.1f} GiB"
+
+
+def some_of(items: Sequence[str], most: int = 3) -> str:
+    """List the first few, as in "a, b, c and 12 more"."""
+    shown = ", ".join(items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
 def count(number: int, noun: str) -> str:

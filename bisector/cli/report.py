@@ -41,7 +41,7 @@ def report(
     if as_json and len(wanted) == 1:
         print_json(results[0].as_data())
     elif as_json:
-        print_json([result.model_dump() for result in results])
+        print_json([result.as_data() for result in results])
     else:
         for result in results:
             print(one_line(f"{result.issue}: {headline(result)}", 2000))

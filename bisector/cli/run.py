@@ -197,7 +197,7 @@ def run_and_print(
         if investigation and investigation.result and investigation.written_to:
             result, folder = investigation.result, investigation.written_to
             if as_json:
-                print_json(result.as_data())
+                print_json(result.for_others().as_data())
                 print(one_line(headline(result), 2000), file=sys.stderr)
                 print(one_line(f"See {folder}", 4096), file=sys.stderr)
             else:

@@ -140,7 +140,11 @@ def quote(failures: Sequence[Failure]) -> str:
     if failure.tests:
         others = f" and {len(failure.tests) - 1} more" if failure.tests[1:] else ""
         return ": ".join(filter(None, [f"{failure.tests[0]}{others} failed", message]))
-    return ": ".join(filter(None, [_ending(failure), message]))
+    if failure.limit or not message:
+        return _ending(failure)
+    # A line that was merely printed last does not say that the run failed, and none says how.
+    is_whole = failure.is_error and failure.status not in _SIGNAL_NAMES
+    return message if is_whole else f"{message} ({_ending(failure)})"
 
 
 def summarize(failure: Failure) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bisector.engine.answer import Answer, Ends
 from bisector.engine.axes import CommitAxis
+from bisector.engine.dependencies import PackageAxis
 from bisector.engine.runs import SKIPPED
 from bisector.git.command import GitError, git
 from bisector.git.remotes import local_path
@@ -15,11 +16,11 @@ from bisector.predicates.output import find_steady_difference
 from bisector.recipe.paths import is_compiled
 from bisector.recipe.schema import Recipe
 from bisector.report.circumstances import untestable_runs
-from bisector.report.dependencies import advise_on_dependencies
+from bisector.report.document import in_backticks
 from bisector.report.result import Finding
 from bisector.repro.copying import is_installed
 from bisector.repro.inputs import as_given
-from bisector.text import count, one_line
+from bisector.text import count, some_of
 
 _MOST_CAUSES = 3
 _BUILD_FILES = ("CMakeLists.txt", "Makefile", "configure.ac", "meson.build", "Cargo.toml")
@@ -87,24 +88,20 @@ _CURES_AFTER_RUN = (
         "avoid that failure.",
     ),
 )
+_LACKS_A_PACKAGE = re.compile(r"ImportError|NotFound|No module named|Cannot find (module|package)")
 
 
 def add_advice(finding: Finding, answer: Answer, recipe: Recipe) -> None:
-    verdict, advice, edited = (
-        answer.located.verdict,
-        finding.advice,
-        _list_uncommitted(answer.ends, recipe),
-    )
+    verdict, advice = answer.located.verdict, finding.advice
+    edited = some_of(_list_uncommitted(answer.ends, recipe))
     if answer.commit or answer.blames_release:
         if edited:
-            finding.notes.append(
-                f"The clone's uncommitted changes ({_some(edited)}) were not tested."
-            )
+            finding.notes.append(f"The clone's uncommitted changes ({edited}) were not tested.")
         return
     if answer.ends.remark and advice:
         return
     unusable = untestable_runs(answer)
-    advice += advise_on_dependencies(answer, recipe, [seen.detail for seen in unusable])
+    advice += _advise_on_dependencies(answer, recipe, [seen.detail for seen in unusable])
     if answer.ends.axis:
         advice += _cure_untestable(unusable)
         return
@@ -119,7 +116,7 @@ def add_advice(finding: Finding, answer: Answer, recipe: Recipe) -> None:
     advice += _cure_untestable(unusable)
     if edited:
         advice.append(
-            f"The clone has uncommitted changes ({_some(edited)}), and only commits are tested. "
+            f"The clone has uncommitted changes ({edited}), and only commits are tested. "
             "If the difference lies there, see `git diff`, or commit them and search again."
         )
     if verdict in ("all-good", "all-bad") and not finding.output_diff:
@@ -157,7 +154,7 @@ def _cure_refusals(answer: Answer) -> list[str]:
 
 
 def _list_uncommitted(ends: Ends, recipe: Recipe) -> list[str]:
-    """List the edited files of the user's clone, if it is checked out at one of the ends."""
+    """Quote the edited files of the user's clone, if it is checked out at one of the ends."""
     clone = local_path(recipe.source.repo)
     if not (clone and (clone / ".git").exists()):
         return []
@@ -170,7 +167,7 @@ def _list_uncommitted(ends: Ends, recipe: Recipe) -> list[str]:
         rows = git("-C", clone, *options, *status).split("\0")[:-1]
     except GitError:
         return []
-    return [row[3:] for row in rows if row[3:] not in recipe.repro.overlay]
+    return [in_backticks(row[3:]) for row in rows if row[3:] not in recipe.repro.overlay]
 
 
 def _cure_untestable(runs: list[Observation]) -> Iterator[str]:
@@ -180,8 +177,7 @@ def _cure_untestable(runs: list[Observation]) -> Iterator[str]:
         what = (
             "failed in another way" if example.outcome is Outcome.OTHER else "could not be tested"
         )
-        detail = one_line(example.detail, 200).replace("`", "'")
-        yield f"{count(number, 'revision')} {what}: `{detail}`. {cure}"
+        yield f"{count(number, 'revision')} {what}: {in_backticks(example.detail, 200)}. {cure}"
 
 
 def _find_cure(seen: Observation) -> str:
@@ -193,7 +189,8 @@ def _advise_on_equal_ends(answer: Answer, recipe: Recipe) -> Iterator[str]:
     ends = answer.ends
     # A package whose releases are tried is imported from the checkout.
     is_runnable = recipe.build or recipe.source.prebuilt or recipe.releases
-    if not is_runnable and (build_file := _find_build_file(answer)):
+    build_files = [] if is_runnable else [n for n in _list_top(answer) if n in _BUILD_FILES]
+    for build_file in build_files[:1]:
         option = "--cmake" if build_file == "CMakeLists.txt" else "--build COMMAND"
         yield (
             f"The project has a {build_file}, but bisector built nothing. Unless the repro builds "
@@ -240,13 +237,41 @@ def _advise_on_equal_ends(answer: Answer, recipe: Recipe) -> Iterator[str]:
     )
 
 
-def _find_build_file(answer: Answer) -> str | None:
+def _advise_on_dependencies(answer: Answer, recipe: Recipe, details: list[str]) -> Iterator[str]:
+    """Name the option that may help a search without an answer. `details` are of unusable runs."""
+    from bisector.dependencies.installs import manifests_among
+
+    axis, verdict, ends = answer.located.axis, answer.located.verdict, answer.ends
+    if isinstance(axis, PackageAxis):
+        if verdict == "all-bad":
+            yield f"It fails with the dependencies of {ends.good.name} too. Try an older `--good`."
+        elif verdict == "all-good":
+            yield (
+                "It passes with today's dependencies. A bad release may have been mended, yanked "
+                "or deleted since."
+            )
+        return
+    assert isinstance(axis, CommitAxis)
+    has_manifest = manifests_among(_list_top(answer))
+    is_equal = verdict in ("all-bad", "all-good", "reversed")
+    if not recipe.repro.install and (details or is_equal):
+        changed = manifests_among(axis.repository.changed_files(ends.good.commit, ends.bad.commit))
+        if changed:
+            yield (
+                f"{in_backticks(changed[0])} differs between the ends, but every revision ran "
+                "on the same dependencies. `--install` gives each its own."
+            )
+        elif has_manifest and any(map(_LACKS_A_PACKAGE.search, details)):
+            yield "`--install` installs the project itself, and each revision's dependencies."
+    if has_manifest and verdict == "all-bad" and recipe.source.good:
+        yield (
+            "If the good end once passed, a release of a dependency may have broken it since. "
+            "`--dependencies --good DATE` searches those."
+        )
+
+
+def _list_top(answer: Answer) -> list[str]:
+    """List the files at the top of the bad end."""
     axis = answer.located.axis
     assert isinstance(axis, CommitAxis)
-    listing = ("ls-tree", "--name-only", answer.ends.bad.commit, "--", *_BUILD_FILES)
-    return next(iter(axis.repository.git(*listing).split()), None)
-
-
-def _some(paths: list[str]) -> str:
-    shown = ", ".join(f"`{one_line(path, 80)}`" for path in paths[:3])
-    return shown if len(paths) <= 3 else f"{shown} and {len(paths) - 3:,} more"
+    return axis.repository.git("ls-tree", "--name-only", answer.ends.bad.commit).splitlines()

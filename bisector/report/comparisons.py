@@ -12,15 +12,15 @@ from bisector.engine.outputs import OutputJudge
 from bisector.model import Outcome
 from bisector.predicates.noise import Pattern
 from bisector.predicates.output_diff import diff_runs
+from bisector.report.document import in_backticks
 from bisector.report.measure_words import format_change
 from bisector.report.result import End, Finding, Level, Measure, Series, Shape
 from bisector.search.measuring.estimates import median_interval
 from bisector.search.measuring.samples import Pair
 from bisector.search.measuring.steps import Span
-from bisector.text import count, one_line
+from bisector.text import count, some_of
 
 _ERRORS_OF_AN_INTERVAL = 1.96
-_MOST_QUOTED = 3
 
 
 def add_measure(finding: Finding, answer: Answer, judge: NumberJudge) -> None:
@@ -193,6 +193,4 @@ def add_output(finding: Finding, answer: Answer, judge: OutputJudge) -> None:
 
 
 def _quote(lines: Sequence[Pattern]) -> str:
-    quoted = [f"`{one_line(str(line), 80).replace('`', chr(39))}`" for line in lines[:_MOST_QUOTED]]
-    more = len(lines) - len(quoted)
-    return ", ".join(quoted) + (f" and {more:,} more" if more else "")
+    return some_of([in_backticks(str(line)) for line in lines])

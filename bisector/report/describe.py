@@ -1,6 +1,7 @@
 """Describe what the engine has found as the findings that are printed and written up."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from bisector.diagnosis.hints import crash_hints
 from bisector.engine import answer as facts
 from bisector.engine.answer import Answer, Conclusion, Ends, SortedTest
 from bisector.engine.axes import CommitAxis
-from bisector.engine.dependencies import own_step
+from bisector.engine.dependencies import PackageAxis, UpstreamAxis, own_step, package_step
 from bisector.engine.failures import Counted
-from bisector.engine.judge import Judge, Located, Step
+from bisector.engine.judge import Difference, Judge, Located, Step
 from bisector.engine.numbers import NumberJudge
 from bisector.engine.outputs import OutputJudge
 from bisector.engine.releases import TriedRelease
 from bisector.engine.runs import tally
+from bisector.environment.installer import NoSolution
+from bisector.errors import MachineError
 from bisector.git.hunks import SYMLINK, Part
 from bisector.git.project import NamedCommit
 from bisector.git.repository import GITLINK, Repository
@@ -24,17 +27,18 @@ from bisector.recipe.schema import Recipe
 from bisector.report.advice import add_advice
 from bisector.report.circumstances import add_circumstances
 from bisector.report.comparisons import add_measure, add_output, add_unfinished_measure
-from bisector.report.dependencies import add_dependency
 from bisector.report.excerpt import select_excerpt, shorten
 from bisector.report.forge import web_of
-from bisector.report.hunks import PATCHES
 from bisector.report.remarks import add_remarks
 from bisector.report.result import (
+    PATCHES,
     Change,
     Commit,
+    Dependency,
     End,
     Finding,
     Hunk,
+    MovedPackage,
     Original,
     OtherChange,
     Point,
@@ -46,7 +50,7 @@ from bisector.report.result import (
     Submodule,
     SuiteTest,
 )
-from bisector.text import head_and_tail, one_line, printable
+from bisector.text import count, head_and_tail, one_line, printable, some_of
 
 _BINS = 200
 _MOST_DETAILED = 20
@@ -85,7 +89,7 @@ def describe(answer: Answer, recipe: Recipe) -> Finding:
         add_measure(finding, answer, judge)
     elif isinstance(judge, OutputJudge):
         add_output(finding, answer, judge)
-    add_dependency(finding, answer)
+    _add_dependency(finding, answer)
     add_circumstances(finding, answer, recipe)
     add_advice(finding, answer, recipe)
     return finding
@@ -97,7 +101,7 @@ def _add_candidates(finding: Finding, step: Step | None, axis: CommitAxis) -> No
         outer = step.levels()[0]
         _set_candidates(finding, outer.candidates, repository)
         merges = [each.axis.label for each in outer.chain()[1:]]
-        finding.merges = describe_commits(repository, [repository.lookup(m) or m for m in merges])
+        finding.merges = _describe_commits(repository, [repository.lookup(m) or m for m in merges])
         finding.other_changes = [c for each in outer.chain() for c in _other_changes(each.located)]
     elif finding.status == "range":
         _set_candidates(finding, axis.candidates(0, len(axis) - 1), repository)
@@ -178,7 +182,7 @@ def describe_test(test: SortedTest) -> SuiteTest:
     )
 
 
-def describe_commits(repository: Repository, commits: Sequence[str]) -> list[Commit]:
+def _describe_commits(repository: Repository, commits: Sequence[str]) -> list[Commit]:
     return [
         Commit(commit=each.commit, subject=each.subject, author=each.author, date=each.date)
         for each in repository.describe(commits)
@@ -228,7 +232,7 @@ def _status(kind: Kind, answer: Answer) -> Status:
 
 def _set_candidates(finding: Finding, candidates: Sequence[str], repository: Repository) -> None:
     finding.candidates = list(candidates)
-    finding.candidate_details = describe_commits(repository, candidates[:_MOST_DETAILED])
+    finding.candidate_details = _describe_commits(repository, candidates[:_MOST_DETAILED])
 
 
 def _quote_failure(runs: Sequence[Observation]) -> str:
@@ -274,7 +278,7 @@ def _name_commit(finding: Finding, answer: Answer) -> None:
         finding.submodule = Submodule(
             path=axis.location.path,
             commit=commit,
-            details=describe_commits(axis.repository, [commit])[0],
+            details=_describe_commits(axis.repository, [commit])[0],
             web=web_of(axis.repository.url),
         )
     diff = axis.repository.diff(parent, commit, "--function-context")
@@ -284,11 +288,11 @@ def _name_commit(finding: Finding, answer: Answer) -> None:
     )
     finding.diff_is_pointed_at = bool(finding.diff_pointed_at_by)
     if original := answer.original:
-        (details,) = describe_commits(repository, [original.commit])
+        (details,) = _describe_commits(repository, [original.commit])
         finding.original = Original(
             **details.model_dump(), matched_by=original.matched_by, confirmed=bool(original.proof)
         )
-    finding.backports = describe_commits(repository, answer.backports)
+    finding.backports = _describe_commits(repository, answer.backports)
     for backport in finding.backports:
         backport.refs = repository.refs_holding(backport.commit)[:_MOST_REFS]
     if answer.revert:
@@ -297,6 +301,64 @@ def _name_commit(finding: Finding, answer: Answer) -> None:
         finding.reduction = _describe_reduction(answer.reduction, finding.kind)
         hunks = answer.reduction.diff.joined(answer.reduction.kept)
         finding.hunks = [_describe_hunk(hunk, answer.reduction, axis) for hunk in hunks]
+
+
+def _add_dependency(finding: Finding, answer: Answer) -> None:
+    """Name the release that a proof lies within, if any, and say what is doubtful about it."""
+    finding.notes += _undated(answer)
+    proof = answer.proof
+    if not (proof and proof.step.is_exact and (step := package_step(proof.step))):
+        return
+    axis, inner = step.axis, proof.step.axis
+    assert isinstance(axis, PackageAxis)
+    changes = axis.changes(step.before, step.after)
+    upstream = inner[0].held.upstream if inner[0].held else None
+    move = next((each for each in changes if upstream and each.name == upstream.name), changes[0])
+    ecosystem = axis.installs.ecosystems[move.ecosystem]
+    finding.dependency = dependency = Dependency(
+        name=move.name,
+        before=move.before,
+        after=move.after,
+        together=[MovedPackage(**each._asdict()) for each in changes if each != move],
+        proof=_count_runs(proof.difference, proof.step.adds_bug),
+    )
+    if isinstance(inner, UpstreamAxis):
+        dependency.commit, dependency.web = proof.step.candidates[0], web_of(inner.repository.url)
+        (dependency.details,) = _describe_commits(inner.repository, [dependency.commit])
+    with suppress(MachineError):  # The answer stands without the index.
+        releases = {each.version: each for each in axis.installs.releases(*move[:2])}
+        order = list(releases)
+        if release := releases.get(move.after):
+            dependency.released = release.time.date().isoformat() if release.time else None
+            if move.before not in order[order.index(move.after) :]:
+                dependency.requirement = ecosystem.requirement_below(move.name, move.after)
+            if release.is_yanked:
+                finding.notes.append(f"{move.name} {move.after} has been yanked.")
+        if passed := [each.version for each in axis.installs.between(move)]:
+            finding.notes.append(
+                f"Of {move.name}, {count(len(passed), 'release')} between these could not be "
+                f"tested ({some_of(passed)}). The change may be in one of those."
+            )
+
+
+def _count_runs(difference: Difference, adds_bug: bool) -> str:
+    bad, good = ("after", "before") if adds_bug else ("before", "after")
+    return (
+        f"On the same code, {count(len(difference.bad), 'run')} {bad} this change showed the bug, "
+        f"and {count(len(difference.good), 'run')} {good} it did not"
+    )
+
+
+def _undated(answer: Answer) -> Iterator[str]:
+    installs, names = answer.judge.runs.builder.installs, list[str]()
+    with suppress(NoSolution, MachineError):
+        resolutions = installs.resolve(answer.located.axis.good_end) if installs else {}
+        names = [name for each in resolutions.values() for name in each.undated]
+    if names:
+        yield (
+            f"The package index gives no dates for {some_of(names)}. "
+            "Where a revision does not pin them, it got today's versions."
+        )
 
 
 def _describe_revert(revert: facts.Revert, kind: Kind, answer: Answer) -> Revert:
@@ -381,7 +443,7 @@ def _other_changes(located: Located) -> list[OtherChange]:
         OtherChange(
             kind="first-bad" if appears else "first-fixed",
             before=axis.hashes[before],
-            after=describe_commits(axis.repository, [axis.hashes[after]])[0],
+            after=_describe_commits(axis.repository, [axis.hashes[after]])[0],
             exact=after == before + 1,
         )
         for before, after, appears in located.found.other_changes

@@ -5,13 +5,13 @@ never handles markup.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
 from bisector.report.result import Finding, Measure, ReleaseRow
-from bisector.text import head_and_tail, printable
+from bisector.text import head_and_tail, one_line, printable
 
 _LONGEST_SPAN = 2000
 _LONGEST_LINK = 1000
@@ -80,6 +80,17 @@ def joined(separator: str, parts: Iterable[str | Span | Line]) -> Line:
         if piece := line(part):
             spans += line(separator, piece) if spans else piece
     return spans
+
+
+def first_few(parts: Sequence[Line], most: int = 3) -> Line:
+    """List the first few, as in "a, b, c and 12 more"."""
+    more = f" and {len(parts) - most:,} more" if len(parts) > most else ""
+    return line(joined(", ", parts[:most]), more)
+
+
+def in_backticks(text: str, limit: int = 80) -> str:
+    """Mark other people's text as code, in a sentence that `prose` will read."""
+    return "`" + one_line(text, limit).replace("`", "'") + "`"
 
 
 def plain(spans: Line) -> str:

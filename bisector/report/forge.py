@@ -4,6 +4,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
+from bisector.report.document import Span, code
+
 
 class _Paths(NamedTuple):
     commit: str
@@ -53,6 +55,10 @@ def web_of(url: str) -> str | None:
     if parts.scheme in ("ssh", "git", "git+ssh", "ssh+git"):
         return f"https://{host}/{path}"  # The port of ssh says nothing about the web server's.
     return None
+
+
+def commit_link(web: str | None, commit: str) -> Span:
+    return code(commit[:10], commit_url(web, commit))
 
 
 def commit_url(web: str | None, commit: str | None) -> str | None:

@@ -10,7 +10,6 @@ from pydantic import BaseModel, field_validator
 
 from bisector.model import Kind
 from bisector.report import forge
-from bisector.report.caveats import caveats
 from bisector.report.document import (
     Line,
     Span,
@@ -21,9 +20,16 @@ from bisector.report.document import (
     prose,
     safe_link,
 )
+from bisector.report.page import render
 from bisector.report.result import Result, Status
-from bisector.report.summary import affected_releases, end_name, ends_in_order, headline, percent
-from bisector.report.writing import render
+from bisector.report.summary import (
+    affected_releases,
+    caveats,
+    end_name,
+    ends_in_order,
+    headline,
+    percent,
+)
 from bisector.store.files import write_atomically
 from bisector.text import count, one_line
 

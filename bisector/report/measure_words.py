@@ -21,10 +21,10 @@ _MORE_AND_LESS: dict[Quantity, tuple[str, str]] = {
 }
 
 
-def format_value(value: float, quantity: Quantity, *, is_exact: bool = False) -> str:
-    if quantity == "output":
-        return f"{value:,.15g}" if is_exact else _round(value, 4)
-    if quantity == "memory":
+def format_value(value: float, measure: Measure) -> str:
+    if measure.quantity == "output":
+        return f"{value:,.15g}" if measure.is_exact else _round(value, 4)
+    if measure.quantity == "memory":
         power = min(max(int(math.log(max(value, 1), 1024)), 1), 3)
         return f"{_round(value / 1024**power)} {'KMG'[power - 1]}iB"
     return f"{_round(value * 1000)} ms" if abs(value) < 1 else f"{_round(value)} s"
@@ -50,7 +50,7 @@ def describe_figures(measure: Measure) -> str:
     """Give the number before and after, and the interval of its change."""
     if measure.before is None or measure.after is None:
         return ""
-    text = f"from {_value(measure.before, measure)} to {_value(measure.after, measure)}"
+    text = f"from {format_value(measure.before, measure)} to {format_value(measure.after, measure)}"
     interval = _interval(measure)
     return f"{text} ({interval})" if interval else text
 
@@ -66,7 +66,7 @@ def measure_clause(finding: Finding, culprit: Line, between: str) -> Line:
         return line(f"the search{between} {ending}")
     if finding.status == "no-difference":
         if measure.is_exact and measure.before is not None:
-            figures = f"it is {_value(measure.before, measure)} at both"
+            figures = f"it is {format_value(measure.before, measure)} at both"
         return line(f"no difference in the {NAMES[measure.quantity]}{between}: {figures}")
     effect = describe_effect(measure)
     if measure.quantity == "output":
@@ -107,9 +107,9 @@ def measure_facts(measure: Measure | None) -> list[tuple[str, Line]]:
         ("Before", measure.before, measure.before_interval),
         ("After", measure.after, measure.after_interval),
     ):
-        bounds = " to ".join(_value(bound, measure) for bound in interval)
+        bounds = " to ".join(format_value(bound, measure) for bound in interval)
         doubt = f" (95% interval {bounds})" if bounds and not measure.is_exact else ""
-        rows.append((label, _value(value, measure) + doubt))
+        rows.append((label, format_value(value, measure) + doubt))
     if measure.change is not None:
         doubt = f" ({_interval(measure)})" if _interval(measure) else ""
         rows.append(("Change", format_change(measure.change) + doubt))
@@ -119,11 +119,9 @@ def measure_facts(measure: Measure | None) -> list[tuple[str, Line]]:
 def describe_values(values: list[float], result: Result) -> str:
     """Sum up the runs of one revision, such as "102 ms in 12 runs"."""
     measure = next((finding.measure for finding in result.findings if finding.measure), Measure())
-    return f"{_value(median(values), measure)} in {count(len(values), 'run')}" if values else ""
-
-
-def _value(value: float, measure: Measure) -> str:
-    return format_value(value, measure.quantity, is_exact=measure.is_exact)
+    return (
+        f"{format_value(median(values), measure)} in {count(len(values), 'run')}" if values else ""
+    )
 
 
 def _interval(measure: Measure) -> str:

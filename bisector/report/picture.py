@@ -105,8 +105,8 @@ def _lane(stretch: Stretch) -> Lane:
     size = max(stretch.size, 1)
     return Lane(
         title=one_line(f"{_ROLES[stretch.role]} {stretch.label}", 120),
-        first=one_line(stretch.first_commit)[:7],
-        last=one_line(stretch.last_commit)[:7],
+        first=_name(stretch.first_commit),
+        last=_name(stretch.last_commit),
         size=count(stretch.size, "commit"),
         marks=[_mark(point, _middle(point.position, size)) for point in stretch.points],
         belief=_belief(stretch.belief),
@@ -141,7 +141,7 @@ def _close_up(stretch: Stretch) -> list[Mark]:
 
 
 def _mark(point: Point, x: float) -> Mark:
-    name, runs = one_line(point.commit)[:7], point.bugs + point.passes
+    name, runs = _name(point.commit), point.bugs + point.passes
     if not runs:
         verdict = "untestable" if point.untestable else "untested"
         return Mark(x, verdict, f"{name} {verdict}".strip(), name, verdict)
@@ -201,12 +201,11 @@ def _lay_out(series: Series, measure: Measure) -> Plot:
         share = min(max((value - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1)
         return round(_BOTTOM - share * (_BOTTOM - _TOP), 1)
 
-    def say(value: float) -> str:
-        return format_value(value, measure.quantity, is_exact=measure.is_exact)
-
     def place(level: Level, value: float) -> Dot:
         low, high = level.interval or (value, value)
-        tooltip = f"{_name(level.commit)}: {say(value)}, {count(level.runs, 'run')}"
+        tooltip = (
+            f"{_name(level.commit)}: {format_value(value, measure)}, {count(level.runs, 'run')}"
+        )
         is_step = level.position == series.step
         return Dot(across(level.position), down(value), down(low), down(high), tooltip, is_step)
 
@@ -217,7 +216,7 @@ def _lay_out(series: Series, measure: Measure) -> Plot:
         first=_name(series.first_commit),
         last=_name(series.last_commit),
         size=count(series.size, "commit"),
-        ticks=[(down(tick), say(tick)) for tick in ticks],
+        ticks=[(down(tick), format_value(tick, measure)) for tick in ticks],
         dots=dots,
         links=list(pairwise(dots)),
         untestable=[

@@ -55,6 +55,11 @@ class Instructions:
             for file in dict.fromkeys(self._own_files(recipe)):
                 self._read(file)
 
+    @property
+    def command(self) -> list[str]:
+        """The command as it was typed, but for the user's absolute paths."""
+        return list(map(_without_folders, self._command))
+
     def script(self, findings: Sequence[Finding], read: Iterable[str], has_input: bool) -> str:
         """`read` names the user's further files that runs have read, from the clone's root."""
         if self._command[1:2] != ["run"]:
@@ -226,6 +231,19 @@ def _embedded_paths(word: str) -> list[str]:
     """Find the user's files in a piece of shell, such as the argument of `sh -c`."""
     paths = re.findall(r"""(?<![\w/.:$}])/[^\s'"=:;|&<>()]+""", word)
     return [path for path in paths if _is_users(path)]
+
+
+def _without_folders(word: str) -> str:
+    """Start each path of the user's at the current folder or at ~. Of any other keep the name."""
+    whole = split_word(word)[1].removeprefix("file://")
+    paths = [whole] if whole.startswith("/") and _is_users(whole) else _embedded_paths(word)
+    for text in paths:
+        path, short = Path(text), f"…/{Path(text).name}"
+        for start, name in ((Path.home(), "~"), (Path.cwd(), ".")):
+            if start.name and path.is_relative_to(start):
+                short = f"{name}/{path.relative_to(start)}".removesuffix("/.")
+        word = word.replace(f"file://{text}", text).replace(text, short)
+    return word
 
 
 def _is_users(path: str | Path) -> bool:

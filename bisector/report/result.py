@@ -4,6 +4,8 @@ Fields are only ever added, with defaults. Text in it is other people's, and not
 """
 
 import json
+import re
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
@@ -23,6 +25,7 @@ ReductionStatus = Literal["minimal", "unfinished", "unconfirmed"]
 RevertOutcome = Literal["cures", "does-not-cure", "conflicts", "untestable", "not-run"]
 Quantity = Literal["wall", "cpu", "memory", "output"]
 Shape = Literal["step", "creep", "flat", "unlocated", "untestable"]
+PATCHES = {"first-bad": "hunks.patch", "first-fixed": "hunks-first-fixed.patch"}
 
 
 class ReleaseRow(BaseModel):
@@ -362,7 +365,7 @@ class Result(BaseModel):
     """The cost of all the evidence, whichever invocation gathered it."""
     machine: Machine = Field(default_factory=Machine)
     command: list[str] = []
-    """Repeats the investigation on this machine."""
+    """The command as it was typed, without the paths of this machine."""
     script: str = ""
     """A shell script that repeats it on another."""
     clone_url: str | None = None
@@ -377,6 +380,17 @@ class Result(BaseModel):
         self.signatures = list(map(mask_message, self.signatures))
         _mask_fields(self)
         return self
+
+    def for_others(self) -> Self:
+        """Return a copy that does not tell where the user keeps their clone and their home."""
+        text, clone = json.dumps(self.model_dump()), self.repository.removeprefix("file://")
+        names = {clone: Path(clone).name, str(Path.home()): "~"}
+        for path, name in names.items():
+            if path.startswith("/") and path != "/":
+                start = r"(?:(?<![\w./-])|(?<=\\[nt]))(?:file://)?"
+                pattern = rf"{start}{re.escape(json.dumps(path)[1:-1])}(?![\w-]|\.\w)"
+                text = re.sub(pattern, json.dumps(name)[1:-1].replace("\\", r"\\"), text)
+        return self.model_validate(json.loads(text))
 
     def as_data(self) -> dict[str, Any]:
         # Validating turns a 0 that was assigned into 0.0, so a stored result gives the same text.

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from bisector.errors import UsageError, did_you_mean
 from bisector.recipe.suite import issue_name
-from bisector.report.hunks import PATCHES, patch_files
-from bisector.report.result import Result, read_result
-from bisector.report.writing import write_up
+from bisector.report.comment import as_comment
+from bisector.report.contents import contents
+from bisector.report.page import as_page
+from bisector.report.result import PATCHES, Result, read_result
 from bisector.store.database import Database
 from bisector.store.files import copy_entry, file_digest, write_atomically
 from bisector.text import printable
@@ -83,8 +84,12 @@ def save(
 
     `logs` names an observation for each log file, and `texts` are further files as they are.
     """
-    attached = {"logs": logs, "texts": texts | patch_files(result.findings)}
-    earlier = earlier_result(folder)
+    reductions = [finding.reduction for finding in result.findings if finding.reduction]
+    patches = {
+        each.patch: each.patch_content.decode(errors="surrogateescape") for each in reductions
+    }
+    attached = {"logs": logs, "texts": texts | patches}
+    result, earlier = result.for_others(), earlier_result(folder)
     if not earlier and database.get("result", result.issue):
         earlier = stored_results(database, [result.issue])[0]
     if earlier and _adds_nothing(result, earlier):
@@ -185,3 +190,20 @@ def _write(
             if not path.is_file() or path.read_bytes() != content:
                 write_atomically(path, content)
         write_up(result, folder)
+
+
+def write_up(result: Result, folder: Path) -> None:
+    posted = result.for_others()  # A stored result may have its paths.
+    blocks = contents(posted)
+    write_atomically(folder / "report.md", as_comment(blocks))
+    write_atomically(folder / "report.html", as_page(posted, blocks))
+    # Last: whoever finds it may count on pages that are at least as new.
+    write_atomically(folder / "result.json", result.to_json())
+
+
+def is_written_up(result: Result, folder: Path) -> bool:
+    """Whether a folder holds this very result, with all its files."""
+    logs = [evidence.log for evidence in result.evidence if evidence.log]
+    patches = [each.reduction.patch for each in result.findings if each.reduction]
+    is_whole = all((folder / name).is_file() for name in (*_PAGES, *logs, *patches))
+    return is_whole and (folder / "result.json").read_bytes() == result.to_json().encode()

@@ -1,20 +1,49 @@
-"""The answer in a sentence or two."""
+"""What the terminal and the pages both say: the answer, what weakens it, and what to try next."""
 
 import math
 from datetime import date
 from itertools import groupby
 
-from bisector.model import Kind
-from bisector.report.caveats import caveats, failure_rate
-from bisector.report.document import Line, Span, code, joined, line, plain, quoted
-from bisector.report.forge import commit_url
+from bisector.model import Kind, Target
+from bisector.report.document import (
+    Line,
+    code,
+    first_few,
+    joined,
+    line,
+    plain,
+    prose,
+    quoted,
+)
+from bisector.report.forge import commit_link
 from bisector.report.measure_words import measure_clause
-from bisector.report.result import Dependency, End, Finding, Result
+from bisector.report.result import Dependency, End, Evidence, Finding, Result, Stats
 from bisector.report.suite import count_tests
-from bisector.text import count, one_line
+from bisector.text import count, format_duration, one_line
 
 _MOST_RANGES = 6
 _MOST_CLAUSES = 8
+_RESUME = "Repeat the command: it goes on from the last observation."
+_TO_SOURCE = "Run again without `--releases-only` to find the commit."
+_OLDER_GOOD_END = "Give a `--good` at which those tests pass, or leave it out to have one found."
+_ONE_TEST = "If another test fails only now and then, it may have passed here: search for it alone."
+_CHECK_REPRO = [
+    "Run the repro by hand where the bug was reported, and check that what it prints matches "
+    "a signature.",
+    "If the bug is a race or depends on the CPU, make the repro loop for longer, or try a "
+    "machine like the reporter's.",
+]
+_BY_STATUS = {
+    "not-reproduced": _CHECK_REPRO,
+    "no-difference": [
+        "Give `--good` a revision further from the bad one, or list older releases in the recipe.",
+        "Check that the failure there is this bug, and tell it from others with `--signature`.",
+    ],
+    "still-broken": [
+        "Run again when there is a new release or a likely fix: the evidence so far is kept."
+    ],
+    "unfinished": [_RESUME],
+}
 
 
 def headline(result: Result) -> str:
@@ -72,10 +101,6 @@ def percent(probability: float) -> str:
     return f"{math.floor(probability * 1000 + 1e-9) / 10 if probability > 0 else 0:g}%"
 
 
-def commit_link(web: str | None, commit: str) -> Span:
-    return code(commit[:10], commit_url(web, commit))
-
-
 def end_name(end: End) -> str:
     return end.name[:10] if end.name == end.commit else one_line(end.name, 60)
 
@@ -121,9 +146,8 @@ def _release(dependency: Dependency, kind: Kind) -> Line:
         year = "" if day.year == date.today().year else f" {day.year}"
         said += line(f", released {day.day} {day:%B}{year}")
     if others := [each for each in dependency.together if each.before and each.after]:
-        moved = (line(code(each.name), f" {one_line(each.after, 60)}") for each in others[:3])
-        more = f" and {len(others) - 3:,} more" if others[3:] else ""
-        said += line(", together with ", joined(", ", moved), more)
+        moved = [line(code(each.name), f" {one_line(each.after, 60)}") for each in others]
+        said += line(", together with ", first_few(moved))
     before = one_line(dependency.before, 60) or "leaving it out"
     return line(said, f"; {before} {'works' if kind == 'first-bad' else 'does not work'}")
 
@@ -216,3 +240,132 @@ def _failure_sentence(findings: list[Finding]) -> Line:
     """Quote what was bisected, so that a reader sees at once if it is not their bug."""
     failure = next((finding.failure for finding in findings if finding.failure), "")
     return line(" The failure: ", quoted(one_line(failure, 160))) if failure else []
+
+
+def caveats(finding: Finding, web: str | None = None) -> list[Line]:
+    """The investigation's own warnings, then those that follow from the finding's fields."""
+    found = [prose(warning) for warning in dict.fromkeys(finding.warnings)]
+    if finding.proof == "slim":
+        found.append(line("The commit and its parent were compared on slim builds only."))
+    if finding.original and not finding.original.confirmed:
+        found.append(line("Runs did not confirm the same change at the main line's original."))
+    for change in finding.other_changes:
+        after = commit_link(web, change.after.commit)
+        where = line("at ") if change.exact else line("between ", code(change.before[:10]), " and ")
+        verb = "appears" if change.kind == "first-bad" else "goes away"
+        commit = joined(" ", [after, quoted(change.after.subject)])
+        found.append(line(f"The bug also {verb} ", where, commit, "."))
+    return found
+
+
+def notes(result: Result) -> list[str]:
+    """What is worth knowing and weakens no answer, each once."""
+    found = [note for finding in result.findings for note in finding.notes]
+    if patches := dict.fromkeys(name for finding in result.findings for name in finding.patches):
+        found.append(f"Revisions were tested with {', '.join(f'`{n}`' for n in patches)} applied.")
+    return list(dict.fromkeys(found))
+
+
+def shared_caveats(result: Result) -> list[Line]:
+    """The caveats that several findings have. They are shown once, after all of them."""
+    doubts = [doubt for finding in result.findings for doubt in caveats(finding, result.web)]
+    return [each for at, each in enumerate(doubts) if doubts[:at].count(each) == 1]
+
+
+def own_caveats(finding: Finding, result: Result) -> list[Line]:
+    shared = shared_caveats(result)
+    return [doubt for doubt in caveats(finding, result.web) if doubt not in shared]
+
+
+def failure_rate(finding: Finding, result: Result) -> float | None:
+    """The share of runs that show the bug where it is, or None if it is not flaky."""
+    rate = finding.failure_rate
+    is_mixed = any(row.bugs and row.passes for row in _history_rows(result))
+    is_mixed |= any(0 < row.failures < row.runs for row in result.releases)
+    return rate if rate and is_mixed and rate < 0.995 else None
+
+
+def gaps(result: Result) -> list[Line]:
+    """What could not be observed. It bears on the whole investigation, not on one finding."""
+    found = []
+    if skipped := [row.version for row in result.releases if row.verdict == "untestable"]:
+        names = ", ".join(skipped[:8]) + (" and others" if len(skipped) > 8 else "")
+        found.append(line(f"{count(len(skipped), 'release')} could not be tested: {names}."))
+    if revisions := _untestable_revisions(result):
+        found.append(line(f"{count(revisions, 'revision')} could not be tested."))
+    if runs := sum(row.other_failures for row in _history_rows(result)):
+        found.append(
+            line(f"{count(runs, 'run')} failed in another way, which is evidence of nothing.")
+        )
+    return found
+
+
+def next_steps(result: Result) -> list[Line]:
+    """The investigation's own advice, or else what usually helps. Never empty if inconclusive."""
+    steps = [result.stopped_by] if result.stopped_by else []
+    for finding in result.findings:
+        steps += finding.advice or _usual_advice(finding, result)
+    if result.stopped_by:  # It already says how to go on.
+        steps = [step for step in steps if step != _RESUME]
+    if result.state == "unfinished" and not steps:
+        steps.append(_RESUME)
+    if result.state == "inconclusive" and not steps:
+        steps += _CHECK_REPRO
+    return [prose(step) for step in dict.fromkeys(steps)]
+
+
+def _usual_advice(finding: Finding, result: Result) -> list[str]:
+    if result.tests and finding.status == "no-difference":
+        is_old = any(test.status == "fails-at-good" for test in result.tests)
+        return [*[_OLDER_GOOD_END] * is_old, _ONE_TEST]
+    if finding.status != "range":
+        return _BY_STATUS.get(finding.status, [])
+    if not finding.candidates:
+        if result.releases_only:
+            return [_TO_SOURCE]
+        if result.state == "unfinished":
+            return [_RESUME]
+        return ["Name the commits of those releases with `--good` and `--bad` to search them."]
+    return ["Read the candidates, starting with those that touch the failing code."]
+
+
+def _untestable_revisions(result: Result) -> int:
+    tested = {row.revision for row in result.evidence if row.bugs or row.passes}
+    return len({row.revision for row in _history_rows(result) if row.untestable} - tested)
+
+
+def _history_rows(result: Result) -> list[Evidence]:
+    """Leave out reverts and sets of hunks, which often cannot be tested and leave no gap."""
+    return [row for row in result.evidence if not Target.from_key(row.revision).patched]
+
+
+def describe_cost(stats: Stats) -> str:
+    work = f"{count(stats.revisions, 'revision')}, {count(stats.builds, 'build')}"
+    time = f" in {format_duration(stats.seconds)}" if stats.seconds else ""
+    return f"{work} and {count(stats.runs, 'run')}{time}"
+
+
+def describe_hunks(finding: Finding) -> str:
+    """Say how much of the commit it takes to make the difference."""
+    reduction, kept = finding.reduction, len(finding.hunks)
+    assert reduction
+    files = len({hunk.path for hunk in finding.hunks})
+    size = f"{count(kept, 'hunk')} in {count(files, 'file')}"
+    whole = f"{count(reduction.total_hunks, 'hunk')} in {count(reduction.total_files, 'file')}"
+    effect = "bring the bug" if finding.kind == "first-bad" else "fix the bug"
+    if reduction.status == "unconfirmed":
+        return f"No set of hunks passed its verification, so the whole commit is left: {size}."
+    if reduction.status == "unfinished":
+        return (
+            f"So far {size} of the commit's {whole} {'is' if kept == 1 else 'are'} left. "
+            "The reduction is unfinished, and repeating the command goes on with it."
+        )
+    said = f"Of the commit's {whole}, it takes only {size} to {effect}."
+    if size == whole:
+        said = f"It takes the whole commit, {size}, to {effect}."
+    if reduction.inseparable:
+        said += (
+            f" Of those, {reduction.inseparable:,} cannot be left out without breaking the build "
+            "or failing in another way, and may be needed only for that."
+        )
+    return said

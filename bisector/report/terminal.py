@@ -5,13 +5,22 @@ from pathlib import Path
 
 from bisector.model import Observation, Outcome, Target
 from bisector.progress import Answered, Narrowed
-from bisector.report.caveats import next_steps, notes, own_caveats, shared_caveats
-from bisector.report.document import plain, prose
-from bisector.report.hunks import hunk_lines
+from bisector.report.document import (
+    plain,
+    prose,
+)
 from bisector.report.result import Finding, Result
 from bisector.report.suite import tests_of, tests_without_culprit
-from bisector.report.summary import headline
-from bisector.text import count, format_duration, one_line
+from bisector.report.summary import (
+    describe_cost,
+    describe_hunks,
+    headline,
+    next_steps,
+    notes,
+    own_caveats,
+    shared_caveats,
+)
+from bisector.text import count, format_duration, one_line, printable
 
 _MOST_CANDIDATES = 8
 _LAST_LINES = 5
@@ -22,6 +31,7 @@ _VERBS = {
     Outcome.OTHER: "fails otherwise",
     Outcome.UNTESTABLE: "cannot be tested",
 }
+_MOST_HUNK_LINES = 40
 
 
 def table(rows: Sequence[Sequence[str]], limit: int = 90) -> str:
@@ -56,12 +66,8 @@ def format_answer(
     parts.append("\n".join(one_line(remark, 1000) for remark in remarks))
     steps = [step for step in next_steps(result) if not error or step != prose(error)]
     parts.append("\n".join(f"Next: {one_line(plain(step), 1000)}" for step in steps))
-    stats = result.stats
-    parts.append(
-        f"{count(stats.revisions, 'revision')}, {count(stats.builds, 'build')} and "
-        f"{count(stats.runs, 'run')} in {format_duration(stats.seconds)}.\n"
-        f"Write-up: {one_line(str(folder / 'report.md'), 4096)} (and report.html)"
-    )
+    page = one_line(str(folder / "report.md"), 4096)
+    parts.append(f"{describe_cost(result.stats)}.\nWrite-up: {page} (and report.html)")
     return "\n" + "\n\n".join(filter(None, parts))
 
 
@@ -87,12 +93,26 @@ def _finding_text(finding: Finding, result: Result) -> str:
     lines += tests_of(finding, result)
     if finding.revert and not finding.tests:
         lines.append(one_line(finding.revert.summary, 1000))
-    lines += hunk_lines(finding)
+    lines += _hunk_lines(finding)
     # When both ends fail, the cause is more often a broken repro than an old bug.
     if finding.status in ("no-difference", "still-broken") and finding.failing_log.strip():
         ending = finding.failing_log.strip().splitlines()[-_LAST_LINES:]
         lines += ["The failing run ends:", *(f"  {one_line(row)}" for row in ending)]
     return "\n".join(lines)
+
+
+def _hunk_lines(finding: Finding) -> list[str]:
+    if not (reduction := finding.reduction):
+        return []
+    rows = []
+    for hunk in finding.hunks:
+        place = f":{max(hunk.new_start, 1)}" if hunk.diff else ""
+        change = "" if hunk.change == "lines" else f" ({hunk.change})"
+        rows.append(f"  {one_line(hunk.path)}{place}{change}")
+        rows += [f"    {row[:200]}" for row in printable(hunk.diff).splitlines()]
+    if len(rows) > _MOST_HUNK_LINES:
+        rows[_MOST_HUNK_LINES:] = ["  …"]
+    return [describe_hunks(finding), *rows, f"Patch: {reduction.patch}, beside the write-up"]
 
 
 def describe_search(state: Narrowed) -> str:

@@ -21,7 +21,7 @@ from bisector.progress import Progress
 from bisector.recipe.contents import recipe_digest
 from bisector.recipe.schema import Recipe, Release, Source
 from bisector.report.result import Result
-from bisector.report.saving import publish
+from bisector.report.saving import is_written_up, publish
 from bisector.repro.inputs import build_scripts
 from bisector.repro.programs import environment_of
 from bisector.stopping import Stopped, check_stop, stop_after
@@ -136,11 +136,7 @@ class Survey:
             result.title, result.url = recipe.title, recipe.url
             self._database.put("result", result.issue, result.model_dump())
         folder = self._out / result.issue
-        logs = [evidence.log for evidence in result.evidence if evidence.log]
-        patches = [each.reduction.patch for each in result.findings if each.reduction]
-        names = ["result.json", "report.md", "report.html", *logs, *patches]
-        is_whole = all((folder / name).is_file() for name in names)
-        if not (is_whole and (folder / "result.json").read_bytes() == result.to_json().encode()):
+        if not is_written_up(result, folder):
             publish(self._database, result, folder)
             self._progress.say(f"{result.issue}: wrote its write-up again, from the store.")
 

@@ -122,7 +122,19 @@ def test_a_word_that_varies_between_runs_tells_nothing():
     ],
 )
 def test_a_message_is_quoted_as_every_run_prints_it(outputs, quoted):
-    assert quote([failed(1, output) for output in outputs]) == f"exit status 1: {quoted}"
+    assert quote([failed(1, output) for output in outputs]) == quoted
+
+
+@pytest.mark.parametrize(
+    ("status", "output", "quoted"),
+    [
+        (1, "", "exit status 1"),
+        (3, "step 4 of 9", "step 4 of 9 (exit status 3)"),
+        (139, "error: the disk is slow", "error: the disk is slow (SIGSEGV)"),
+    ],
+)
+def test_the_ending_is_quoted_where_the_message_does_not_tell_it(status, output, quoted):
+    assert quote([failed(status, output)]) == quoted
 
 
 def test_a_failure_is_stored_whole(tmp_path):

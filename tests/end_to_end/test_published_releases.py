@@ -89,7 +89,7 @@ def test_the_table_gives_the_numbers_that_a_failure_always_prints(calc):
     rows = run_json(home, *words, **variables)["releases"]
 
     details = {row["detail"] for row in rows if row["verdict"] == "bad"}
-    assert details == {"exit status 1: AssertionError: it gave 9"}
+    assert details == {"AssertionError: it gave 9"}
 
 
 def test_an_unknown_package_and_missing_tags_are_explained(calc, tmp_path):

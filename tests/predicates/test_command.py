@@ -65,7 +65,7 @@ def test_a_failure_reads_alike_from_run_to_run(run):
 )
 def test_a_failure_is_quoted_with_the_numbers_that_every_run_prints(run, message):
     failed = run(f"echo step 1; echo '{message}'; exit 1")
-    assert quote([failed.failure] * 2) == f"exit status 1: {message}"
+    assert quote([failed.failure] * 2).removesuffix(" (exit status 1)") == message
     assert message not in failed.detail
 
 

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from bisector.report.index import IndexRow, row_of, write_index
-from bisector.report.writing import write_up
+from bisector.report.saving import write_up
 from tests.support import results
 
 CHROMIUM = next(

@@ -4,7 +4,7 @@ from bisector.report.measure_words import describe_effect, format_value
 from bisector.report.picture import lay_out_plots
 from bisector.report.result import Finding, Level, Measure, Result, Series
 from bisector.report.summary import headline
-from bisector.report.writing import html
+from tests.support.results import html
 
 
 def series(*values, label="along the history"):
@@ -45,9 +45,9 @@ def test_a_change_is_put_in_the_words_of_its_quantity(quantity, change, words):
 
 
 def test_values_get_their_units():
-    assert format_value(31_457_280, "memory") == "30 MiB"
-    assert format_value(1234.5, "wall") == "1,234 s"
-    assert format_value(1_000_001, "output", is_exact=True) == "1,000,001"
+    assert format_value(31_457_280, Measure(quantity="memory")) == "30 MiB"
+    assert format_value(1234.5, Measure(quantity="wall")) == "1,234 s"
+    assert format_value(1_000_001, Measure(is_exact=True)) == "1,000,001"
 
 
 @pytest.mark.parametrize("values", [(1, 2), (0, 0), (5, 5), (-3, None, 4), (1e9, 1e9 + 1)])

@@ -1,8 +1,8 @@
 from itertools import pairwise
 
 from bisector.report.picture import lanes, release_strip
-from bisector.report.writing import html
 from tests.support import results
+from tests.support.results import html
 
 
 def test_among_many_releases_the_affected_ends_are_named_and_names_keep_apart():

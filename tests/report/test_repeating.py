@@ -3,9 +3,13 @@
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from bisector.recipe.loading import recipe_from
+from bisector.report.repeating import Instructions
+from tests.support import results
 from tests.support.history import History, git
 from tests.support.running import COMMAND, bisector, user_environment
 
@@ -31,7 +35,8 @@ def write_up(app, *words):
     home = app.clone.parent
     bisector(home, "run", "--steady", "--out", home / "o", *words, cwd=app.clone, status=0)
     (page,) = home.glob("o/*/report.md")
-    for text in (page.read_text(), page.with_suffix(".html").read_text()):
+    for file in (page, page.with_suffix(".html"), page.with_name("result.json")):
+        text = file.read_text()
         assert str(home.parent) not in text
         assert TOKEN not in text
     return page.read_text()
@@ -61,6 +66,27 @@ def test_a_script(app, place):
     page = write_up(app, "--good", "v1", "--bad=HEAD", "--", script)
     assert "https://example.org/team/app/commit/" in page
     repeat(app, page)
+
+
+def test_a_result_names_no_folder_of_the_user(tmp_path):
+    result = results.answered(
+        repository=f"file://{tmp_path}/app", stopped_by=f"See {Path.home()}/a"
+    )
+    assert (result.for_others().repository, result.for_others().stopped_by) == ("app", "See ~/a")
+    words = [
+        "--repo",
+        str(Path.cwd()),
+        f"--cache={tmp_path}",
+        "--",
+        "/bin/sh",
+        "-c",
+        f"ls {tmp_path}",
+    ]
+    recipe = recipe_from({"source": {"repo": URL, "bad": "v1"}, "repro": {"command": "true"}})
+    hidden = f"…/{tmp_path.name}"
+    assert Instructions(words, recipe).command == (
+        ["--repo", ".", f"--cache={hidden}", "--", "/bin/sh", "-c", f"ls {hidden}"]
+    )
 
 
 def test_a_helper_that_the_runs_read(app):

@@ -13,11 +13,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from bisector.report.result import Evidence, Result, Revert, Status, read_result
+from bisector.report.saving import write_up
 from bisector.report.terminal import format_answer
-from bisector.report.writing import html, markdown, write_up
 from bisector.text import printable
 from tests.support import results
-from tests.support.results import AWKWARD, WEB, sha
+from tests.support.results import AWKWARD, WEB, html, markdown, sha
 
 
 class Page(HTMLParser):

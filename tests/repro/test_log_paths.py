@@ -42,5 +42,5 @@ def test_a_write_up_shows_no_folder_of_this_machine_in_its_logs(tmp_path):
     (finding,) = investigate(tmp_path, app, good, bad, ["sh", str(script)]).findings
     line = "repro.sh state $BISECTOR_BUILD/app $TMPDIR/x"
     assert finding.failing_log.strip() == finding.passing_log.strip() == line
-    assert finding.failure == f"exit status 1: {line}"
+    assert finding.failure == f"{line} (exit status 1)"
     assert {log.read_text().strip() for log in tmp_path.glob("out/test/logs/*")} == {line}

@@ -6,9 +6,8 @@ import subprocess
 
 import pytest
 
-from bisector.report.caveats import next_steps
 from bisector.report.document import plain
-from bisector.report.summary import headline
+from bisector.report.summary import headline, next_steps
 from tests.support.history import History, Pin
 from tests.support.running import COMMAND, bisector, investigate, user_environment
 

@@ -21,7 +21,7 @@ def test_an_earlier_failure_that_went_away_is_passed_over(tmp_path):
     result = investigate(tmp_path, h, h.root, "main", OTHER_FIRST + WRONG_SUM, executor=in_memory)
 
     check(result.findings[0], Truth(culprit, note="cannot read settings"))
-    assert headline(result).endswith("The failure: exit status 1: wrong sum")
+    assert headline(result).endswith("The failure: wrong sum")
 
 
 def test_an_earlier_failure_that_stays_is_passed_over(tmp_path):

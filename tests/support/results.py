@@ -2,6 +2,9 @@
 
 import hashlib
 
+from bisector.report.comment import as_comment
+from bisector.report.contents import contents
+from bisector.report.page import as_page
 from bisector.report.result import (
     Commit,
     End,
@@ -241,3 +244,11 @@ _WORDS |= {"subject", "author", "date", "name", "path", "label", "log", "cpu", "
 _WORDS |= {"diff", "failing_log", "passing_log", "written_at"}
 _LISTS_OF_WORDS = {"refs", "patches", "notes", "warnings", "advice", "signatures", "command"}
 _LISTS_OF_WORDS |= {"sandboxes", "toolchains"}
+
+
+def markdown(result):
+    return as_comment(contents(result.for_others()))
+
+
+def html(result):
+    return as_page(result.for_others(), contents(result.for_others()))

@@ -20,7 +20,7 @@ def compile_bytecode(folder: Path) -> None:
     os.environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
     modules = "bisector.cli.app, bisector.investigation, bisector.builders.cmake.builder"
     # These are imported only when they are needed.
-    modules += ", bisector.cli.run, git, jinja2, tenacity"
+    modules += ", bisector.cli.run, bisector.cli.searching, git, jinja2, tenacity"
     subprocess.run([sys.executable, "-c", f"import {modules}"], cwd=ROOT, check=True)
 
 

@@ -1,15 +1,12 @@
 """The one function of the public API."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bisector.cluster.address import Scheduler
+from bisector.cluster import executor_factory
 from bisector.context import Options
 from bisector.investigation import Investigation
-from bisector.probe.executor import ExecutorFactory
-from bisector.probe.local import in_process
 from bisector.progress import Progress
 from bisector.recipe.loading import load_recipe
 from bisector.store.cache import Cache
@@ -33,12 +30,7 @@ def investigate(
         confidence=confidence, releases_only=releases_only, budget=budget
     )
     folder = opened.out_folder(Path(out) if out else None)
-    executor: ExecutorFactory = in_process
-    if address := os.environ.get("BISECTOR_SCHEDULER"):
-        scheduler = Scheduler(address)  # It says so if Dask is missing, before that is imported.
-        from bisector.cluster.executor import on_cluster
-
-        executor = partial(on_cluster, scheduler)
+    executor = executor_factory(os.environ.get("BISECTOR_SCHEDULER") or None)
     loaded = load_recipe(Path(recipe))
     investigation = Investigation(loaded, opened, folder, options, Progress(), executor=executor)
     return investigation.run().for_others().as_data()

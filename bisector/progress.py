@@ -17,7 +17,7 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Step:
+class Working:
     """What is going on now. It may be sent very often."""
 
     text: str
@@ -53,7 +53,7 @@ class Answered:
     is_verified: bool
 
 
-Event = Message | Step | Observed | Narrowed | Answered
+Event = Message | Working | Observed | Narrowed | Answered
 
 
 class Progress:
@@ -73,4 +73,4 @@ class Progress:
         self.show(Message(mask_message(text), is_warning=True))
 
     def working(self, text: str, done: int = 0, total: int = 0, *, is_slow: bool = False) -> None:
-        self.show(Step(mask_message(text), done, total, is_slow))
+        self.show(Working(mask_message(text), done, total, is_slow))

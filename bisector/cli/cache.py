@@ -11,7 +11,7 @@ from bisector.report.terminal import table
 from bisector.store import housekeeping
 from bisector.store.cache import Cache
 from bisector.store.housekeeping import usage_of
-from bisector.text import format_size, one_line, parse_duration, parse_size
+from bisector.text import format_size, one_line, parse_size
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -74,7 +74,7 @@ def prune(
     pruned = housekeeping.prune(
         Cache(cache or outer_cache),
         shared.parsed("--max-size", parse_size, max_size),
-        shared.parsed("--older-than", parse_duration, older_than),
+        shared.duration("--older-than", older_than),
     )
     freed = sum(each.size for each in pruned.removed)
     held = sum(each.size for each in pruned.in_use)

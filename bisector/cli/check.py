@@ -60,7 +60,6 @@ def _describe_release(row: ReleaseRow) -> str:
 
 
 def _print(results: list[Result], as_json: bool) -> None:
-
     if as_json:
         fields = {"issue", "releases", "stats"}
         issues = [result.model_dump(include=fields) for result in results]

@@ -1,15 +1,15 @@
-"""Turns a recipe's keys into options, and a command line into the recipe that it means."""
+"""Turns a command line into the recipe that it means."""
 
-import inspect
 import os
 import re
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from bisector.cli import options as shared
+# Importing these declares the keys and flags of their own that builders and predicates have.
+from bisector import builders, predicates  # noqa: F401
+from bisector.cli.flags import Keys
 from bisector.cli.own_clone import point_repro_at_checkout, relative_to_clone
+from bisector.context import Options
 from bisector.errors import UsageError
 from bisector.git.clones import BisectMarks, Clone
 from bisector.git.remotes import local_path, located
@@ -17,66 +17,9 @@ from bisector.masking import repository_name
 from bisector.recipe.layers import Layers
 from bisector.recipe.loading import load_recipe, recipe_from
 from bisector.recipe.paths import split_word
-from bisector.recipe.schema import TABLES, Flag, Recipe, flags, keys_of, selecting_keys
+from bisector.recipe.schema import Flag, Recipe, flags, selecting_keys
 from bisector.recipe.suite import find_recipe
 from bisector.store.keys import run_id
-
-Keys = dict[str, dict[str, Any]]
-"""The keys of a recipe that the command line gives, by table."""
-
-_Command = Callable[..., None]
-_SECTIONS = {
-    "source": shared.ENDS,
-    "releases": shared.ENDS,
-    "repro": shared.REPRO,
-    "build": shared.BUILDING,
-}
-
-
-def with_flags(*names: str) -> Callable[[_Command], _Command]:
-    """Give a command the named flags of the schema, or all. Its first argument gets their keys."""
-    chosen = {key: flag for key, flag in flags().items() if not names or flag.name in names}
-
-    def decorate(command: _Command) -> _Command:
-        @wraps(command)
-        def gather(**values: Any) -> None:
-            keys: Keys = {}
-            for table, key in chosen:
-                if (value := values.pop(f"{table}_{key}")) not in (None, []):
-                    keys.setdefault(table, {})[key] = value
-            if defines := keys.get("build", {}).get("options"):
-                keys["build"]["options"] = _cmake_options(defines)
-            command(keys, **values)
-
-        own = list(inspect.signature(command).parameters.values())[1:]
-        parameters = [_parameter(table, key, flag) for (table, key), flag in chosen.items()]
-        parameters += [each.replace(kind=each.KEYWORD_ONLY) for each in own]
-        gather.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        gather.__annotations__ = {each.name: each.annotation for each in parameters}
-        return gather
-
-    return decorate
-
-
-def _parameter(table: str, key: str, flag: Flag) -> inspect.Parameter:
-    """Declare a flag to Typer. Its value stays text, for the schema to check."""
-    kind: Any = list[str] if flag.repeats or flag.adds else str if " " in flag.usage else bool
-    is_kind_of_bug = flag.selects and table == "repro"
-    section = shared.KINDS if is_kind_of_bug else _SECTIONS.get(table, shared.SEARCH)
-    option = shared.option(flag.usage, section, keys_of(TABLES[table])[key].description or "")
-    return inspect.Parameter(
-        f"{table}_{key}",
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[kind | None, option],
-    )
-
-
-def _cmake_options(defines: list[str]) -> dict[str, str]:
-    for define in defines:
-        if not re.match(r"[^=\s]+=", define):
-            raise UsageError(f"-D {define} gives no value.", f"Write -D {define or 'NAME'}=VALUE.")
-    return dict(define.split("=", 1) for define in defines)
 
 
 def recipe_path(issue: str | None, path: Path | None, suite: Path | None) -> Path | None:
@@ -114,6 +57,23 @@ def chosen_recipe(path: Path | None, keys: Keys, *, cmake: bool = False) -> Reci
     ]
     recipe = recipe.changed(hints=recipe.hints.changed(paths=paths))
     return point_repro_at_checkout(recipe) if repro.keys() & {"command", "pytest"} else recipe
+
+
+def refuse_useless(keys: Keys, recipe: Recipe, options: Options) -> None:
+    """Refuse an option that the rest of the search would ignore. A recipe may hold such a key."""
+    given = {key for table in ("source", "repro", "search") for key in keys.get(table, ())}
+    repro, has_cmake = recipe.repro, recipe.build and not recipe.build.selected
+    useless = {
+        "--blame-build runs no repro": repro.blame_build and given & {"command", "pytest"},
+        "--blame-build uses no --prebuilt archive": repro.blame_build and "prebuilt" in given,
+        "With --manual you judge, and no --signature does": repro.manual and "signatures" in given,
+        "--slim-proof is for builds with CMake": options.slim_proof and not has_cmake,
+        "--releases-only names no commit, which --hunks and --revert need": options.releases_only
+        and ("hunks" in given or ("revert" in given and recipe.search.revert)),
+    }
+    for reason, applies in useless.items():
+        if applies:
+            raise UsageError(f"{reason}.", "Leave out the option that is of no use.")
 
 
 def take_up_git_bisect(keys: Keys) -> BisectMarks | None:

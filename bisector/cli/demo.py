@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from bisector.cli import options as shared
-from bisector.cli.run import run_and_print
+from bisector.cli.searching import exit_status_of, run_and_print
 from bisector.context import Options
 from bisector.errors import UsageError
 from bisector.git.command import WITHOUT_USER_CONFIG, git
@@ -162,4 +162,4 @@ def demo(
         recipe = load_recipe(folder / "recipes/demo")
         options = Options.with_variables(unconfined=no_sandbox)
         result = run_and_print(recipe, opened, out_folder, options, as_json, ["demo"])
-    raise typer.Exit(0 if result.state == "answered" else 1)
+    raise typer.Exit(exit_status_of(result))

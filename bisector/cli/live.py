@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bisector.model import Outcome
-from bisector.progress import Answered, Event, Message, Narrowed, Observed, Progress, Step
+from bisector.progress import Answered, Event, Message, Narrowed, Observed, Progress, Working
 from bisector.report.terminal import describe_answer, describe_observation, describe_search
 from bisector.text import format_duration, one_line
 
@@ -65,7 +65,7 @@ class LiveProgress(Progress):
                 self._console.print(line)
             case Answered():
                 self._console.print(Text(one_line(describe_answer(event), 1000), style="bold"))
-            case Step(text, done, total):
+            case Working(text, done, total):
                 self._work = (one_line(text), done, total)
             case Narrowed():
                 self._search = describe_search(event)

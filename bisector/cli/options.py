@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from bisector.errors import UsageError
+from bisector.text import parse_duration
 
 _T = TypeVar("_T")
 
@@ -87,6 +88,24 @@ CcacheRemote = Annotated[
         "Share compiles through Redis or HTTP. Also $BISECTOR_CCACHE_REMOTE.",
     ),
 ]
+Address = Annotated[
+    str | None,
+    option(
+        "--scheduler ADDRESS",
+        CLUSTER,
+        "Send probes to the workers of this Dask scheduler.",
+        envvar="BISECTOR_SCHEDULER",
+    ),
+]
+TlsCaFile = Annotated[
+    Path | None, option("--tls-ca-file PEM", CLUSTER, "The cluster's certificate authority.")
+]
+TlsCert = Annotated[Path | None, option("--tls-cert PEM", CLUSTER, "This machine's certificate.")]
+TlsKey = Annotated[Path | None, option("--tls-key PEM", CLUSTER, "The certificate's private key.")]
+WaitForWorkers = Annotated[
+    str | None,
+    option("--wait-for-workers TIME", CLUSTER, "How long to wait for a worker. By default 1m."),
+]
 
 
 def parsed(name: str, parse: Callable[[object], _T], text: str | None) -> _T | None:
@@ -95,3 +114,7 @@ def parsed(name: str, parse: Callable[[object], _T], text: str | None) -> _T | N
         return None if text is None else parse(text)
     except ValueError as error:
         raise UsageError(f"{name}: {error}.") from None
+
+
+def duration(name: str, text: str | None) -> float | None:
+    return parsed(name, parse_duration, text)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from bisector.progress import Answered, Event, Message, Narrowed, Observed, Progress, Step
+from bisector.progress import Answered, Event, Message, Narrowed, Observed, Progress, Working
 from bisector.report.terminal import describe_answer, describe_observation, describe_search
 from bisector.text import one_line
 
@@ -31,7 +31,7 @@ class PlainProgress(Progress):
                 self._print(f"{target} {verb}{rest}")
             case Answered():
                 self._print(describe_answer(event))
-            case Step():
+            case Working():
                 self._show_step(event)
             case Narrowed(commits_left):
                 # The range changes a little with each rerun, so print only large changes.
@@ -39,7 +39,7 @@ class PlainProgress(Progress):
                     self._commits_left = commits_left
                     self._print(f"  {describe_search(event)}")
 
-    def _show_step(self, step: Step) -> None:
+    def _show_step(self, step: Working) -> None:
         is_new = step.text != self._step
         pause = _SECONDS_BETWEEN_LINES if is_new else _SECONDS_BETWEEN_REPEATS
         if (is_new and step.is_slow) or time.monotonic() - self._printed_at > pause:

@@ -13,7 +13,8 @@ import typer
 
 from bisector.builders import builder_for
 from bisector.cli import options as shared
-from bisector.cli.choosing import Keys, chosen_recipe, recipe_path, with_flags
+from bisector.cli.choosing import chosen_recipe, recipe_path
+from bisector.cli.flags import Keys, with_flags
 from bisector.cli.progress import PlainProgress
 from bisector.context import Context, Options
 from bisector.diagnosis.build_log import around_first_error

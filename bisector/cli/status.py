@@ -11,7 +11,7 @@ from bisector.report.index import IndexRow
 from bisector.report.terminal import describe_search, table
 from bisector.store.cache import Cache
 from bisector.sweep.activity import ActivityRecord
-from bisector.sweep.status import Status, status_of
+from bisector.sweep.status import Overview, status_of
 from bisector.text import count, format_duration, one_line
 
 
@@ -35,8 +35,7 @@ def status(
         print(f"Nothing has run with the cache {one_line(str(opened.root), 4096)} yet.")
 
 
-def _as_json(found: Status) -> dict[str, object]:
-
+def _as_json(found: Overview) -> dict[str, object]:
     return {
         "format": 1,
         "sweeps": found.sweeps,
@@ -50,8 +49,7 @@ def _as_json(found: Status) -> dict[str, object]:
     }
 
 
-def _as_text(found: Status) -> str:
-
+def _as_text(found: Overview) -> str:
     rows = [
         *((row.issue, "done", _describe(row)) for row in found.done),
         *((row.issue, "running", _describe_progress(note)) for row, note in found.running),
@@ -72,7 +70,6 @@ def _describe(row: IndexRow) -> str:
 
 
 def _describe_progress(note: ActivityRecord) -> str:
-
     parts = [f"{note.doing} ({note.done} of {note.total})" if note.total else note.doing]
     if note.commits_left is not None:
         parts.append(

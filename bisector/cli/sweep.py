@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from bisector.cli import cluster
 from bisector.cli import options as shared
 from bisector.cli.options import option
 from bisector.cli.output import print_json
 from bisector.cli.progress import terminal_progress
+from bisector.cluster import executor_factory
 from bisector.context import Options
 from bisector.git.remotes import located
 from bisector.recipe.suite import whole_suite
@@ -18,7 +18,7 @@ from bisector.store.cache import Cache
 from bisector.sweep import sweep as service
 from bisector.sweep.news import Webhook
 from bisector.sweep.sweep import SweepOutcome
-from bisector.text import count, one_line, parse_duration
+from bisector.text import count, one_line
 
 
 def sweep(
@@ -45,11 +45,11 @@ def sweep(
     confidence: shared.Confidence = 0.99,
     slim_proof: shared.SlimProof = False,
     ccache_remote: shared.CcacheRemote = None,
-    scheduler: cluster.Address = None,
-    tls_ca_file: cluster.TlsCaFile = None,
-    tls_cert: cluster.TlsCert = None,
-    tls_key: cluster.TlsKey = None,
-    wait_for_workers: cluster.WaitForWorkers = None,
+    scheduler: shared.Address = None,
+    tls_ca_file: shared.TlsCaFile = None,
+    tls_cert: shared.TlsCert = None,
+    tls_key: shared.TlsKey = None,
+    wait_for_workers: shared.WaitForWorkers = None,
     cache: shared.CacheFolder = None,
     out: shared.Out = None,
     as_json: shared.Json = False,
@@ -66,8 +66,8 @@ def sweep(
         suite=whole_suite(recipes).resolve(),
         only=only or (),
         repo=None if repo is None else located(repo),
-        budget=shared.parsed("--budget", parse_duration, budget) or service.DEFAULT_BUDGET,
-        issue_budget=shared.parsed("--issue-budget", parse_duration, issue_budget),
+        budget=shared.duration("--budget", budget) or service.DEFAULT_BUDGET,
+        issue_budget=shared.duration("--issue-budget", issue_budget),
     )
     options = Options.with_variables(
         confidence=confidence,
@@ -76,19 +76,14 @@ def sweep(
         slim_proof=slim_proof,
         ccache_remote=ccache_remote,
     )
-    executor = cluster.executor_factory(scheduler, tls_ca_file, tls_cert, tls_key, wait_for_workers)
+    patience = shared.duration("--wait-for-workers", wait_for_workers)
+    executor = executor_factory(scheduler, tls_ca_file, tls_cert, tls_key, patience)
     hook = Webhook(webhook) if webhook else None
     opened = Cache(cache)
     out_folder = opened.out_folder(out)
     with terminal_progress() as progress:
         outcome = service.sweep(
-            scope,
-            opened,
-            out_folder,
-            options,
-            progress,
-            webhook=hook,
-            executor=executor,
+            scope, opened, out_folder, options, progress, webhook=hook, executor=executor
         )
     if as_json:
         print_json(_as_json(outcome, out_folder))
@@ -98,7 +93,6 @@ def sweep(
 
 
 def _as_json(outcome: SweepOutcome, out: Path) -> dict[str, object]:
-
     return {
         "format": 1,
         "changes": [change.as_json() for change in outcome.changes],
@@ -110,7 +104,6 @@ def _as_json(outcome: SweepOutcome, out: Path) -> dict[str, object]:
 
 
 def _as_text(outcome: SweepOutcome, out: Path) -> str:
-
     lines = ["Nothing changed since the last sweep."]
     if outcome.changes:
         lines = ["Changed since the last sweep:", *(f"  {each.text}" for each in outcome.changes)]

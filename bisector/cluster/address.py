@@ -12,7 +12,7 @@ _ADDRESS = re.compile(r"((?P<scheme>tcp|tls|wss?)://)?([\w.-]+|\[[\w:.%]+\]):(?P
 
 
 @dataclass(frozen=True)
-class Scheduler:
+class SchedulerAddress:
     """How to reach a Dask scheduler. What is not given here comes from Dask's configuration."""
 
     address: str

@@ -2,13 +2,12 @@
 
 import tarfile
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bisector.cluster.messages import FileBundle
 from bisector.errors import MachineError
 from bisector.git.remotes import without_credentials
-from bisector.recipe.contents import local_paths, repro_paths
+from bisector.recipe.contents import is_output_folder, local_paths, repro_paths, with_moved_patches
 from bisector.recipe.decoding import exists
 from bisector.recipe.schema import Recipe
 from bisector.repro.clone import UserFile, files_in, is_environment
@@ -20,6 +19,14 @@ from bisector.store.files import file_digest, folder_size
 
 _MOST_IGNORED_BYTES = 1 << 30
 _UNTRACKED, _STDIN = ".untracked-files", ".standard-input"
+
+
+@dataclass(frozen=True)
+class FileBundle:
+    """A tar file of the recipe's local files."""
+
+    key: str
+    paths: tuple[Path, ...]
 
 
 def for_workers(recipe: Recipe) -> Recipe:
@@ -83,19 +90,16 @@ def relocated(recipe: Recipe, bundle: FileBundle, folder: Path) -> Recipe:
     """Return the recipe with its paths pointing into `folder`, where the bundle was unpacked."""
     move = mover(bundle.paths, folder)
 
-    def moved(paths: list[Path]) -> list[Path]:
-        return [Path(move(str(path))) for path in paths]
-
     def moved_values(variables: dict[str, str]) -> dict[str, str]:
         return {name: move(value) for name, value in variables.items()}
 
     repro, build = moved_repro(recipe.repro, move).taken_from(None), recipe.build
     if build:
-        eras = [e.changed(patches=moved(e.patches), env=moved_values(e.env)) for e in build.eras]
+        eras = [era.changed(env=moved_values(era.env)) for era in build.eras]
         env, run_env = moved_values(build.env), moved_values(build.run_env)
-        build = build.changed(patches=moved(build.patches), eras=eras, env=env, run_env=run_env)
-    source = recipe.source.changed(patches=moved(recipe.source.patches))
-    recipe = recipe.changed(source=source, repro=repro, build=build)
+        build = build.changed(eras=eras, env=env, run_env=run_env)
+    recipe = recipe.changed(repro=repro, build=build)
+    recipe = with_moved_patches(recipe, lambda patch: Path(move(str(patch))))
     files = files_in(folder / _UNTRACKED) if (folder / _UNTRACKED).is_dir() else []
     stdin = folder / _STDIN if (folder / _STDIN).exists() else None
     inputs = replace(inputs_in_place(recipe, files), readable=(folder,), stdin=stdin)
@@ -151,6 +155,5 @@ def _content_of(path: Path, recipe: Recipe) -> Path:
 
 
 def _is_left_out(path: Path, cache_root: Path) -> bool:
-    is_output = (path / "result.json").is_file() and (path / "report.md").is_file()
-    is_cache = path.resolve() == cache_root or (path / "CACHEDIR.TAG").is_file()
-    return is_output or is_cache or path.name in (".git", "__pycache__")
+    is_ours = is_output_folder(path) or path.resolve() == cache_root
+    return is_ours or path.name in (".git", "__pycache__")

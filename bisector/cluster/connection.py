@@ -12,13 +12,14 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
-from typing import Any
+from functools import partial
+from typing import Any, ParamSpec, TypeVar
 
 import dask.config
 import distributed
 
-from bisector.cluster.address import Scheduler
-from bisector.cluster.messages import PROGRESS_TOPIC, versions
+from bisector.cluster.address import SchedulerAddress
+from bisector.cluster.worker import PROGRESS_TOPIC, versions
 from bisector.errors import BisectorError, MachineError, UsageError
 from bisector.stopping import Stopped, check_stop
 from bisector.text import one_line
@@ -26,6 +27,8 @@ from bisector.text import one_line
 _ENTRY = "bisector.cluster.worker:serve"
 _INSTALL = "Install the same bisector, with its extra [cluster], and the same Python everywhere."
 _CONNECT_SECONDS = 10
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class WorkerLost(Exception):
@@ -33,7 +36,7 @@ class WorkerLost(Exception):
 
 
 class Connection(ExitStack):
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: SchedulerAddress) -> None:
         super().__init__()
         self.address = scheduler.address
         if not os.environ.get("BISECTOR_DEBUG"):
@@ -59,8 +62,10 @@ class Connection(ExitStack):
         """Call `callback`, in another thread, with each progress event of the workers."""
         self._client.subscribe_topic(PROGRESS_TOPIC, lambda event: callback(*event[1]))
 
-    def call(self, worker: str, request: object) -> object:
-        """Send a request to a worker, and return its answer or raise its error.
+    def call(
+        self, worker: str, function: Callable[_P, _T], *args: _P.args, **keywords: _P.kwargs
+    ) -> _T:
+        """Have a worker call a function, and return its answer or raise its error.
 
         Stopping this thread also stops the work there. Dask sees only bytes and functions of the
         standard library. So the scheduler needs no bisector, and a worker with a missing or
@@ -69,7 +74,8 @@ class Connection(ExitStack):
         if worker not in self._entries:
             self._entries[worker] = self._submit(worker, pkgutil.resolve_name, _ENTRY)
         entry, done = self._entries[worker], threading.Event()
-        future = self._submit(worker, operator.call, entry, versions(), pickle.dumps(request))
+        request = pickle.dumps(partial(function, *args, **keywords))
+        future = self._submit(worker, operator.call, entry, versions(), request)
         try:
             future.add_done_callback(lambda _: done.set())
             while not done.wait(0.1):
@@ -84,7 +90,7 @@ class Connection(ExitStack):
             future.release()
         if theirs != versions():
             raise UsageError(f"It has {theirs}, and this machine has {versions()}.", _INSTALL)
-        answer = pickle.loads(reply)
+        answer: _T = pickle.loads(reply)
         if isinstance(answer, BisectorError):
             raise answer
         if isinstance(answer, Stopped):
@@ -108,7 +114,7 @@ class Connection(ExitStack):
             self._client.close(timeout=2)
 
 
-def _connect(scheduler: Scheduler) -> Any:
+def _connect(scheduler: SchedulerAddress) -> Any:
     address = scheduler.address
     files = {
         "tls_ca_file": scheduler.ca_file,

@@ -12,19 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from bisector.cluster import bundle
-from bisector.cluster.address import Scheduler
+from bisector.cluster import worker as remote
+from bisector.cluster.address import SchedulerAddress
 from bisector.cluster.connection import Connection, WorkerLost
-from bisector.cluster.histories import Export
-from bisector.cluster.messages import (
-    CarryOut,
-    EndOfRun,
-    Extend,
-    History,
+from bisector.cluster.histories import Export, History
+from bisector.cluster.worker import (
     Lacking,
     Order,
-    Piece,
-    Prepare,
-    Unpack,
     identify_tools,
 )
 from bisector.context import Context
@@ -35,13 +29,13 @@ from bisector.model import Grade, Target
 from bisector.probe.executor import Executor, Probe, Probed
 from bisector.probe.pool import Pool, Task, Worker
 from bisector.probe.workspace import without_checkout
-from bisector.progress import Message, Step
+from bisector.progress import Message, Working
 from bisector.recipe.schema import Recipe
 from bisector.stopping import Stopped, check_stop, stop_after, stop_when, unstoppable
 from bisector.store.files import emptied
 from bisector.text import count, format_duration, format_size
 
-_EVENTS: dict[str, type[Message | Step]] = {"Message": Message, "Step": Step}
+_EVENTS: dict[str, type[Message | Working]] = {"Message": Message, "Working": Working}
 _REFRESH_SECONDS = 0.5
 _SUSPENSION_SECONDS = 600
 """How long a worker that failed is left out."""
@@ -53,7 +47,7 @@ _LARGE_BUNDLE = 100 << 20
 
 
 @contextmanager
-def on_cluster(scheduler: Scheduler, context: Context, recipe: Recipe) -> Iterator[Executor]:
+def on_cluster(scheduler: SchedulerAddress, context: Context, recipe: Recipe) -> Iterator[Executor]:
     """Connect to the scheduler, and yield an executor for the recipe."""
     if recipe.repro.manual:
         raise UsageError(
@@ -108,7 +102,7 @@ class ClusterExecutor(Pool):
         with unstoppable(), stop_after(2), suppress(Stopped, WorkerLost, BisectorError):
             self._abandon_tasks(patience=0.3)
             for worker in self._fingerprints:
-                self._connection.call(worker, EndOfRun(self._run))
+                self._connection.call(worker, remote.end_run, self._run)
 
     @cached_property
     def _supplier(self) -> "Supplier":
@@ -119,8 +113,7 @@ class ClusterExecutor(Pool):
         fingerprint = self._prepared[task] = self._supplier.prepare(self._connection, worker, order)
         with stop_when(lambda: task.is_cancelled, "it has become useless"):
             check_stop()
-            probed = self._connection.call(worker, CarryOut(order))
-        assert isinstance(probed, Probed)
+            probed = self._connection.call(worker, remote.carry_out, order)
         seen = replace(probed.observation, worker=fingerprint)
         return replace(probed, observation=seen, machine=worker)
 
@@ -281,18 +274,20 @@ class Supplier:
     def prepare(self, connection: Connection, worker: str, order: Order) -> str:
         """Send a worker what it lacks for an order, and return its machine fingerprint."""
         for _ in range(_MOST_DELIVERIES):
-            answer = connection.call(worker, Prepare(order))
+            answer = connection.call(worker, remote.prepare, order)
             if not isinstance(answer, Lacking):
-                return str(answer)
+                return answer
             if answer.bundle:
                 name = _send(connection, worker, self._folder / "bundle.tar")
-                connection.call(worker, Unpack(name, order.bundle))
+                connection.call(worker, remote.unpack_bundle, name, order.bundle.key)
             for history, tips in answer.histories.items():
                 export = self._exports[history]
                 commits = [commit for commit, place in order.commits.items() if place == history]
                 with tempfile.TemporaryDirectory(dir=self._folder) as folder:
                     name = _send(connection, worker, export.pack(commits, tips, Path(folder)))
-                connection.call(worker, Extend(name, history, export.refs, export.shallow))
+                connection.call(
+                    worker, remote.extend_history, name, history, export.refs, export.shallow
+                )
         raise MachineError(
             "It keeps losing the files that it is sent.", "Check its cache, and what prunes it."
         )
@@ -312,6 +307,6 @@ def _send(connection: Connection, worker: str, file: Path) -> str:
     name, offset = uuid.uuid4().hex, 0
     with file.open("rb") as stream:
         while data := stream.read(_PIECE_BYTES):
-            connection.call(worker, Piece(name, offset, data))
+            connection.call(worker, remote.receive, name, offset, data)
             offset += len(data)
     return name

@@ -14,7 +14,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisector.cluster.messages import Extend, History
 from bisector.git import lfs
 from bisector.git.mirrors import Mirrors, repository_key
 from bisector.git.remotes import without_credentials
@@ -26,6 +25,21 @@ from bisector.store.files import digest, write_atomically
 _ON_DEMAND = "-piecemeal"
 _FILES_OF = "files-of:"
 _LENGTH_BYTES = 8
+
+
+@dataclass(frozen=True)
+class History:
+    """One of the coordinator's mirrors."""
+
+    key: str
+    url: str
+    object_format: str
+    refs: str
+    """A digest of the mirror's refs."""
+
+    @property
+    def is_on_demand(self) -> bool:
+        return self.key.endswith(_ON_DEMAND)
 
 
 @dataclass(frozen=True)
@@ -55,7 +69,7 @@ class Export:
         tips = [tip for tip in worker_tips if not tip.startswith(_FILES_OF)]
         shared = [f"^{tip}" for tip in self.repository.sizes(tips)]
         wanted = [*_tips(self.refs), *commits, *shared]
-        if not self.history.key.endswith(_ON_DEMAND):
+        if not self.history.is_on_demand:
             return self._write_pack(wanted, folder, "--revs")
 
         held = [tip.removeprefix(_FILES_OF) for tip in worker_tips if tip.startswith(_FILES_OF)]
@@ -117,9 +131,8 @@ class ReceivedMirrors(Mirrors):
                 self._received[history] = Repository(history.url, self.enter_context(entry))
             repository = self._received[history]
             refs = repository.folder / f"refs-{history.refs}"
-            is_on_demand = history.key.endswith(_ON_DEMAND)
             delivered = _delivered_folder(repository.folder, history)
-            has_files = not is_on_demand or (delivered / commit).exists()
+            has_files = not history.is_on_demand or (delivered / commit).exists()
             if refs.exists() and has_files and repository.lookup(commit):
                 repository.refs = os.fsdecode(refs.read_bytes())
                 self._holders[commit] = repository
@@ -130,29 +143,27 @@ class ReceivedMirrors(Mirrors):
         return lacking
 
 
-def extend(cache: Cache, request: Extend, pack: Path) -> None:
+def extend(cache: Cache, history: History, refs: str, shallow: str, pack: Path) -> None:
     """Add a received pack and its refs to the worker's mirror.
 
     The pack comes first, then its index, then the refs, so an interruption leaves nothing half
     visible.
     """
-    with cache.entry("mirrors", request.history.key, _mirror_creator(request.history)) as folder:
-        if request.shallow:
-            write_atomically(folder / "shallow", request.shallow)
+    with cache.entry("mirrors", history.key, _mirror_creator(history)) as folder:
+        if shallow:
+            write_atomically(folder / "shallow", shallow)
         pack = pack.rename(pack.with_suffix(".pack"))
-        is_on_demand = request.history.key.endswith(_ON_DEMAND)
-        commits, lfs_objects = _take_manifest(pack) if is_on_demand else ([], {})
+        commits, lfs_objects = _take_manifest(pack) if history.is_on_demand else ([], {})
         name = Repository("", folder).git("index-pack", pack).strip()
         for suffix in (".pack", ".idx"):
             pack.with_suffix(suffix).replace(folder / f"objects/pack/pack-{name}{suffix}")
         for target, blob in lfs_objects.items():
             lfs.record(folder, target, blob)
         for commit in commits:
-            _delivered_folder(folder, request.history).mkdir(exist_ok=True)
-            (_delivered_folder(folder, request.history) / commit).touch()
-        refs = request.refs.encode(errors="surrogateescape")
-        write_atomically(folder / "packed-refs", refs)  # For its `refs/replace`.
-        write_atomically(folder / f"refs-{request.history.refs}", refs)
+            _delivered_folder(folder, history).mkdir(exist_ok=True)
+            (_delivered_folder(folder, history) / commit).touch()
+        write_atomically(folder / "packed-refs", os.fsencode(refs))  # For its `refs/replace`.
+        write_atomically(folder / f"refs-{history.refs}", os.fsencode(refs))
 
 
 def _take_manifest(pack: Path) -> tuple[list[str], dict[str, str]]:
@@ -174,7 +185,7 @@ def _delivered_folder(mirror: Path, history: History) -> Path:
 def _mirror_creator(history: History) -> Callable[[Path], None]:
     def make(folder: Path) -> None:
         create_git_folder(folder, history.object_format)
-        if history.key.endswith(_ON_DEMAND):
+        if history.is_on_demand:
             (folder / PARTIAL_MARK).touch()
 
     return make

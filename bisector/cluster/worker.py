@@ -1,49 +1,99 @@
-"""The code that runs in a `dask worker`: one request at a time, in a workspace that is kept."""
+"""The code that runs in a `dask worker`: one request at a time, in a workspace that is kept.
+
+A request is a pickled call of one of the public functions here.
+"""
 
 import pickle
+import sys
 import threading
 import time
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import astuple
-from functools import cached_property
+from dataclasses import astuple, dataclass
+from functools import cache, cached_property, partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import distributed
 
+from bisector import __version__
 from bisector.builders import builder_for
+from bisector.builders.ccache import describe_compiler
 from bisector.cluster import bundle, histories
-from bisector.cluster.messages import (
-    PROGRESS_TOPIC,
-    CarryOut,
-    EndOfRun,
-    Extend,
-    Lacking,
-    Order,
-    Piece,
-    Prepare,
-    Unpack,
-    identify_tools,
-    machine_fingerprint,
-    versions,
-)
-from bisector.context import Context
+from bisector.cluster.bundle import FileBundle
+from bisector.cluster.histories import History
+from bisector.context import Context, Options
 from bisector.errors import BisectorError, MachineError, TransientError, from_os_error
 from bisector.probe.checks import check_program
-from bisector.probe.executor import Probed
+from bisector.probe.executor import Probe, Probed
+from bisector.probe.machine import describe_hardware
 from bisector.probe.workspace import Workspace
-from bisector.progress import Event, Message, Progress, Step
+from bisector.progress import Event, Message, Progress, Working
+from bisector.recipe.layers import in_eras
 from bisector.recipe.schema import Recipe
+from bisector.repro.programs import environment_of
 from bisector.stopping import Stopped, check_stop, stop_when
 from bisector.store.cache import Cache
-from bisector.store.files import UUID_GLOB
+from bisector.store.files import UUID_GLOB, digest
 
 _BUNDLE_KEY = "bundle.{}"
 _IDLE_SECONDS = 600
 """After this long without a request the workspace is released: the coordinator may have died."""
 _STALE_SECONDS = 3600
+PROGRESS_TOPIC = "bisector"
+"""The Dask event topic on which workers report progress."""
+
+
+@cache
+def versions() -> str:
+    """Describe the versions that must be equal before either side unpickles a message."""
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return f"bisector {__version__}, Dask {metadata.version('distributed')} and Python {python}"
+
+
+@dataclass(frozen=True)
+class Order:
+    """Everything that a worker needs for one probe, so that it need not remember anything."""
+
+    run: str
+    recipe: Recipe
+    options: Options
+    bundle: FileBundle
+    installed: list[Path]
+    """The paths that the repro or the build names, and that the worker must have installed."""
+    commits: dict[str, History]
+    """Every commit to check out, in the repository and its submodules, and where it is."""
+    tools: tuple[str, str]
+    """The key and description of the coordinator's tools, which the worker's must match."""
+    probe: Probe
+
+
+@dataclass(frozen=True)
+class Lacking:
+    """What a worker must be sent before it can run a probe."""
+
+    bundle: bool
+    histories: dict[History, list[str]]
+    """Each incomplete history, with the tips that the worker already has."""
+
+
+def identify_tools(context: Context, recipe: Recipe, eras: tuple[int, ...]) -> tuple[str, str]:
+    """Install the recipe's tools and packages, and return their key and a description."""
+    recipe, environments = in_eras(recipe, eras), context.environments
+    packages = environment_of(recipe, environments, python=False).key
+    key, tools = None, ""
+    if recipe.build and recipe.build.command:  # It may need no compiler, so none is installed.
+        conda = environments.get(recipe.build.conda)
+        tools = describe_compiler(conda)
+        key = digest(conda.key, tools)
+    elif recipe.build:
+        toolchain = environments.toolchain(recipe.build.conda)
+        key, tools = toolchain.key, toolchain.description
+    parts = [tools, packages and f"packages {packages[:8]}"]
+    description = ", ".join(filter(None, [*parts, describe_hardware()[1]]))
+    return digest(packages, key), description
 
 
 class _ForwardedProgress(Progress):
@@ -55,7 +105,7 @@ class _ForwardedProgress(Progress):
         self._sent_at = 0.0
 
     def show(self, event: Event) -> None:
-        is_due = isinstance(event, Step) and event.total and time.monotonic() - self._sent_at > 1
+        is_due = isinstance(event, Working) and event.total and time.monotonic() - self._sent_at > 1
         if is_due or isinstance(event, Message):
             self._sent_at = time.monotonic()
             self._worker.log_event(
@@ -75,7 +125,6 @@ class _CoordinatorRun:
         self._tools: dict[tuple[int, ...], tuple[str, str]] = {}
 
     def prepare(self, order: Order) -> Lacking | str:
-        """Return what is missing for a probe, or the machine fingerprint when nothing is."""
         self._recipe = self._recipe or self._relocate_recipe(order)
         lacking = Lacking(not self._recipe, self._mirrors.lacking(order.commits))
         if lacking.histories or not self._recipe:
@@ -89,7 +138,7 @@ class _CoordinatorRun:
                 f"({order.tools[1]}), so their runs cannot be compared.",
                 "Use one image everywhere, and pin the recipe's compilers and packages.",
             )
-        return machine_fingerprint()
+        return ", ".join(describe_hardware())
 
     def run_probe(self, order: Order) -> Probed:
         if isinstance(self.prepare(order), Lacking):
@@ -140,34 +189,13 @@ class _RequestHandler:
             finally:
                 self._lock.release()
 
-    def handle(self, request: object) -> object:
-        match request:
-            case Prepare(order):
-                return self._state_for(order).prepare(order)
-            case CarryOut(order):
-                return self._state_for(order).run_probe(order)
-            case Piece():
-                _receive(request)
-            case Unpack():
-                key = _BUNDLE_KEY.format(request.bundle.key)
-                with (
-                    _received_file(request.file) as file,
-                    Cache().entry("downloads", key, lambda folder: bundle.unpack(file, folder)),
-                ):
-                    pass
-            case Extend():
-                with _received_file(request.file) as file:
-                    histories.extend(Cache(), request, file)
-            case EndOfRun(run) if self._current and self._current.run == run:
-                self.end_run()
-        return None
-
-    def end_run(self) -> None:
-        current, self._current = self._current, None
-        if current:
+    def end_run(self, run: str | None = None) -> None:
+        """End the current run, unless another is named."""
+        if (current := self._current) and run in (None, current.run):
+            self._current = None
             current.context.close()
 
-    def _state_for(self, order: Order) -> _CoordinatorRun:
+    def state_for(self, order: Order) -> _CoordinatorRun:
         if not (self._current and self._current.run == order.run):
             self.end_run()
             self._current = _CoordinatorRun(order)
@@ -192,13 +220,60 @@ def serve(their_versions: str, request: bytes) -> tuple[str, bytes]:
     answer: object
     try:
         with _stopped_with_task(), _handler.exclusively(), from_os_error():
-            answer = _handler.handle(pickle.loads(request))
+            answer = pickle.loads(request)()
     except (BisectorError, Stopped) as error:
         answer = error
     except Exception as error:
         traceback.print_exc()
         answer = MachineError(f"An internal error: {error!r}", "Please report it, with its log.")
     return versions(), pickle.dumps(answer)
+
+
+def prepare(order: Order) -> Lacking | str:
+    """Return what is missing for a probe, or the machine fingerprint when nothing is."""
+    return _handler.state_for(order).prepare(order)
+
+
+def carry_out(order: Order) -> Probed:
+    return _handler.state_for(order).run_probe(order)
+
+
+def end_run(run: str) -> None:
+    """Release what is held for a run."""
+    _handler.end_run(run)
+
+
+def receive(name: str, offset: int, data: bytes) -> None:
+    """Write a piece of a file at its offset, so that receiving it twice is harmless."""
+    file = _incoming(name)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    for other in file.parent.glob(f"{UUID_GLOB}*"):
+        with suppress(FileNotFoundError):
+            if time.time() - other.stat().st_mtime > _STALE_SECONDS:
+                other.unlink()
+    try:
+        file.touch()
+        with file.open("r+b") as stream:
+            stream.seek(offset)
+            stream.write(data)
+    except OSError:
+        file.unlink(missing_ok=True)
+        raise
+
+
+def unpack_bundle(name: str, key: str) -> None:
+    """Unpack a received file as the bundle with this key."""
+    with (
+        _received_file(name) as file,
+        Cache().entry("downloads", _BUNDLE_KEY.format(key), partial(bundle.unpack, file)),
+    ):
+        pass
+
+
+def extend_history(name: str, history: History, refs: str, shallow: str) -> None:
+    """Add a received pack to a history, which then has these refs."""
+    with _received_file(name) as file:
+        histories.extend(Cache(), history, refs, shallow, file)
 
 
 def _stopped_with_task() -> AbstractContextManager[None]:
@@ -219,24 +294,6 @@ def _stopped_with_task() -> AbstractContextManager[None]:
 
 def _incoming(name: str) -> Path:
     return Cache().root / "incoming" / name
-
-
-def _receive(piece: Piece) -> None:
-    """Write a piece at its offset, so that receiving it twice is harmless."""
-    file = _incoming(piece.file)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    for other in file.parent.glob(f"{UUID_GLOB}*"):
-        with suppress(FileNotFoundError):
-            if time.time() - other.stat().st_mtime > _STALE_SECONDS:
-                other.unlink()
-    try:
-        file.touch()
-        with file.open("r+b") as stream:
-            stream.seek(piece.offset)
-            stream.write(piece.data)
-    except OSError:
-        file.unlink(missing_ok=True)
-        raise
 
 
 @contextmanager

@@ -4,6 +4,7 @@ To add a language, subclass `Ecosystem` and list it in `installs.py`.
 """
 
 import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -66,6 +67,9 @@ class Source:
         is_inside = file.is_relative_to(self.folder.resolve()) and file.is_file()
         return decode(file.read_bytes(), str(name)) if is_inside else ""
 
+    def copy_to(self, folder: Path) -> None:
+        shutil.copytree(self.folder, folder, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+
     @contextmanager
     def writable(self) -> Iterator[Snapshot]:
         """Let an installer write there. That is undone afterwards, also if it finds no solution."""
@@ -102,7 +106,7 @@ class Published:
 
 
 @dataclass(frozen=True)
-class Replacement:
+class UpstreamBuild:
     """A build from a package's repository, to install in place of one of its releases."""
 
     name: str
@@ -143,7 +147,11 @@ class Ecosystem(ABC):
 
     @abstractmethod
     def install(
-        self, resolution: Resolution, source: Source, folder: Path, replacement: Replacement | None
+        self,
+        resolution: Resolution,
+        source: Source,
+        folder: Path,
+        replacement: UpstreamBuild | None,
     ) -> None:
         """Fill a folder that all revisions with this resolution share."""
 
@@ -155,7 +163,7 @@ class Ecosystem(ABC):
 
     @abstractmethod
     def build(self, name: str, source: Source, wanted: Wanted, folder: Path) -> None:
-        """Make a `Replacement`'s folder from a checkout of the package's own repository."""
+        """Make an `UpstreamBuild`'s folder from a checkout of the package's own repository."""
 
     @abstractmethod
     def releases(self, name: str) -> list[Published]:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -16,9 +16,9 @@ from bisector.context import Context
 from bisector.dependencies.ecosystem import (
     Ecosystem,
     Published,
-    Replacement,
     Resolution,
     Source,
+    UpstreamBuild,
     Wanted,
 )
 from bisector.dependencies.node import Node
@@ -175,11 +175,8 @@ class Installs:
             wanted = Wanted(date, held.runtime, held.is_unlocked, start.get(ecosystem.name), moves)
             try:
                 resolutions[ecosystem.name] = ecosystem.resolve(source, wanted)
-            except (
-                KeyError,
-                TypeError,
-                AttributeError,
-            ) as error:  # They may hold any TOML or JSON.
+            except (KeyError, TypeError, AttributeError) as error:
+                # They may hold any TOML or JSON.
                 raise NoSolution(f"a manifest or lock file is malformed: {error!r}") from error
         lines = (f"{name} {each.model_dump_json()}\n" for name, each in resolutions.items())
         write_atomically(self._stored / name, "".join(lines))
@@ -187,7 +184,9 @@ class Installs:
 
     @cached_property
     def _stored(self) -> Path:
-        return self._entry(self._context, "downloads", "resolutions", lambda _: None)
+        return self._context.enter_context(
+            self._context.cache.entry("downloads", "resolutions", lambda _: None)
+        )
 
     def _read_stored(self, file: Path, date: datetime) -> Resolutions | None:
         """Read a resolution from an earlier invocation only if no later release could change it."""
@@ -239,9 +238,10 @@ class Installs:
         key = digest(
             _LAYOUT, resolution.packages, resolution.files, interpreter.key, upstream, place
         )
-        return self._entry(self._in_use, "environments", f"{ecosystem.name}-{key}", make)
+        entry = self._context.cache.entry("environments", f"{ecosystem.name}-{key}", make)
+        return self._in_use.enter_context(entry)
 
-    def _build(self, ecosystem: Ecosystem, upstream: Upstream, runtime: str) -> Replacement:
+    def _build(self, ecosystem: Ecosystem, upstream: Upstream, runtime: str) -> UpstreamBuild:
         self._context.progress.working(
             f"Building {upstream.name} at {upstream.commit[:10]}", is_slow=True
         )
@@ -250,7 +250,7 @@ class Installs:
         folder = emptied(source.folder.with_name("built"))
         wanted = Wanted(source.date, runtime)
         ecosystem.build(upstream.name, source, wanted, folder)
-        return Replacement(upstream.name, upstream.version, folder)
+        return UpstreamBuild(upstream.name, upstream.version, folder)
 
     def _check_out(self, repository: schema.Source, target: Target) -> Source:
         context = self._context
@@ -268,9 +268,6 @@ class Installs:
         return Source(
             checkout.folder, target.key, date, checkout.undoing_writes, checked_out.borrowed
         )
-
-    def _entry(self, held: ExitStack, kind: str, key: str, make: Callable[[Path], None]) -> Path:
-        return held.enter_context(self._context.cache.entry(kind, key, make))
 
 
 def _compare(old: Resolution, new: Resolution) -> Iterator[tuple[str, str, str]]:

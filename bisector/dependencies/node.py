@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import tarfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -18,9 +17,9 @@ from bisector.dependencies.ecosystem import (
     Attached,
     Ecosystem,
     Published,
-    Replacement,
     Resolution,
     Source,
+    UpstreamBuild,
     Wanted,
 )
 from bisector.environment.index import is_on_this_machine
@@ -32,14 +31,13 @@ from bisector.store.files import digest, lay_over, remove_tree
 from bisector.text import one_line
 
 _LOCK = "package-lock.json"
+_SHRINKWRAP = "npm-shrinkwrap.json"
 _OTHER_LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn"}
 _MANAGER = "manager"
 """In a resolution's files: the package that installs it, if that is not npm."""
 _MOVED = "0.0.0-moved"
 """In a lock file: a version that no range accepts, so that npm replaces it."""
 _MOST_PASSES = 8
-_SECTIONS = ("dependencies", "devDependencies", "optionalDependencies")
-_OWN_SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
 _PNPM_FOR_LOCK = {"5.3": 6, "5.4": 7, "6.0": 8, "6.1": 8}
 _VERSION = re.compile(r"(\d+)\.(\d+)\.(\d+)(?:-([\w.-]+))?(?:\+[\w.-]+)?")
 _VARIABLES = {
@@ -91,23 +89,20 @@ class Node(Ecosystem):
         )
 
     def resolve(self, source: Source, wanted: Wanted) -> Resolution:
-        manifest = _parse(source.read("package.json"), "package.json")
-        has_npm_lock = source.read(_LOCK) or source.read("npm-shrinkwrap.json")
+        manifest = _read_manifest(source)
+        has_npm_lock = source.read(_LOCK) or source.read(_SHRINKWRAP)
+        keeps_lock = not (wanted.start or wanted.is_unlocked)
+        asked = [pair for section in _sections(manifest) for pair in section.items()]
         for name, manager in _OTHER_LOCKS.items():
             is_theirs = not has_npm_lock or str(manifest.get("packageManager")).startswith(manager)
-            if (
-                (text := source.read(name))
-                and is_theirs
-                and not (wanted.start or wanted.is_unlocked)
-            ):
+            if is_theirs and keeps_lock and (text := source.read(name)):
                 files = {name: text, _MANAGER: _manager_for(manager, manifest, text)}
                 locked, ranges = _read_other_lock(name, text)
-                asked = (pair for each in _SECTIONS for pair in manifest.get(each, {}).items())
                 direct = {n: ranges[f"{n}@{spec}"] for n, spec in asked if f"{n}@{spec}" in ranges}
                 return Resolution(packages=sorted(locked), direct=direct, files=files)
         with source.writable():
-            if wanted.start or wanted.is_unlocked:
-                for name in (_LOCK, "npm-shrinkwrap.json", *_OTHER_LOCKS):
+            if not keeps_lock:
+                for name in (_LOCK, _SHRINKWRAP, *_OTHER_LOCKS):
                     remove_tree(source.folder / name)
             files = _hold_versions(source, wanted) if wanted.start else {}
             _write(source.folder, files)
@@ -116,19 +111,16 @@ class Node(Ecosystem):
                 self._lock(source, wanted, files)
                 if _MOVED not in source.read(_LOCK):
                     break
-            lock = _parse(source.read("npm-shrinkwrap.json") or source.read(_LOCK), _LOCK)
+            lock = _parse(source.read(_SHRINKWRAP) or source.read(_LOCK), _LOCK)
         # A new version of the project itself is no reason to install anew.
         for table in (lock, lock["packages"].get("", {})):
             table.pop("version", None)
         packages = sorted({(name, version) for _, name, version in _locked_packages(lock)})
         is_dated = not packages or has_npm_lock or self._is_dated(packages[0][0])
         undated = [] if is_dated else [name for name, _ in packages]
-        names = {name for each in _SECTIONS for name in manifest.get(each, ())}
-        direct = {
-            n: v
-            for path, n, v in _locked_packages(lock)
-            if n in names and path == f"node_modules/{n}"
-        }
+        names = {name for name, _ in asked}
+        top = {n: v for path, n, v in _locked_packages(lock) if path == f"node_modules/{n}"}
+        direct = {name: version for name, version in top.items() if name in names}
         files[_LOCK] = json.dumps(lock)
         return Resolution(packages=packages, direct=direct, files=files, undated=undated)
 
@@ -144,13 +136,12 @@ class Node(Ecosystem):
                 # Before version 7, npm let conflicts between peers pass.
                 self._npm([*words, before, "--legacy-peer-deps"], source.folder)
             elif "ETARGET" in error.log and wanted.is_unlocked:
-                files["package.json"] = _without_floors(source.read("package.json"))
+                files["package.json"] = _without_floors(_read_manifest(source))
                 _write(source.folder, files)
                 self._npm([*words, before], source.folder)
             elif "ETARGET" in error.log and wanted.start:
-                self._npm(
-                    words, source.folder
-                )  # A pin holds even if the commit's clock was behind.
+                # A pin holds even if the commit's clock was behind.
+                self._npm(words, source.folder)
             else:
                 raise
 
@@ -161,7 +152,11 @@ class Node(Ecosystem):
         return True
 
     def install(
-        self, resolution: Resolution, source: Source, folder: Path, replacement: Replacement | None
+        self,
+        resolution: Resolution,
+        source: Source,
+        folder: Path,
+        replacement: UpstreamBuild | None,
     ) -> None:
         root = folder / "root"
         self._install_in_copy(resolution, source, root)
@@ -173,10 +168,10 @@ class Node(Ecosystem):
             _link_modules(modules, root, folder / "links")
 
     def _install_in_copy(self, resolution: Resolution, source: Source, root: Path) -> None:
-        shutil.copytree(source.folder, root, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        source.copy_to(root)
         files = dict(resolution.files)
         manager = files.pop(_MANAGER, "")
-        for name in ("binding.gyp", "npm-shrinkwrap.json", _LOCK, *_OTHER_LOCKS):
+        for name in ("binding.gyp", _SHRINKWRAP, _LOCK, *_OTHER_LOCKS):
             remove_tree(root / name)
         _write(root, files)
         # The project's own scripts are run for each revision, and not here.
@@ -201,13 +196,11 @@ class Node(Ecosystem):
     def attach(
         self, resolution: Resolution, shared: Path, source: Source, folder: Path, overlay: Path
     ) -> Attached:
-        manifest = _parse(source.read("package.json"), "package.json")
+        manifest = _read_manifest(source)
         tools = self._tools(resolution.files.get(_MANAGER, ""))
         lay_over(shared / "links", overlay)
         _link_project(manifest, overlay / "node_modules")
-        scripts = [
-            ["npm", "run", name] for name in _OWN_SCRIPTS if name in manifest.get("scripts", ())
-        ]
+        scripts = _commands_for(manifest, "preinstall", "install", "postinstall", "prepare")
         if source.read("binding.gyp") and ["npm", "run", "install"] not in scripts:
             scripts.insert(0, ["npm", "exec", "--call", "node-gyp rebuild"])
         if scripts:
@@ -228,36 +221,22 @@ class Node(Ecosystem):
         naming = re.compile(rf'"name"\s*:\s*"{re.escape(name)}"')
         if not (file := next((f for f in files if naming.search(source.read(f))), None)):
             raise NoSolution(f"the repository has no package.json for {name}")
-        manifest, inner = (
-            _parse(source.read(file), "package.json"),
-            file.parent.relative_to(source.folder),
-        )
+        manifest, inner = _read_manifest(source, file), file.parent.relative_to(source.folder)
         entry = file.parent / str(manifest.get("main", "index.js"))
         has_entry = entry.exists() or entry.with_name(f"{entry.name}.js").exists()
-        scripts = [
-            each for each in ("build", "prepare", "prepack") if each in manifest.get("scripts", ())
-        ]
-        root, manager = folder / "root", ""
+        root, scripts = folder / "root", _commands_for(manifest, "build", "prepare", "prepack")
         if scripts and not (has_entry and "main" in manifest):
             resolution = self.resolve(source, wanted)
             self._install_in_copy(resolution, source, root)
             lay_over(source.folder, root, lambda child: child == ".git")
-            manager = resolution.files.get(_MANAGER, "")
-            self.run(
-                ["npm", "run", scripts[0]], root / inner, self._tools(manager), writable=[root]
-            )
+            tools = self._tools(resolution.files.get(_MANAGER, ""))
+            self.run(scripts[0], root / inner, tools, writable=[root])
         else:
-            shutil.copytree(
-                source.folder, root, symlinks=True, ignore=shutil.ignore_patterns(".git")
-            )
+            source.copy_to(root)
         # npm runs `prepare` when it packs, whatever it is told.
         _write(root / inner, {"package.json": json.dumps(manifest | {"scripts": {}})})
-        self.run(
-            ["npm", "pack", f"--pack-destination={folder}"],
-            root / inner,
-            self._node,
-            writable=[folder],
-        )
+        pack = ["npm", "pack", f"--pack-destination={folder}"]
+        self.run(pack, root / inner, self._node, writable=[folder])
         with tarfile.open(next(folder.glob("*.tgz"))) as archive:
             archive.extractall(folder, filter="data")
 
@@ -333,6 +312,21 @@ def _parse(text: str, name: str) -> dict[str, Any]:
         return dict(json.loads(text))
     except (ValueError, TypeError) as error:
         raise NoSolution(f"{name} cannot be read: {error}") from None
+
+
+def _read_manifest(source: Source, file: str | Path = "package.json") -> dict[str, Any]:
+    return _parse(source.read(file), "package.json")
+
+
+def _sections(manifest: dict[str, Any]) -> list[dict[str, str]]:
+    """Return the tables in which a manifest asks for packages, each with a range of versions."""
+    names = ("dependencies", "devDependencies", "optionalDependencies")
+    return [manifest.get(name) or {} for name in names]
+
+
+def _commands_for(manifest: dict[str, Any], *scripts: str) -> list[list[str]]:
+    """List the commands that run those of these scripts that the manifest has."""
+    return [["npm", "run", name] for name in scripts if name in manifest.get("scripts", ())]
 
 
 def _write(folder: Path, files: dict[str, str]) -> None:
@@ -422,7 +416,7 @@ def _hold_versions(source: Source, wanted: Wanted) -> dict[str, str]:
         if not (text := source.read(path := str(Path(folder, "package.json")))):
             continue
         manifest = _parse(text, path)
-        for section in (manifest.get(each, {}) for each in _SECTIONS):
+        for section in _sections(manifest):
             for name, asked in section.items():
                 places = (f"{folder}/node_modules/{name}", f"node_modules/{name}")
                 version = ranges.get(f"{name}@{asked}") or next(
@@ -439,10 +433,9 @@ def _hold_versions(source: Source, wanted: Wanted) -> dict[str, str]:
     return files
 
 
-def _without_floors(text: str) -> str:
+def _without_floors(manifest: dict[str, Any]) -> str:
     """Let a manifest take older versions than it asks for."""
-    manifest = _parse(text, "package.json")
-    for section in (manifest.get(each, {}) for each in _SECTIONS):
+    for section in _sections(manifest):
         for name, asked in section.items():
             if found := re.fullmatch(r"[~^]?(\d+\.\d+\.\d+)", asked):
                 section[name] = f"{asked} || <{found[1]}"
@@ -488,16 +481,13 @@ def _link_project(manifest: dict[str, Any], modules: Path) -> None:
     links |= {f".bin/{program}": f"../../{file}" for program, file in programs.items()}
     for path, target in links.items():
         is_plain = re.fullmatch(r"(@\w[\w.-]*/|\.bin/)?\w[\w.-]*", path)
-        if (
-            is_plain
-            and not os.path.lexists(link := modules / path)
-            and not link.parent.is_symlink()
-        ):
+        link = modules / path
+        if is_plain and not (os.path.lexists(link) or link.parent.is_symlink()):
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(target)
 
 
-def _replace_package(root: Path, replacement: Replacement) -> None:
+def _replace_package(root: Path, replacement: UpstreamBuild) -> None:
     """Put the build in place of each copy of the release. Their own node_modules stay."""
     for file in list(root.glob(f"**/node_modules/{replacement.name}/package.json")):
         is_inside = file.resolve().is_relative_to(root.resolve())

@@ -20,12 +20,12 @@ from bisector.dependencies.ecosystem import (
     Attached,
     Ecosystem,
     Published,
-    Replacement,
     Resolution,
     Source,
+    UpstreamBuild,
     Wanted,
 )
-from bisector.dependencies.python_manifests import REQUIREMENTS_FILE, Declared, Manifests, parse
+from bisector.dependencies.python_manifests import REQUIREMENTS_FILE, Manifests, Requirements, parse
 from bisector.environment import conda, index, pip
 from bisector.environment.installer import NoSolution
 from bisector.environment.interpreters import choose_python
@@ -88,7 +88,7 @@ class Python(Ecosystem):
         return [*self.recipe.environment.pip, *(["pytest"] if has_pytest else [])]
 
     def _locked(
-        self, source: Source, manifests: Manifests, declared: Declared, wanted: Wanted
+        self, source: Source, manifests: Manifests, declared: Requirements, wanted: Wanted
     ) -> list[str]:
         """Return the pins of a lock file that is complete. Poetry's are added as constraints."""
         has_lock = bool(source.read("uv.lock"))
@@ -110,22 +110,24 @@ class Python(Ecosystem):
             return [line.removeprefix("-e ") for line in source.read(pins).splitlines() if line]
 
     def _resolve_locked(
-        self, source: Source, wanted: Wanted, declared: Declared, locked: list[str]
+        self, source: Source, wanted: Wanted, declared: Requirements, locked: list[str]
     ) -> Resolution:
         lacking = [line for line in self._asked_for() if _name(line) not in map(_name, locked)]
-        pins = Declared([*locked, *lacking], options=declared.options)
+        pins = Requirements([*locked, *lacking], options=declared.options)
         return self._compile(source, wanted, pins, [] if lacking else ["--no-deps"])
 
-    def _resolve_by_date(self, source: Source, wanted: Wanted, declared: Declared) -> Resolution:
+    def _resolve_by_date(
+        self, source: Source, wanted: Wanted, declared: Requirements
+    ) -> Resolution:
         """Where the project asks for a version that was not out yet, take the newest that was."""
         try:
             return self._compile(source, wanted, declared)
         except NoSolution:
             capped = [_with_specifiers(line, _cap) for line in declared.requirements]
-            return self._compile(source, wanted, Declared(capped, options=declared.options))
+            return self._compile(source, wanted, Requirements(capped, options=declared.options))
 
     def _resolve_from_start(
-        self, source: Source, wanted: Wanted, declared: Declared, locked: list[str]
+        self, source: Source, wanted: Wanted, declared: Requirements, locked: list[str]
     ) -> Resolution:
         assert wanted.start
         own = [line for line in locked if not _name(line) or " @ " in line]
@@ -137,7 +139,8 @@ class Python(Ecosystem):
         ]
         moved = {move.name: _pin(move.name, move.after) for move in wanted.moves}
         kept = {name: _pin(name, version) for name, version in wanted.start.packages}
-        asked = Declared([*roots, *own, *self._asked_for_by_name()], options=declared.options)
+        named = filter(None, map(_name, self._asked_for()))
+        asked = Requirements([*roots, *own, *named], options=declared.options)
         with suppress(NoSolution):
             return self._compile(
                 source, wanted, replace(asked, constraints=[*(kept | moved).values()])
@@ -145,14 +148,11 @@ class Python(Ecosystem):
         asked.constraints = list(moved.values())
         return self._compile(source, wanted, asked, preferred=list(kept.values()))
 
-    def _asked_for_by_name(self) -> list[str]:
-        return list(filter(None, map(_name, self._asked_for())))
-
     def _compile(
         self,
         source: Source,
         wanted: Wanted,
-        declared: Declared,
+        declared: Requirements,
         options: Sequence[str] = (),
         preferred: Sequence[str] = (),
     ) -> Resolution:
@@ -189,7 +189,11 @@ class Python(Ecosystem):
         return Resolution(packages=packages, runtime=wanted.runtime, files=files, undated=undated)
 
     def install(
-        self, resolution: Resolution, source: Source, folder: Path, replacement: Replacement | None
+        self,
+        resolution: Resolution,
+        source: Source,
+        folder: Path,
+        replacement: UpstreamBuild | None,
     ) -> None:
         packages = dict(resolution.packages)
         packages.pop(replacement.name if replacement else "", None)
@@ -273,10 +277,7 @@ class Python(Ecosystem):
         self._with_build_tools(install, source.date, ())
 
     def _with_build_tools(
-        self,
-        install: Callable[[Sequence[str]], None],
-        date: datetime,
-        pinned: Sequence[str],
+        self, install: Callable[[Sequence[str]], None], date: datetime, pinned: Sequence[str]
     ) -> None:
         """Build with today's tools, which are the same for all revisions, or else with old ones."""
         try:

@@ -24,7 +24,7 @@ _INDEX_OPTION = re.compile(r"(-i|-f|--(extra-)?index-url|--find-links|--no-index
 
 
 @dataclass
-class Declared:
+class Requirements:
     """Lines of a requirements file."""
 
     requirements: list[str] = field(default_factory=list)
@@ -107,22 +107,20 @@ class Manifests:
         poetry = _poetry_names(self._poetry.get("dev-dependencies", {}))
         return [*self.tools.get("uv", {}).get("dev-dependencies", ()), *poetry]
 
-    def declared(self, metadata: Message | None) -> Declared:
+    def declared(self, metadata: Message | None) -> Requirements:
         """Gather the requirements. `metadata` is the built project's, if it is not static."""
         if metadata:
             name, lines = str(metadata["Name"]), metadata.get_all("Requires-Dist", [])
             extras = metadata.get_all("Provides-Extra", [])
         else:
-            name, optional = (
-                self.project.get("name", ""),
-                self.project.get("optional-dependencies", {}),
-            )
+            name = self.project.get("name", "")
+            optional = self.project.get("optional-dependencies", {})
             lines = [*self.project.get("dependencies", ())]
             lines += _poetry_names(self._poetry.get("dependencies", {})) if not lines else []
             lines += [_for_extra(line, extra) for extra in optional for line in optional[extra]]
             extras = list(optional)
         chosen = self.for_tests(extras)
-        declared = Declared(extras=chosen & set(extras))
+        declared = Requirements(extras=chosen & set(extras))
         for group in sorted(chosen):
             declared.requirements += self._group(group, set())
         for purpose, files in self._files.items():
@@ -148,18 +146,15 @@ class Manifests:
             if package.get("directory", {}).get("path") != "."
         ]
 
-    def add_poetry_lock(self, declared: Declared) -> None:
+    def add_poetry_lock(self, declared: Requirements) -> None:
         """Add its versions as constraints: older files do not say which platforms need each."""
         packages = self.toml("poetry.lock").get("package", ())
         names = [package["name"] for package in packages]
         for package in packages:
             name, source = package["name"], package.get("source", {})
             markers = package.get("markers", "")
-            markers = (
-                " or ".join(f"({m})" for m in markers.values())
-                if isinstance(markers, dict)
-                else markers
-            )
+            if isinstance(markers, dict):
+                markers = " or ".join(f"({each})" for each in markers.values())
             if source.get("type") == "git":
                 pin = f"{name} @ git+{source['url']}@{source['resolved_reference']}"
             elif source.get("type") in ("directory", "file"):
@@ -197,13 +192,20 @@ class Manifests:
             elif (included := entry.get("include-group")) not in seen:
                 yield from self._group(included, seen)
 
-    def _read_file(self, file: Path, declared: Declared, into: list[str], seen: set[Path]) -> None:
+    def _read_file(
+        self, file: Path, declared: Requirements, into: list[str], seen: set[Path]
+    ) -> None:
         if (real := (self._source.folder / file).resolve()) not in seen:
             lines = self._source.read(file).replace("\\\n", " ").splitlines()
             self._read_lines(lines, file.parent, declared, into, seen | {real})
 
     def _read_lines(
-        self, lines: list[str], folder: Path, declared: Declared, into: list[str], seen: set[Path]
+        self,
+        lines: list[str],
+        folder: Path,
+        declared: Requirements,
+        into: list[str],
+        seen: set[Path],
     ) -> None:
         for written in lines:
             line = re.sub(

@@ -3,19 +3,20 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
 from bisector.recipe.decoding import exists
 from bisector.recipe.layers import RECIPE_FILE
 from bisector.recipe.paths import is_remote, split_word
-from bisector.recipe.schema import BuildSettings, Recipe, Table
+from bisector.recipe.schema import Build, BuildSettings, Era, Recipe, Source, Table
 from bisector.store.files import digest, file_digest
 
+_Patched = TypeVar("_Patched", Source, Build, Era)
 # Beyond these limits, size and mtime are digested instead of content, to keep digests fast.
 MOST_BYTES = 64 << 20
 MOST_ENTRIES = 5000
@@ -54,6 +55,16 @@ def local_paths(recipe: Recipe) -> list[Path]:
     if recipe.build and recipe.build.unneeded:
         paths.append(recipe.build.unneeded)
     return list(dict.fromkeys(paths))
+
+
+def with_moved_patches(recipe: Recipe, move: Callable[[Path], Path]) -> Recipe:
+    """Return the recipe with another path for each patch, of its source, its build and its eras."""
+
+    def moved(table: _Patched) -> _Patched:
+        return table.changed(patches=list(map(move, table.patches)))
+
+    build = recipe.build and moved(recipe.build).changed(eras=list(map(moved, recipe.build.eras)))
+    return recipe.changed(source=moved(recipe.source), build=build)
 
 
 def repro_digest(recipe: Recipe) -> str:

@@ -468,12 +468,13 @@ class Recipe(Table):
     """The URL of the bug report."""
     source: Source
     repro: Repro
-    environment: Packages = Packages()
+    # Constructed without a check, which would build each table's validator at every start.
+    environment: Packages = Packages.model_construct()
     releases: Releases | None = None
     build: Build | None = None
     choices: Choices | None = None
-    hints: Hints = Hints()
-    search: SearchSettings = SearchSettings()
+    hints: Hints = Hints.model_construct()
+    search: SearchSettings = SearchSettings.model_construct()
 
     @model_validator(mode="before")
     @classmethod

@@ -20,6 +20,7 @@ from bisector.recipe.contents import (
     is_left_out,
     repro_digest,
     repro_paths,
+    with_moved_patches,
 )
 from bisector.recipe.paths import is_compiled
 from bisector.recipe.schema import Recipe
@@ -106,7 +107,7 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
         reads=reads,
     )
     moved = recipe.changed(repro=moved_repro(repro, mover(small, root)))
-    return with_inputs(_with_copied_patches(moved, inputs), inputs)
+    return with_inputs(with_moved_patches(moved, inputs.copy_of), inputs)
 
 
 def _choose_links(
@@ -139,17 +140,6 @@ def _list_named(recipe: Recipe) -> list[Path]:
 
 def _list_patches(recipe: Recipe) -> list[Path]:
     return [*recipe.source.patches, *(p for each in build_settings(recipe) for p in each.patches)]
-
-
-def _with_copied_patches(recipe: Recipe, inputs: Inputs) -> Recipe:
-    def copies(patches: list[Path]) -> list[Path]:
-        return list(map(inputs.copy_of, patches))
-
-    source, build = recipe.source.changed(patches=copies(recipe.source.patches)), recipe.build
-    if build:
-        eras = [era.changed(patches=copies(era.patches)) for era in build.eras]
-        build = build.changed(patches=copies(build.patches), eras=eras)
-    return recipe.changed(source=source, build=build)
 
 
 def _list_beside(scripts: list[Path], cache_root: Path) -> list[Path]:

@@ -15,7 +15,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from bisector.progress import Event, Narrowed, Progress, Step
+from bisector.progress import Event, Narrowed, Progress, Working
 from bisector.store.cache import Cache
 from bisector.store.files import UUID_GLOB
 from bisector.text import one_line
@@ -83,7 +83,7 @@ class Activity(Progress):
         self._shown.show(event)
         record = self._record
         match event:
-            case Step(text, done, total):
+            case Working(text, done, total):
                 is_due = one_line(text) != record.doing or time.monotonic() - self._written_at > 1
                 record.doing, record.done, record.total = one_line(text), done, total
                 if is_due:

@@ -24,7 +24,7 @@ from bisector.stopping import Stopped, stop_after, stop_when
 from bisector.store.cache import Cache
 from bisector.store.files import digest
 from bisector.sweep.activity import Activity
-from bisector.sweep.state import Entry, SweepState, answer_digest
+from bisector.sweep.state import IssueState, SweepState, answer_digest
 from bisector.sweep.suite import catching_errors
 from bisector.sweep.survey import Heads, newer_releases, with_releases
 from bisector.text import format_duration
@@ -42,7 +42,7 @@ class Job:
     """An issue that needs work in this sweep."""
 
     recipe: Recipe
-    entry: Entry
+    entry: IssueState
     command: list[str]
     """The command that repeats the investigation by hand."""
     seconds_left: float = math.inf
@@ -108,10 +108,10 @@ class Scheduler:
         left = self.seconds_left
         return min(max(left / 4 / waiting, 2), left / 2, _LONGEST_LOOKUP_SECONDS)
 
-    def needs_work(self, entry: Entry) -> bool:
+    def needs_work(self, entry: IssueState) -> bool:
         return not (entry.releases_done and (entry.source_done or self.options.releases_only))
 
-    def record_failure(self, entry: Entry, error: BisectorError, *, in_slice: bool) -> None:
+    def record_failure(self, entry: IssueState, error: BisectorError, *, in_slice: bool) -> None:
         self.failures[entry.issue] = error
         entry.error = without_credentials(str(error))
         entry.error_is_usage, entry.error_is_from_turn = isinstance(error, UsageError), in_slice
@@ -243,7 +243,7 @@ class Scheduler:
             with Context(self.cache, self.options, self.activity) as context:
                 entry.followed = newer_releases(context, recipe)
 
-    def _record_answer(self, entry: Entry, result: Result) -> None:
+    def _record_answer(self, entry: IssueState, result: Result) -> None:
         self.activity.say(f"{entry.issue}: {headline(result)}")
         entry.cut_at = entry.stalled_seconds = 0
         # When nothing could be tested, the machine is the likelier cause, so try again later.

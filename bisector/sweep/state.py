@@ -23,7 +23,7 @@ class Record(BaseModel):
     format: int = FORMAT
 
 
-class Entry(Record):
+class IssueState(Record):
     """The sweep state of one issue."""
 
     issue: str
@@ -94,13 +94,13 @@ class SweepState:
     def __init__(self, database: Database) -> None:
         self.database = database
 
-    def get(self, issue: str) -> Entry | None:
-        return read_record(self.database, _KIND, issue, Entry)
+    def get(self, issue: str) -> IssueState | None:
+        return read_record(self.database, _KIND, issue, IssueState)
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[IssueState]:
         return list(filter(None, map(self.get, self.database.names(_KIND))))
 
-    def put(self, entry: Entry) -> None:
+    def put(self, entry: IssueState) -> None:
         write_record(self.database, _KIND, entry.issue, entry)
 
     def forget(self, issue: str) -> None:
@@ -128,7 +128,7 @@ def answer_digest(result: Result) -> str:
     return digest(result.state, findings, affected_releases(result))
 
 
-def status_of_issue(database: Database, issue: str, entry: Entry | None) -> IssueStatus:
+def status_of_issue(database: Database, issue: str, entry: IssueState | None) -> IssueStatus:
     try:
         result = load_result(database, issue)
     except UsageError as error:

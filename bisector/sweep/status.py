@@ -13,7 +13,7 @@ from bisector.sweep.suite import read_suite
 
 
 @dataclass
-class Status:
+class Overview:
     done: list[IndexRow] = field(default_factory=list)
     running: list[tuple[IndexRow, ActivityRecord]] = field(default_factory=list)
     left: list[IndexRow] = field(default_factory=list)
@@ -23,10 +23,10 @@ class Status:
     unposted: int = 0
 
 
-def status_of(cache: Cache, suite: Path | None = None) -> Status:
+def status_of(cache: Cache, suite: Path | None = None) -> Overview:
     """Read the status from the cache. A suite's recipes that no sweep has seen count as left."""
     records = running_now(cache)
-    status = Status(sweeps=sum(record.is_sweep for record in records))
+    status = Overview(sweeps=sum(record.is_sweep for record in records))
     members = read_suite(suite) if suite else []
     rows = {member.issue: IndexRow(issue=member.issue) for member in members}
     entries = {}

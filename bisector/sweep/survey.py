@@ -28,7 +28,7 @@ from bisector.stopping import Stopped, check_stop, stop_after
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from bisector.store.files import digest, file_digest
-from bisector.sweep.state import Entry, answer_digest, load_result
+from bisector.sweep.state import IssueState, answer_digest, load_result
 
 _MOST_FOLLOWED = 50
 
@@ -44,7 +44,7 @@ class Survey:
         self._options = options
         self._progress = progress
 
-    def update(self, entry: Entry, recipe: Recipe, seconds: float) -> None:
+    def update(self, entry: IssueState, recipe: Recipe, seconds: float) -> None:
         """Reopen the entry's stages that are out of date. Remotes get `seconds` to answer."""
         entry.title, entry.url = recipe.title, recipe.url
         result = load_result(self._database, entry.issue)
@@ -67,7 +67,7 @@ class Survey:
         if not (self._options.releases_only and recipe.releases):
             entry.wants_source = True
 
-    def _compare_recipe(self, entry: Entry, recipe: Recipe) -> None:
+    def _compare_recipe(self, entry: IssueState, recipe: Recipe) -> None:
         if (full_digest := _digest_with_build_scripts(recipe)) == entry.recipe_digest:
             return
         releases_digest = recipe_digest(recipe.changed(source=Source(repo=""), build=None))
@@ -80,7 +80,9 @@ class Survey:
         entry.cut_at = entry.stalled_seconds = 0
         entry.error, entry.wants_source = "", False
 
-    def _compare_source(self, entry: Entry, recipe: Recipe, result: Result, seconds: float) -> None:
+    def _compare_source(
+        self, entry: IssueState, recipe: Recipe, result: Result, seconds: float
+    ) -> None:
         if answer_digest(result) != entry.answer:
             _reopen(entry, "another command replaced its result")
         elif entry.slim_proof and not self._options.slim_proof:
@@ -93,7 +95,7 @@ class Survey:
                 self._look_for_archives(entry, recipe.source.prebuilt, result, seconds)
 
     def _look_for_archives(
-        self, entry: Entry, template: str, result: Result, seconds: float
+        self, entry: IssueState, template: str, result: Result, seconds: float
     ) -> None:
         """Reopen a range if a commit of it that never ran has an archive by now."""
         ranges = [each for each in result.findings if each.status == "range"]
@@ -115,7 +117,7 @@ class Survey:
                     entry.archives = [*entry.archives, commit]
                     _reopen(entry, f"the archive of {commit[:10]} has come")
 
-    def _look_for_releases(self, entry: Entry, recipe: Recipe, seconds: float) -> None:
+    def _look_for_releases(self, entry: IssueState, recipe: Recipe, seconds: float) -> None:
         if not (recipe.releases and recipe.releases.follow):
             return
         try:
@@ -148,7 +150,7 @@ def _digest_with_build_scripts(recipe: Recipe) -> str:
     return digest(own, list(map(file_digest, scripts))) if scripts else own
 
 
-def _reopen(entry: Entry, reason: str, *, releases: bool = False) -> None:
+def _reopen(entry: IssueState, reason: str, *, releases: bool = False) -> None:
     entry.reason, entry.source_done = reason, False
     if releases:
         entry.releases_done = False

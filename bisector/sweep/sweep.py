@@ -17,7 +17,7 @@ from bisector.store.database import Database
 from bisector.sweep.activity import Activity, running_now
 from bisector.sweep.news import Change, Webhook, editing_news, post_news, read_news
 from bisector.sweep.scheduler import Job, Scheduler, claim
-from bisector.sweep.state import Entry, IssueStatus, SweepState, status_of_issue
+from bisector.sweep.state import IssueState, IssueStatus, SweepState, status_of_issue
 from bisector.sweep.suite import SuiteRecipe, catching_errors, read_suite
 from bisector.sweep.survey import Survey
 
@@ -101,7 +101,7 @@ def _find_jobs(
             if not is_mine:
                 scheduler.activity.say(f"{member.issue}: left to another sweep.")
                 continue
-            entry = scheduler.state.get(member.issue) or Entry(issue=member.issue)
+            entry = scheduler.state.get(member.issue) or IssueState(issue=member.issue)
             entry.suite = str(scope.suite)
             if not entry.error_is_from_turn:
                 entry.error = ""

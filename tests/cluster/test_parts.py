@@ -7,10 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from bisector.cli.cluster import executor_factory
-from bisector.cluster import bundle
+from bisector.cluster import bundle, executor_factory
 from bisector.cluster.histories import Export, ReceivedMirrors, extend
-from bisector.cluster.messages import Extend
 from bisector.context import Options
 from bisector.errors import MachineError, UsageError
 from bisector.git.mirrors import Mirrors
@@ -32,7 +30,7 @@ from tests.support.history import History
         (("host", None, None, None, None), "not the address"),
         (("http://127.0.0.1:8787", None, None, None, None), "not the address"),
         (("127.0.0.1:99999", None, None, None, None), "not the address"),
-        (("127.0.0.1:1", None, None, None, "soon"), "--wait-for-workers"),
+        ((None, None, None, None, 5), "--wait-for-workers"),
         (("tls://127.0.0.1:1", "missing", None, None, None), "is not a file"),
         (("tcp://127.0.0.1:1", "there", None, None, None), "not encrypted"),
         ((None, "there", None, None, None), "Give --scheduler"),
@@ -137,7 +135,7 @@ def test_a_worker_is_sent_only_the_history_that_it_lacks(tmp_path):
             pack = export.pack([commit], received.lacking(wanted)[export.history], tmp_path)
             sizes.append(pack.stat().st_size)
             file = pack.rename(tmp_path / f"arrived-{number}")
-            extend(theirs, Extend(file.name, export.history, export.refs, export.shallow), file)
+            extend(theirs, export.history, export.refs, export.shallow, file)
             assert not received.lacking(wanted)
             received.holding("anywhere", commit).git("fsck", "--connectivity-only", commit)
     assert sizes[1] < sizes[0] / 10

@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from bisector.cluster.histories import Export, ReceivedMirrors, extend
-from bisector.cluster.messages import Extend
 from bisector.errors import MachineError, UsageError
 from bisector.git import backports, remotes
 from bisector.git.mirrors import repository_key
@@ -261,7 +260,7 @@ def test_a_worker_gets_the_files_of_a_partial_clone_as_they_are_fetched(
             wanted = {commit: export.history}
             pack = export.pack([commit], received.lacking(wanted)[export.history], tmp_path)
             file = pack.rename(tmp_path / f"arrived-{commit}")
-            extend(theirs, Extend(file.name, export.history, export.refs, export.shallow), file)
+            extend(theirs, export.history, export.refs, export.shallow, file)
             assert not received.lacking(wanted)
             files, out = check_out("elsewhere", commit, mirrors=received)
             our_files, ours = check_out(folder, commit, mirrors=mirrors)

@@ -16,7 +16,13 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-_PRELOADED = ("bisector.cli.app", "bisector.cli.run", "bisector.cli.sweep", "jinja2")
+_PRELOADED = (
+    "bisector.cli.app",
+    "bisector.cli.run",
+    "bisector.cli.searching",
+    "bisector.cli.sweep",
+    "jinja2",
+)
 
 
 def run_forked(args, cwd, env):

@@ -9,7 +9,7 @@ import pytest
 from bisector.recipe.loading import recipe_from
 from bisector.sweep.activity import running_now
 from bisector.sweep.scheduler import Job, rank, slice_seconds
-from bisector.sweep.state import Entry
+from bisector.sweep.state import IssueState
 from tests.support.sweeping import HANGS, IS_BROKEN, Suite, wait_for
 
 
@@ -25,7 +25,7 @@ def is_in_repro(suite, issue):
 def job(name, **entry):
     source = {"repo": "https://example.org/app", "good": "a", "bad": "b"}
     recipe = recipe_from({"source": source, "repro": {"command": ["true"]}})
-    return Job(recipe, Entry(issue=name, releases_done=True, **entry), [])
+    return Job(recipe, IssueState(issue=name, releases_done=True, **entry), [])
 
 
 def test_new_work_goes_first_then_the_longest_waiting_and_last_what_learned_nothing():

@@ -4,6 +4,9 @@ import math
 import re
 from collections.abc import Sequence
 
+FEW = 3
+"""How many items of a list are named in a sentence."""
+
 _ESCAPES = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor moves
     r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?"  # titles, links and other strings
@@ -76,10 +79,10 @@ def format_size(size: float) -> str:
     return f"{size:.1f} GiB"
 
 
-def some_of(items: Sequence[str], most: int = 3) -> str:
+def some_of(items: Sequence[str]) -> str:
     """List the first few, as in "a, b, c and 12 more"."""
-    shown = ", ".join(items[:most])
-    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
+    shown = ", ".join(items[:FEW])
+    return f"{shown} and {len(items) - FEW:,} more" if len(items) > FEW else shown
 
 
 def count(number: int, noun: str) -> str:

@@ -8,6 +8,7 @@ import pytest
 from bisector import masking
 from bisector.errors import MachineError
 from bisector.masking import mask, mask_command, mask_distinctly, mask_message
+from bisector.recipe.loading import recipe_from
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from tests.support.history import History, git
@@ -73,6 +74,23 @@ def test_each_part_of_a_url_is_masked(url, secret):
 )
 def test_no_folder_is_named_after_a_secret(url, name):
     assert masking.repository_name(url) == name
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        {"run_env": {"INDEX": "URL"}},
+        {"eras": [{"name": "old", "env": {"INDEX": "URL"}}]},
+        {"eras": [{"name": "old", "environment": {"pip": "lib @ URL"}}]},
+        {"replacements": [{"files": "*", "old": "gone", "new": "URL"}]},
+    ],
+)
+def test_a_url_is_masked_wherever_a_recipe_gives_it(build):
+    url = "https://me:sesame99@example.org/simple"
+    source = {"repo": "https://example.org/app", "bad": "v1"}
+    build = json.loads(json.dumps(build).replace("URL", url))
+    recipe_from({"source": source, "repro": {"command": "true"}, "build": build})
+    assert "sesame99" not in mask(f"cannot reach {url}")
 
 
 def test_an_ordinary_url_and_command_stay():

@@ -17,7 +17,7 @@ from bisector.diagnosis.failures import obstacles_before_failure
 from bisector.environment.access import CERTIFICATES, proxy_variables
 from bisector.masking import mask
 from bisector.model import Obstacle, Run
-from bisector.recipe.schema import Proof
+from bisector.recipe.schema import BuildCheck
 from bisector.sandbox.command import Command, Completed, Sandbox, Watcher
 from bisector.text import format_duration
 
@@ -85,7 +85,7 @@ class Runner:
 
     def require_products(
         self,
-        required: Iterable[Proof],
+        required: Iterable[BuildCheck],
         folders: Sequence[Path],
         nm: str | Path,
         variables: Mapping[str, str],
@@ -126,7 +126,7 @@ class Runner:
             raise BuildFailed("time", f"the build took longer than {limit}")
 
 
-def require_definitions(required: Iterable[Proof], commands: str) -> None:
+def require_definitions(required: Iterable[BuildCheck], commands: str) -> None:
     """Raise BuildFailed unless these compile commands define all that the recipe requires."""
     defined = set()
     for name, equals, value in re.findall(r"\s[\"']?-D ?(\w+)(=?)(\S*)", commands):

@@ -8,7 +8,7 @@ from bisector.diagnosis.symptoms import last_words
 from bisector.sandbox.command import Completed
 from bisector.text import one_line
 
-_LAST_LINES = 25
+_LAST_LINES = _SHOWN_LINES = 25
 _SHORT_LOG = 2500
 # A request that the kernel turns down kills nothing, so only words tell of it.
 _OUT_OF_MEMORY = re.compile(
@@ -70,11 +70,11 @@ def first_error(log: str) -> str:
     return next(build_errors(log), "") or one_line(last_words(log), 300)
 
 
-def around_first_error(log: str, lines: int = 25) -> str:
+def around_first_error(log: str) -> str:
     """Return the first error with what follows it, or else the log's end."""
     if found := next(_find_errors(log), None):
-        return "\n".join(log[found.start() :].splitlines()[:lines])
-    return "\n".join(log.splitlines()[-lines:])
+        return "\n".join(log[found.start() :].splitlines()[:_SHOWN_LINES])
+    return "\n".join(log.splitlines()[-_SHOWN_LINES:])
 
 
 def with_error_first(log: str) -> str:

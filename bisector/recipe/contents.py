@@ -30,7 +30,7 @@ _FIRST_KEYS = {
     "Packages": "conda pip",
     "Release": "version package tag",
     "Releases": "package versions tag commit_file find_links follow run_env",
-    "Proof": "define symbol file command",
+    "BuildCheck": "define symbol file command",
     "Era": "conda options env patches downloads targets name since until environment",
     "Build": "conda options env patches downloads targets subdirectory require eras run_env "
     "discard timeout jobs memory_per_job slim",

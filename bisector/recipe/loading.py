@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from bisector.errors import UsageError, did_you_mean
 from bisector.recipe.decoding import exists
 from bisector.recipe.layers import RECIPE_FILE, Layers, dotted
 from bisector.recipe.paths import resolve_paths
-from bisector.recipe.schema import TABLES, Recipe, keys_of
+from bisector.recipe.schema import TABLES, Recipe, Table, keys_of
 from bisector.recipe.toml_file import Key
 from bisector.text import one_line
 
@@ -64,15 +64,19 @@ def recipe_from(options: Mapping[str, Any]) -> Recipe:
 
 def add_secrets(recipe: Recipe) -> None:
     """Have the variables and URLs that a recipe gives to its runs masked from now on."""
-    repro = recipe.repro
-    for name, value in repro.passed_variables.items():
+    for name, value in recipe.repro.passed_variables.items():
         masking.add_variable(name, value)
-    source = recipe.source
-    urls = [source.repo, source.prebuilt or "", *source.redirects.values(), *repro.env.values()]
-    urls += [*repro.command, *repro.prepare, *recipe.environment.pip, *recipe.environment.conda]
-    if build := recipe.build:
-        urls += [build.command or "", *build.env.values(), *build.options.values()]
-    masking.add_urls(" ".join(urls))
+    source, repro = recipe.source.changed(web=None), recipe.repro.changed(signatures=[])
+    given = [source, repro, recipe.environment, recipe.releases, recipe.build]
+    masking.add_urls(" ".join(_texts_in(given)))
+
+
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Table | dict | list):
+        for item in value if isinstance(value, list) else dict(value).values():
+            yield from _texts_in(item)
 
 
 def _validate(data: Mapping[str, Any], layers: Layers) -> Recipe:

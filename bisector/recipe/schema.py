@@ -297,7 +297,7 @@ class Releases(Table):
     """Variables for the repro on a release, which is installed in $BISECTOR_BUILD."""
 
 
-class Proof(Table):
+class BuildCheck(Table):
     """A check that an option took effect. A build that fails it is untestable."""
 
     define: str | None = None
@@ -373,7 +373,7 @@ class Build(BuildSettings, OpenTable):
     """Let the build command, and not the repro, use the network."""
     subdirectory: str = "."
     """Where the top CMakeLists.txt is."""
-    require: list[Proof] = []
+    require: list[BuildCheck] = []
     eras: list[Era] = []
     run_env: Variables = {}
     """Variables for the repro on a built revision."""

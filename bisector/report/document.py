@@ -11,7 +11,7 @@ from typing import Literal
 from urllib.parse import quote
 
 from bisector.report.result import Finding, Measure, ReleaseRow
-from bisector.text import head_and_tail, one_line, printable
+from bisector.text import FEW, head_and_tail, one_line, printable
 
 _LONGEST_SPAN = 2000
 _LONGEST_LINK = 1000
@@ -82,10 +82,10 @@ def joined(separator: str, parts: Iterable[str | Span | Line]) -> Line:
     return spans
 
 
-def first_few(parts: Sequence[Line], most: int = 3) -> Line:
+def first_few(parts: Sequence[Line]) -> Line:
     """List the first few, as in "a, b, c and 12 more"."""
-    more = f" and {len(parts) - most:,} more" if len(parts) > most else ""
-    return line(joined(", ", parts[:most]), more)
+    more = f" and {len(parts) - FEW:,} more" if len(parts) > FEW else ""
+    return line(joined(", ", parts[:FEW]), more)
 
 
 def in_backticks(text: str, limit: int = 80) -> str:

@@ -125,7 +125,9 @@ def answer_digest(result: Result) -> str:
         for each in result.findings
         if each.status != "unfinished" and (each.commit or result.state != "unfinished")
     ]
-    return digest(result.state, findings, affected_releases(result))
+    blamed = (each.dependency for each in result.findings if each.dependency)
+    packages = [(each.name, each.after, each.commit) for each in blamed]
+    return digest(result.state, findings, affected_releases(result), *packages)
 
 
 def status_of_issue(database: Database, issue: str, entry: IssueState | None) -> IssueStatus:

@@ -67,14 +67,13 @@ def read_suite(suite: Path, only: Sequence[str] = (), repo: str | None = None) -
 def _load(folder: Path, repo: str | None, is_chosen: bool) -> SuiteRecipe:
     member = SuiteRecipe(one_line(folder.name), folder, is_chosen=is_chosen)
     with catching_errors() as errors:
-        recipe = load_recipe(folder)
-        source = recipe.source.changed(repo=repo or recipe.source.repo)
-        member.issue, member.recipe = recipe.issue, recipe.changed(source=source)
+        recipe = load_recipe(folder, {"source": {"repo": repo}} if repo else {})
+        member.issue = recipe.issue
         if recipe.repro.manual:
-            member.recipe = None
             raise UsageError(
                 f"{recipe.issue} is judged by hand, and a sweep has nobody to ask.",
                 "Run it with `bisector run`, and keep it outside the sweep's folder of recipes.",
             )
+        member.recipe = recipe
     member.error = next(iter(errors), None)
     return member

@@ -1,7 +1,7 @@
 import pytest
 
 from bisector.report.measure_words import describe_effect, format_value
-from bisector.report.picture import lay_out_plots
+from bisector.report.page import lay_out_plots
 from bisector.report.result import Finding, Level, Measure, Result, Series
 from bisector.report.summary import headline
 from tests.support.results import html

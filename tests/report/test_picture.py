@@ -1,6 +1,6 @@
 from itertools import pairwise
 
-from bisector.report.picture import lanes, release_strip
+from bisector.report.page import lanes, release_strip
 from tests.support import results
 from tests.support.results import html
 

@@ -1,3 +1,5 @@
+from bisector.report.result import Dependency, Finding, Result
+from bisector.sweep.state import answer_digest
 from bisector.sweep.status import status_of
 from tests.support.running import bisector
 from tests.support.sweeping import HANGS, IS_BROKEN, Suite, wait_for
@@ -29,6 +31,15 @@ def test_status_follows_a_sweep_and_is_not_fooled_when_it_is_killed(tmp_path):
     assert (names(status), status["sweeps"]) == ([["a"], [], ["b", "c"]], 0)
     suite.sweep(only=["a"])
     assert list((suite.cache.root / "running").glob("[!.]*")) == []
+
+
+def test_another_release_to_blame_is_another_answer():
+    def blaming(version):
+        package = Dependency(name="lib", before="1.0", after=version)
+        finding = Finding(kind="first-bad", status="dependency", dependency=package)
+        return answer_digest(Result(issue="7", state="answered", findings=[finding]))
+
+    assert blaming("2.0") == blaming("2.0") != blaming("3.0")
 
 
 def test_status_lists_a_plain_run_and_recipes_that_no_sweep_has_seen(tmp_path):

@@ -22,7 +22,7 @@ from bisector.context import Context
 from bisector.environment import index, pip
 from bisector.environment.access import index_access
 from bisector.environment.installer import NoSolution, precompile
-from bisector.environment.interpreters import choose_python
+from bisector.environment.interpreters import choose_python, wheel_pythons
 from bisector.environment.provider import Environment, running_python, running_python_name
 from bisector.errors import BisectorError, UsageError, from_os_error
 from bisector.masking import mask
@@ -45,6 +45,10 @@ _UNDATED = (
 
 class ReleaseUnavailable(BisectorError):
     """The index has nothing of it that installs, so the release is untestable."""
+
+
+class _NeedsOtherPython(ReleaseUnavailable):
+    """The release rules out the Python that it was given."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +167,14 @@ def installed(
         job = _Installation(context, releases, package, release.version, environment, entry)
         if preferred or not environment.has_requirements:
             job.look_up_its_day(may_choose_python=may_choose_python)
-            job.install(preferred, ["pytest"] if needs_pytest and job.runtime else [])
+            runner = ["pytest"] * needs_pytest
+            try:
+                job.install(preferred, runner if job.runtime else [])
+            except _NeedsOtherPython:
+                if releases.versions or not job.take_own_python():
+                    raise
+                # That Python has none of the environment's packages.
+                job.install(preferred, [*runner, *filter(index.PACKAGE_NAME.fullmatch, preferred)])
         else:
             job.install_alone()
         precompile(job.python, job.site)
@@ -196,6 +207,7 @@ class _Installation:
         self._folders = [folder.absolute() for folder in releases.find_links]
         self._constraints = entry / "constraints.txt"
         self._day: datetime | None = None
+        self._own_python = ""
         self.site = entry / "site"
         self.runtime = ""
         self.notes: list[str] = []
@@ -211,12 +223,20 @@ class _Installation:
             return
         # What it needs is often uploaded minutes after it.
         self._day = datetime.combine(released.astimezone(UTC), time.max, UTC)
-        tags = re.findall(r"-cp3(\d+)-cp\S*linux", " ".join(file.name for file in files))
-        is_pure = any(file.name.endswith("-any.whl") for file in files)
-        with_wheels = [] if is_pure else list(map(int, tags))
-        runtime = choose_python(released, files[0].requires_python, with_wheels)
-        if may_choose_python and runtime != "{}.{}".format(*sys.version_info):
+        requires, with_wheels = files[0].requires_python, wheel_pythons(files)
+        self._own_python = choose_python(released, requires, with_wheels)
+        if may_choose_python:
+            self.take_own_python()
+
+    def take_own_python(self) -> bool:
+        """Go on with the Python of the release's day. False if nothing has changed by that."""
+        before, runtime = self.python.resolve(), self._own_python
+        is_running = (
+            runtime == "{}.{}".format(*sys.version_info) and before == running_python().resolve()
+        )
+        if runtime and not is_running:
             self.runtime, self._environment = runtime, self._context.environments.python(runtime)
+        return self.python.resolve() != before
 
     def install_alone(self) -> None:
         self._from_wheels_or_source(lambda run_uv: run_uv(["--no-deps"]), [])
@@ -281,9 +301,12 @@ class _Installation:
             return install(from_wheels)
         except NoSolution as error:
             reason = f"cannot be installed: {pip.explain(str(error))}"
-        if not self._folders or _local_files(
+        rules_out_python = re.search(r"(?:requires|does not satisfy) Python", reason)
+        refusal = _NeedsOtherPython if rules_out_python else ReleaseUnavailable
+        may_build = not self._folders or _local_files(
             self._releases, self._package, self._version, own_only=True
-        ):
+        )
+        if may_build and not rules_out_python:
             self._context.progress.working(
                 f"Building {self._package} {self._version}", is_slow=True
             )
@@ -292,7 +315,7 @@ class _Installation:
             except NoSolution as error:
                 if re.search("Failed to (?:download and )?build", error.log):
                     reason = f"has no wheel, and does not build: {error}"
-        raise ReleaseUnavailable(
+        raise refusal(
             f"{self._package} {self._version} {reason}",
             "Check [releases] in the recipe, and the Python under [environment].",
         )

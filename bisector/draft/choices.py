@@ -1,28 +1,36 @@
 """Settle what a draft leaves open, by runs: which code is the repro, and what shows the bug.
 
-Runs can find two releases that differ, but not which of them is wrong. That takes a witness: the
-report's error, an output under a heading such as "Expected", or a regression's order, in which the
-newer release is the bad one. The witnesses that there are must agree. And a difference counts only
-if the report shows it or names both releases, since releases also differ for other reasons.
+First comes a release that does what the report shows. Then come those that are shown to work: the
+report names them or quotes their output, or they are the newest and no longer do it. A release that
+behaves like none of these is untestable, since releases also differ for other reasons.
 """
 
+import ast
+import json
 import re
-import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import IntEnum
-from itertools import filterfalse, pairwise
+from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import cache
 from typing import NamedTuple
 
 from bisector.diagnosis.symptoms import Kind, symptoms
-from bisector.draft.signatures import escaped, signatures
+from bisector.draft import check
+from bisector.draft.check import SHOWS_THE_BUG, Behaviour, Step, read_steps
+from bisector.draft.signatures import escaped
 from bisector.errors import BisectorError
 from bisector.recipe.schema import Choices
 from bisector.text import one_line
 
-_LACKS = "The output is wrong: it lacks "
 _OLDER_BY = (1, 3, 7, 15)
-_LONGEST_LINE = 2000
+_MOST_SCANNED = 40
+_LONGEST_LINE, _MOST_LINES = 2000, 40
+_ASKS_VERSION = re.compile(r"(?:print\()?[\w.]*(?:__version__|\.version|VERSION)\w*\)?")
+_ALIKE = 0.5
+_ASSERTIONS = ("AssertionError", "Failed")
+
+Line = tuple[int, str]
+"""A step's number, and a line that it printed."""
 
 
 class Unconfirmed(BisectorError):
@@ -31,20 +39,12 @@ class Unconfirmed(BisectorError):
     exit_status = 1
 
 
-@dataclass(frozen=True)
-class Shown:
-    """What a command did on one revision."""
+class Shown(NamedTuple):
+    """What a command did on one revision, and what it printed when run again."""
 
     status: int
     output: str
-    lines: tuple[str, ...]
-    """Those that are alike from run to run, and name none of the revision's files."""
-
-    @property
-    def crash(self) -> str:
-        """The error that ended it, if one did."""
-        found = [each.message for each in symptoms(self.output) if each.kind < Kind.ERROR]
-        return next(iter(found), "") if self.status else ""
+    again: str
 
 
 class Reading(NamedTuple):
@@ -55,21 +55,57 @@ class Reading(NamedTuple):
     """Those that bear it out."""
 
 
-class _Support(IntEnum):
-    """How much of a difference between two revisions the report shows."""
+class _Quotes:
+    """Outputs that a report shows. One that follows `>>> statement` counts only for that."""
 
-    NOTHING = 0
-    QUOTED = 1
-    ERROR = 2
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.texts = [
+            [(step.source, step.text) for step in read_steps(text) if _counts(step)]
+            for text in texts
+        ]
+        self._forms = {
+            (source, form)
+            for text in self.texts
+            for source, printed in text
+            for line in (printed, *printed.split("\n"))
+            for form in _forms(line)
+        }
+
+    def closeness(self, source: str, line: str) -> int:
+        """Return 2 if the line is quoted as it is, 1 if it is spelt otherwise, and else 0."""
+        forms = enumerate(_forms(line))
+        found = [at for at, form in forms if {(source, form), ("", form)} & self._forms]
+        return 0 if not found else 1 if found[0] else 2
+
+    def reproduced(self, steps: list[Step]) -> list[bool]:
+        """Say for each output whether a run has printed all of it."""
+
+        def is_printed(source: str, printed: str) -> bool:
+            texts = [step.text for step in steps if source in ("", step.source)]
+            lines = [line for text in texts for line in (text, *text.split("\n"))]
+            forms = {form for line in lines for form in _forms(line)}
+            shown = [each for line in printed.split("\n") if (each := _forms(line))]
+            return bool(forms & {*_forms(printed)}) or all(forms & {*each} for each in shown)
+
+        return [bool(text) and all(is_printed(*each) for each in text) for text in self.texts]
 
 
-class _Contrast(NamedTuple):
-    support: _Support
-    command: list[str]
-    older: str
-    newer: str
-    votes: set[str]
-    """The revisions that the witnesses call bad."""
+class _Run(NamedTuple):
+    name: str
+    steps: list[Step]
+    labels: dict[Line, str]
+    """Each steady line, as the report's "error", "wrong", "right", "quoted" or ""."""
+    reproduced: list[bool]
+    """For each of the wrong outputs."""
+
+    def lines(self, *labels: str, unlike: "_Run | None" = None) -> list[Line]:
+        others = unlike.labels if unlike else {}
+        own = (line for line in self.labels if line not in others)
+        return [line for line in own if not labels or self.labels[line] in labels]
+
+    @property
+    def errors(self) -> list[Line]:
+        return [(at, step.error) for at, step in enumerate(self.steps) if step.error]
 
 
 class Trial:
@@ -79,209 +115,343 @@ class Trial:
         commands: Sequence[list[str]],
         patterns: list[str],
         revisions: Sequence[str],
-        run: Callable[[list[str], str], Shown | None],
+        show: Callable[[list[str], str], Shown | None],
     ) -> None:
-        """`revisions` are oldest first. `run` gives None for one that cannot be tested."""
-        self._choices = choices
-        self._commands = commands
+        """`revisions` are oldest first. `show` gives None for one that cannot be tested."""
+        self._commands = [tuple(command) for command in commands]
         self._patterns = patterns
         self._revisions = revisions
-        self._run = run
-        self._named = [each for each in revisions if each in (*choices.good, *choices.bad)]
-        wrong, right = _plain_lines(choices.wrong), _plain_lines(choices.right)
-        self._wrong, self._right = wrong - right, right - wrong
-        self._quoted = wrong | right | _plain_lines(choices.outputs)
+        self._age = revisions.index
+        self._show = show
+        self._run = cache(self._read)
+        self._good = [each for each in revisions if each in choices.good]
+        self._bad = [each for each in revisions if each in choices.bad and each not in self._good]
+        self._wrong, self._right = _Quotes(choices.wrong), _Quotes(choices.right)
+        self._outputs = _Quotes(choices.outputs)
+        self._expected = [text for each in self._right.texts for _, text in each]
+        self._mentioned = " ".join([*patterns, *choices.wrong, *choices.outputs])
 
     def settle(self) -> Reading | None:
         """Return None if only a whole search can tell, as for an error that comes and goes."""
-        for tried in self._widening():
-            found = [each for command in self._commands for each in self._contrasts(command, tried)]
-            best = max(found, key=lambda each: (each.support, len(each.votes) == 1), default=None)
-            if best and best.support:
-                return self._reading_of(best)
-            if reading := self._first_to_show(tried, self._error_in):
-                return reading
-            if best:
-                return self._reading_of(best)
+        tried = self._around([*self._good, *self._bad] or self._revisions[-1:])
+        for command in self._commands:
+            runs = self._runs(command, tried)
+            for run in runs:
+                if run.name in self._bad and self._is_confirmed(run, runs):
+                    return self._reading(command, run, runs)
+        scanned = []
+        for name in list(dict.fromkeys([*tried, *self._spread()]))[
+            : _MOST_SCANNED // (3 if self._bad else 1)
+        ]:
+            if not (self._patterns or self._wrong.texts or self._right.texts or self._mentioned):
+                break
+            for command in self._commands:
+                for run in self._runs(command, [name]):
+                    if run.lines("error") or (run.reproduced and all(run.reproduced)):
+                        return self._unnamed_reading(command, run, tried)
+                    scanned.append((command, run))
+        for command in self._commands:
+            runs = [run for each, run in scanned if each == command] or self._runs(command, tried)
+            if found := self._likeliest(runs):
+                return self._unnamed_reading(command, found, [*tried, *self._working(found, runs)])
         if self._patterns:
             return None
-        # A bug that every release has leaves no contrast.
-        if reading := self._first_to_show(self._choices.bad, self._wrong_output_in):
-            return reading
-        usable = self._comparable(self._commands[0], tried)
-        name = [*tried, *self._named, *(e for e in self._named if e not in usable)][-1]
-        shown = self._run(self._commands[0], name)
+        name = [self._revisions[-1], *self._bad][-1]
+        shown = self._show(list(self._commands[0]), name)
         last = shown and shown.output.strip().rpartition("\n")[2]
         raise Unconfirmed(
-            f"No run confirms the draft: {', '.join(tried)} do not differ as the report says. "
+            "No run confirms the draft: no release does what the report shows. "
             + (f"On {name} it ends with “{one_line(last, 200)}”." if last else ""),
             "See that the repro runs, and put what only the bug prints in `wrong` under [choices].",
         )
 
-    def _widening(self) -> Iterator[list[str]]:
-        """Yield the named revisions, and then those with one more around them each time."""
-        last = len(self._revisions) - 1
-        tried = set(map(self._revisions.index, self._named)) or {last}
-        older = [max(min(tried) - steps, 0) for steps in _OLDER_BY]
-        more = [min(tried), older[0], min(max(tried) + 1, last), last, *older[1:]]
-        for position in dict.fromkeys(more):
-            tried.add(position)
-            yield [self._revisions[each] for each in sorted(tried)]
+    def _around(self, names: Sequence[str]) -> list[str]:
+        """List these revisions, the newest, and a few between and before them."""
+        ages, last = [*map(self._age, names)], len(self._revisions) - 1
+        newer = [min(max(ages) + 1, last), (max(ages) + last) // 2, last]
+        ages += [*newer, *(max(min(ages) - n, 0) for n in _OLDER_BY)]
+        return [self._revisions[age] for age in dict.fromkeys(ages)]
 
-    def _contrasts(self, command: list[str], tried: list[str]) -> list[_Contrast]:
-        """List the changes that a witness speaks to, the newest first."""
-        shown = self._comparable(command, tried)
-        found, earlier = [], set()
-        for (older, before), (newer, after) in pairwise(shown.items()):
-            earlier.add((before.status, before.lines))
-            # A return to what an older one did is the fix of a change that is listed already.
-            if (after.status, after.lines) in earlier:
-                continue
-            accused = {name for name in (older, newer) if self._is_accused(shown[name])}
-            votes = accused if len(accused) == 1 else set()
-            support = _Support.ERROR if votes else _Support.NOTHING
-            for name, one, other in ((newer, after, before), (older, before, after)):
-                own = _plain_lines(one.lines) - _plain_lines(other.lines)
-                support = max(support, _Support(any(map(self._is_quoted, own))))
-                votes |= {name} if own & self._wrong else set()
-                votes |= {older, newer} - {name} if own & self._right else set()
-            votes |= self._votes_of_versions(older, newer, has_others=bool(votes))
-            # Only between two named releases may any difference be taken for the report's.
-            if votes and (support or {older, newer} <= set(self._named)):
-                found.append(_Contrast(support, command, older, newer, votes))
-        return found[::-1]
+    def _spread(self) -> Iterator[str]:
+        """Yield all revisions, in ever smaller steps back from the newest."""
+        for power in reversed(range(len(self._revisions).bit_length())):
+            yield from self._revisions[:: -(1 << power)]
 
-    def _comparable(self, command: list[str], names: Sequence[str]) -> dict[str, Shown]:
-        """Run a command on revisions, and leave out the lines in which it prints their names."""
-        own = re.compile(rf"(?<![\d.])(?:{'|'.join(map(re.escape, names))})(?!\.?\d)")
-        return {
-            name: replace(seen, lines=tuple(filterfalse(own.search, seen.lines)))
-            for name in names
-            if (seen := self._run(command, name)) and self._is_evidence(seen)
-        }
+    def _runs(self, command: tuple[str, ...], names: Sequence[str]) -> list[_Run]:
+        """Return the runs that can be made, the newest first."""
+        newest_first = sorted(set(names), key=self._age, reverse=True)
+        return [run for name in newest_first if (run := self._run(command, name))]
 
-    def _is_evidence(self, seen: Shown) -> bool:
-        """A run is none if all that it shows is an error of which the report knows nothing."""
-        kind = seen.crash.partition(":")[0].rpartition(".")[2]
-        is_known = any(kind in text for text in (*self._patterns, *self._quoted))
-        return not seen.crash or is_known or bool(_plain_lines(seen.lines) & self._quoted)
+    def _read(self, command: tuple[str, ...], name: str) -> _Run | None:
+        if not (shown := self._show(list(command), name)):
+            return None
+        steps = read_steps(shown.output, shown.status)
+        again = {line for step in read_steps(shown.again) for line in step.text.split("\n")}
+        own_name = re.compile(rf"(?<![\d.]){re.escape(name)}(?!\.?\d)")
+        labels: dict[Line, str] = {}
+        for at, step in enumerate(steps):
+            kept = []
+            for line in step.text.split("\n") if _counts(step) else ():
+                label = self._label(step.source, line)
+                is_noise = line not in again or own_name.search(line) or "Warning: " in line
+                if label in ("error", "wrong") or line == step.error or not is_noise:
+                    kept.append(line)
+                    labels |= {(at, line): label} if line.strip() else {}
+            steps[at] = step._replace(text="\n".join(kept))
+        return _Run(name, steps, labels, self._wrong.reproduced(steps))
 
-    def _is_quoted(self, line: str) -> bool:
-        return line in self._quoted or (len(line) > 3 and any(line in e for e in self._quoted))
+    def _label(self, source: str, line: str) -> str:
+        if any(re.search(pattern, line) for pattern in self._patterns):
+            return "error"
+        wrong, right = (each.closeness(source, line) for each in (self._wrong, self._right))
+        if wrong != right:
+            return "wrong" if wrong > right else "right"
+        return "quoted" if wrong or self._outputs.closeness(source, line) else ""
 
-    def _is_unlabelled(self, line: str) -> bool:
-        return _plain(line) not in self._wrong | self._right
+    def _is_confirmed(self, run: _Run, runs: list[_Run]) -> bool:
+        """Whether a release that the report names does what the report says."""
+        if run.lines("error"):
+            return True
+        others = [each for each in runs if each is not run]
+        same = [each.name for each in others if each.steps == run.steps]
+        named = [
+            e.name
+            for e in others
+            if e.name in self._bad and self._age(e.name) < self._age(run.name)
+        ]
+        # A return to what an older release did is the fix of a change between them.
+        is_return = named and named[-1] in same and named[0] not in same and not run.lines("wrong")
+        if is_return or set(same) & set(self._good):
+            return False
+        if any(run.lines("right", unlike=each) for each in others if not run.lines("wrong")):
+            return False
+        if self._crash(run):
+            return self._is_mentioned(run) or bool(self._working(run, runs))
+        for other in (each for each in others if each.name in self._working(run, runs)):
+            is_named = other.name in (*self._good, *self._bad)
+            if run.lines("wrong", "quoted", unlike=other) or other.lines("right", unlike=run):
+                return True
+            if is_named and all(e in other.errors or e[1].startswith("exit") for e in run.errors):
+                return True
+        # A bug that every release has leaves nothing to compare with.
+        last = max(run.labels, default=(0, ""))[0]
+        is_last_quoted = any(at == last for at, _ in run.lines("wrong", "quoted"))
+        if run.reproduced:
+            return all(run.reproduced) or (any(run.reproduced) and is_last_quoted)
+        # Of two outputs that are alike, the other may be the wrong one.
+        pairs = zip(self._outputs.texts, self._outputs.reproduced(run.steps), strict=True)
+        missed = [text for each, is_printed in pairs if not is_printed for _, text in each]
+        is_printed = is_last_quoted and any(self._outputs.reproduced(run.steps))
+        return is_printed and _likeness(run, {last}, missed) < _ALIKE
 
-    def _is_accused(self, seen: Shown) -> bool:
-        return any(re.search(pattern, seen.output, re.MULTILINE) for pattern in self._patterns)
-
-    def _votes_of_versions(self, older: str, newer: str, *, has_others: bool) -> set[str]:
-        """Say which of two releases is bad, by the versions that the report names."""
-        good, bad, position = self._choices.good, self._choices.bad, self._revisions.index
-        later = self._revisions[position(older) + 1 : position(newer) + 1]
-        if newer not in good and (older in good or set(later) & set(bad)):
-            return {newer}
-        # The older one may be named for having worked, so that alone does not make it bad.
-        return {older} if older in bad and has_others else set()
-
-    def _first_to_show(
-        self, names: Sequence[str], read: Callable[[list[str], str, Shown], Reading | None]
-    ) -> Reading | None:
-        for command in self._commands:
-            for name in reversed(names):
-                seen = self._run(command, name) if name in self._revisions else None
-                if reading := seen and read(command, name, seen):
-                    return reading
+    def _likeliest(self, runs: list[_Run]) -> _Run | None:
+        """Choose among releases none of which shows all that the report does."""
+        if self._patterns and not all("Assert" in each for each in self._patterns):
+            runs = [run for run in runs if self._crash(run)]
+        runs = sorted(runs, key=lambda run: (sum(run.reproduced), self._age(run.name)))
+        for run in reversed(runs):
+            working = [each for each in runs if each.name in self._working(run, runs)]
+            if crash := self._crash(run):
+                # A `raise` may be the very fix, and an assertion may state the wrong result.
+                is_odd = run.steps[crash[0]].is_deliberate or (
+                    working and run.name == self._revisions[-1]
+                )
+                if self._is_mentioned(run) and not is_odd:
+                    return run
+            elif any(run.reproduced):
+                if any(run.lines("wrong", unlike=each) for each in working):
+                    return run
+            elif not (run.reproduced or run.errors):
+                for each in working:
+                    is_new = self._is_regression(each, run) and run.lines("quoted", unlike=each)
+                    if is_new or each.lines("right", unlike=run):
+                        return run
         return None
 
-    def _error_in(self, command: list[str], name: str, seen: Shown) -> Reading | None:
-        reading = Reading(command, self._patterns, f"{name} shows the report's error", [name])
-        return reading if self._is_accused(seen) else None
+    def _is_regression(self, older: _Run, newer: _Run) -> bool:
+        """Whether the versions that the report names put the bug's start between two releases."""
+        later = self._revisions[self._age(older.name) + 1 : self._age(newer.name) + 1]
+        return bool(later) and (older.name in self._good or not set(later).isdisjoint(self._bad))
 
-    def _wrong_output_in(self, command: list[str], name: str, seen: Shown) -> Reading | None:
-        if not self._wrong or not self._wrong <= _plain_lines([seen.output]):
-            return None
-        if not (lines := [line for line in seen.lines if _plain(line) in self._wrong]):
-            return None
-        reason = f"{name} prints the report's “{one_line(lines[-1], 80)}”"
-        return Reading(_expecting(command, seen), [_whole_line(lines[-1])], reason, [name])
+    def _crash(self, run: _Run) -> Line | None:
+        """Return the error that may be the bug, though it is not the report's word for word."""
+        for at, error in run.errors:
+            step = run.steps[at]
+            if step.source.startswith(("import ", "from ")) or re.match("Import|Module", error):
+                return None
+            is_mentioned = error in self._mentioned and error != "NameError"
+            shows_nothing_else = not (self._patterns or self._wrong.texts or run.lines("quoted"))
+            if error in _ASSERTIONS or is_mentioned or (step.is_inside and shows_nothing_else):
+                return None if run.lines("wrong") and not is_mentioned else (at, error)
+        return None
 
-    def _reading_of(self, contrast: _Contrast) -> Reading:
-        command, older, newer = contrast.command, contrast.older, contrast.newer
-        if len(contrast.votes) > 1:
-            raise Unconfirmed(
-                f"{older} and {newer} differ, but the report leaves open which of them is wrong.",
-                "Under [choices], list the one that works in `good` and the other in `bad`, and "
-                "see that `wrong`, `right` and the signatures are what they say.",
+    def _is_mentioned(self, run: _Run) -> bool:
+        at, error = self._crash(run) or (0, "")
+        return error in _ASSERTIONS or (error in self._mentioned and run.steps[at].is_inside)
+
+    def _unnamed_reading(self, command: tuple[str, ...], run: _Run, tried: list[str]) -> Reading:
+        runs = self._runs(command, [*tried, *self._around([run.name])])
+        for other in runs:
+            is_alike = all(_is_printed(_mark(run, line), other) for line in self._signs(run))
+            if is_alike and other.name in self._good:
+                raise _left_open(other, run)
+        return self._reading(command, run, runs)
+
+    def _signs(self, run: _Run) -> list[Line]:
+        """List the lines of a bad release among which the bug is."""
+        errors, shown = run.lines("error"), run.lines("error", "wrong")
+        if not errors and (crash := self._crash(run)):
+            return [line for line in run.lines() if line[1].startswith(crash[1])][:1]
+        if errors and run.steps[errors[-1][0]].source and errors[-1][0] == shown[-1][0]:
+            return errors[-1:]  # An error that a session goes on from may be as it should be.
+        return shown or run.lines("quoted") or run.lines()
+
+    def _working(self, bad: _Run, runs: list[_Run]) -> list[str]:
+        # The very newest may have dropped what the repro uses.
+        usable = (run for run in runs if not set(run.errors) - set(bad.errors))
+        newest = [self._revisions[-1], max((run.name for run in usable), key=self._age)]
+        others = (run for run in runs if run is not bad)
+        return [run.name for run in others if self._works(run, bad, is_newest=run.name in newest)]
+
+    def _works(self, run: _Run, bad: _Run, *, is_newest: bool) -> bool:
+        """Whether a release is shown to be without the bug that another has."""
+        signs = self._signs(bad)
+        places = {at for at, _ in signs} or set(range(len(bad.steps)))
+        if len(run.steps) < len(bad.steps) or all(run.steps[at] == bad.steps[at] for at in places):
+            return False
+        is_older = self._age(run.name) < self._age(bad.name)
+        is_named = run.name in self._good or (run.name in self._bad and is_older)
+        is_expected = bool(run.lines("right", unlike=bad))
+        lost = [line for line in signs if not _is_printed(_mark(bad, line), run)]
+        crashes = {(at, bad.steps[at].error) for at, _ in signs if bad.steps[at].error}
+        known = set(bad.errors) - {each for each in crashes if not each[1].startswith("exit")}
+        if new := [at for at, e in run.errors if (at, e) not in known and at <= max(places)]:
+            step = run.steps[new[0]]
+            if not step.is_deliberate:
+                return bool(lost) and (is_expected or (is_named and step.error.startswith("exit")))
+            # To refuse the input is a common fix, unless a result is expected.
+            was_refused = any(bad.steps[at].is_deliberate for at, _ in crashes)
+            is_fix = (
+                is_newest and not was_refused and _likeness(bad, places, self._expected) < _ALIKE
             )
-        names = (older, newer) if newer in contrast.votes else (newer, older)
-        good, bad = self._comparable(command, names).values()
-        checked, patterns, what = self._telling_apart(command, good, bad)
-        return Reading(checked, patterns, f"{names[1]} {what}, unlike {names[0]}", [*names])
+            is_asked_for = any(step.error in text for text in self._expected)
+            return is_asked_for or is_fix or (is_named and step.error in self._mentioned)
+        if is_named or is_expected:
+            return bool(lost) or run.labels.keys() >= bad.labels.keys()
+        if any(bad.labels[line] == "error" or line[0] in dict(crashes) for line in signs):
+            return any(line in lost for line in bad.lines("error") or signs)
+        if not lost or _words(run, places) == _words(bad, places):
+            return False
+        if run.lines("quoted", "wrong", unlike=bad):
+            return True
+        # A fix seldom gives the very text that the reporter has thought of, but it comes nearer.
+        before, after = (_likeness(each, places, self._expected) for each in (bad, run))
+        return is_newest and (before < _ALIKE or after > before)
 
-    def _telling_apart(
-        self, command: list[str], good: Shown, bad: Shown
-    ) -> tuple[list[str], list[str], str]:
-        """Choose the sign of the bug. One that the report shows beats one that only runs do."""
-        if self._is_accused(bad) and not self._is_accused(good):
-            return _expecting(command, good), self._patterns, "shows the report's error"
-        if bad.crash and not good.status:
-            patterns = signatures(bad.output, bad.output)
-            if patterns and not any(re.search(each, good.output) for each in patterns):
-                return command, patterns, f"fails with “{one_line(bad.crash, 80)}”"
-        extra = [line for line in bad.lines if line.strip() and line not in good.lines]
-        missing = [line for line in good.lines if line.strip() and line not in bad.lines]
-        wrong, right = (
-            sorted((e for e in lines if self._is_quoted(_plain(e))), key=self._is_unlabelled)
-            for lines in (extra, missing)
-        )
-        if lines := wrong or ([] if right else extra):
-            what = f"prints “{one_line(lines[0], 80)}”"
-            return _expecting(command, good), [_whole_line(lines[0])], what
-        if good.lines == bad.lines:
-            return _expecting(command, good), [], f"exits with status {bad.status}"
-        text = [*right, *missing, _first_difference(good.lines, bad.lines)][0]
-        what = f"does not print “{one_line(text, 80)}”"
-        return _expecting(command, good, bad, text), [f"^{_LACKS}"], what
+    def _reading(self, command: tuple[str, ...], bad: _Run, runs: list[_Run]) -> Reading:
+        working = [run for run in runs if run.name in self._working(bad, runs)]
+        working.sort(key=lambda run: run.name not in (*self._good, *self._bad))
+        self._refuse_rivals(bad, runs, working)
+        signs = self._signs(bad)
+        lost = [[e for e in signs if not _is_printed(_mark(bad, e), run)] for run in working]
+        signs = [e for e in signs if all(e in each for each in lost)] or lost[0] if lost else signs
+        signs = ([e for e in signs if bad.labels[e] == "error"] or signs)[:_MOST_LINES]
+        errors = bool(signs) and (bad.labels[signs[0]] == "error" or self._crash(bad))
+        marks = [_mark(bad, line, self._patterns) for line in signs] or _whole(bad, working[0])
+        what = f"prints “{one_line(signs[0][1], 80)}”" if signs else "prints what it does"
+        reason = f"{bad.name} {what}" + (f", unlike {working[0].name}" if working else "")
+        names = [bad.name, *(run.name for run in working[:1])]
+        if errors and any(each.kind < Kind.EXCEPTION for each in symptoms(signs[0][1])):
+            return Reading(list(command), self._patterns, reason, names)  # It may come and go.
+        places = {at for at, _ in marks}
+        earlier = [error for error in bad.errors if error[0] < min(places)]
+        good = [Behaviour([], marks, earlier)] if errors else []
+        for run in working:
+            lacks = [mark for mark in marks if not _is_printed(mark, run)]
+            own = [
+                e for e in run.lines("right", unlike=bad) or run.lines(unlike=bad) if e[0] in places
+            ]
+            has = [_mark(run, line) for line in own if not run.steps[line[0]].is_deliberate]
+            has = has if own or run.errors != bad.errors else _whole(run, bad)
+            good += [Behaviour(has[:_MOST_LINES], lacks, run.errors)] if lacks else []
+        sign = one_line(signs[0][1], 200) if signs else "the output is that of a bad release"
+        behaviours = json.dumps([sign, Behaviour(marks, [], bad.errors), *good])
+        checked = ["python3", check.__file__, behaviours, *command]
+        return Reading(checked, [f"^{SHOWS_THE_BUG}"], reason, names)
 
-
-def _expecting(
-    command: list[str], good: Shown, bad: Shown | None = None, text: str = ""
-) -> list[str]:
-    """Make a command pass when it ends as on the good revision, and complain if it lacks a text.
-
-    A linter, for one, fails when all is well with it.
-    """
-    if not (good.status or text):
-        return command
-    script = ['output=$("$@" 2>&1); status=$?', 'printf "%s\\n" "$output"']
-    statuses = "|".join(sorted({str(each.status) for each in (good, bad) if each and text}))
-    script.append(f"case $status in {statuses or good.status}) ;; *) exit 1;; esac")
-    if not (bad and bad.crash):
-        known = f"*{shlex.quote(good.crash)}*) ;; " if good.crash else ""
-        script.append(f'case $output in {known}*"Traceback ("*) exit 1;; esac')
-    if text:
-        lines, said = shlex.quote(f"\n{text}\n"), shlex.quote(_LACKS + one_line(text, 200))
-        script.append(f'case "\n$output\n" in *{lines}*) ;; *) printf "%s\\n" {said};; esac')
-    return ["sh", "-c", "\n".join(script), "sh", *command]
-
-
-def _first_difference(good: Sequence[str], bad: Sequence[str]) -> str:
-    """Return the good lines around the place where the order or the number of lines differs."""
-    pairs = enumerate(zip(good, bad, strict=False))
-    at = next((at for at, (one, other) in pairs if one != other), min(len(good), len(bad)))
-    return "\n".join(good[max(at - 1, 0) : at + 2]).strip("\n")
-
-
-def _whole_line(line: str) -> str:
-    return f"^{escaped(line[:_LONGEST_LINE])}{'$' if len(line) <= _LONGEST_LINE else ''}"
-
-
-def _plain_lines(texts: Sequence[str]) -> set[str]:
-    return {_plain(line) for text in texts for line in text.split("\n")} - {""}
+    def _refuse_rivals(self, bad: _Run, runs: list[_Run], working: list[_Run]) -> None:
+        """Runs cannot tell which of two outputs is wrong, so the report must not point at both."""
+        for run in runs:
+            is_newer = self._age(run.name) > self._age(bad.name)
+            if run not in working or run.name in self._good or run.lines("right", unlike=bad):
+                continue
+            # What releases do both before and after another is not the bug.
+            across = [e for e in working if is_newer != (self._age(e.name) > self._age(bad.name))]
+            if self._is_regression(run, bad) or any(e.labels == run.labels for e in across):
+                continue
+            is_labelled = bad.lines("error", "wrong", unlike=run)
+            is_shown_too = run.lines(*["wrong"] if is_labelled else ["wrong", "quoted"], unlike=bad)
+            if (is_newer and run.name in self._bad) or (
+                is_shown_too and (is_newer or bad.name not in self._bad)
+            ):
+                raise _left_open(bad, run)
 
 
-def _plain(line: str) -> str:
-    """Drop what often differs between a report and a run: notes, folders, places and quotes."""
-    line = re.sub(r"\s+(?:#|<-+) .*|(?<!\S)/\S*/|(?<=\w)(?::\d+)+:(?= )", " ", line[:_LONGEST_LINE])
-    return " ".join(line.split()).strip("'\"")
+def _left_open(one: _Run, other: _Run) -> Unconfirmed:
+    return Unconfirmed(
+        f"Runs on {one.name} and {other.name} leave open what the bug is.",
+        "Under [choices], list the one that works in `good` and the other in `bad`, and "
+        "see that `wrong`, `right` and the signatures are what they say.",
+    )
+
+
+def _counts(step: Step) -> bool:
+    """Whether a step may tell of the bug, unlike one that prints the version or only itself."""
+    is_echo = _forms(step.text)[-1:] == _forms(step.source)[-1:]
+    return bool(step.text.strip()) and not (is_echo or _ASKS_VERSION.fullmatch(step.source))
+
+
+def _mark(run: _Run, line: Line, patterns: Sequence[str] = ()) -> Line:
+    """Return a pattern for a line. An exception from the same function may be worded otherwise."""
+    at, text = line
+    step = run.steps[at]
+    forms = [f"^{escaped(text[:_LONGEST_LINE])}{'$' * (len(text) <= _LONGEST_LINE)}"]
+    forms += patterns if run.labels[line] == "error" else []
+    if step.is_inside and text.startswith(step.error):
+        forms.append(f"^{escaped(step.text.splitlines()[-1])}$")
+    return at, "|".join(forms)
+
+
+def _whole(run: _Run, other: _Run) -> list[Line]:
+    """Return patterns for all of a run's steps that differ, as in a line that is left out."""
+    pairs = enumerate(zip(run.steps, other.steps, strict=False))
+    return [(at, rf"\A{escaped(one.text)}\Z") for at, (one, two) in pairs if one != two]
+
+
+def _is_printed(mark: Line, run: _Run) -> bool:
+    at, pattern = mark
+    return at < len(run.steps) and bool(re.search(pattern, run.steps[at].text, re.MULTILINE))
+
+
+def _likeness(run: _Run, places: set[int], outputs: Sequence[str]) -> float:
+    """Say how near a run comes to any of these outputs, from 0 to 1."""
+    texts = [run.steps[at].text[:_LONGEST_LINE] for at in places]
+    pairs = ((text, each[:_LONGEST_LINE]) for text in texts for each in outputs)
+    return max((SequenceMatcher(None, *pair).ratio() for pair in pairs), default=0)
+
+
+def _words(run: _Run, places: set[int]) -> list[list[str]]:
+    """Return the steps' outputs without the punctuation of objects, which is often restyled."""
+    texts = (run.steps[at].text for at in sorted(places))
+    return [re.findall(r"[\w.+-]+", t) if re.match(r"<\w+[ :]|\w+\(", t) else [t] for t in texts]
+
+
+def _forms(line: str) -> list[str]:
+    """Return a line, and how else a report may spell it: with other quotes, spaces or modules."""
+    texts = [line := line[:_LONGEST_LINE].strip()]
+    if re.match(r"u?['\"]", line):
+        with suppress(ValueError, SyntaxError):
+            texts.append(str(ast.literal_eval(line)))
+    loose = r"\s+(?:#|<-+) .*|\bu(?=['\"])|\b(?:[a-z_]\w*\.)+(?=\w+[(:])|(?<=\w)(?::\d+)+:(?= )"
+    plain = [re.sub(rf"{loose}|['\"\s]", "", text) for text in texts]
+    return [form for form in (line, *plain) if form.strip(".")]

@@ -1,5 +1,6 @@
 """Tell a report's code from its logs and its prose, with or without fences."""
 
+import ast
 import re
 import textwrap
 from collections.abc import Iterator
@@ -8,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from bisector.diagnosis.frames import is_frame, log_lines
 from bisector.diagnosis.symptoms import symptoms
 from bisector.draft.sessions import find_prompt, is_set_up, read_session, typed_at
+from bisector.draft.statements import PROMPT, Statement, read_python
 
 _FENCE = re.compile(r"\s*(?P<mark>`{3,}|~{3,})\s*(?P<tag>[\w+#-]*)[^`~]*$")
 _JIRA_MARK = re.compile(r"\{(?:code|noformat)(?::(?:language=)?([\w+#]*)[^}\n]{0,200})?\}")
-_PROMPT = re.compile(r"\s*(?:>>>|\.\.\.:?|In \[\d+\]:)(?: |$)")
 _LITERAL = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'|(?:#|//).*")
 _STATEMENT = re.compile(
     r"[A-Za-z_][\w.]*(?:\[.*\])?(?:, ?[\w.]+)* ?[-+*/|]?= ?[^=\s]|[A-Za-z_][\w.]*\((?:.*[(),;])?$"
@@ -108,9 +109,11 @@ class Code:
     files: dict[str, str] = field(default_factory=dict)
     """What a terminal session lists or names, by path."""
     shown: tuple[str, ...] = ()
-    """What a session shows it to print, each time."""
-    is_typed: bool = False
-    """Whether it is a Python session's input."""
+    """What a terminal session shows it to print, each time."""
+    statements: tuple[Statement, ...] = field(default=(), compare=False)
+    """Of Python that can be parsed."""
+    caption: str = ""
+    heading: str = ""
     place: int = 0
     """Which of the report's blocks it is in."""
 
@@ -140,25 +143,39 @@ class Parts:
     rest: list[str] = field(default_factory=list)
     """All lines that are not code, in their order."""
     blocks: list[Block] = field(default_factory=list)
+    prose: str = ""
 
 
-def separated(body: str) -> Parts:
+def separated(body: str, command: str = "") -> Parts:
+    """`command` is one to run on the blocks, if the report gives none."""
     parts = Parts()
     caption = heading = ""
     for place, (tag, lines) in enumerate(_blocks(body)):
         codes, rest = _unfenced(lines) if tag is None else _fenced(tag, lines)
-        parts.codes += [replace(code, place=place) for code in codes]
         parts.rest += rest
         parts.output += _pasted_output(lines, set(rest)) if tag is None else rest
         if tag is None:
+            parts.codes += [replace(code, place=place) for code in codes]
+            parts.prose += "\n".join([*rest, "```\n"])
             caption = next(filter(str.strip, reversed(lines)), "")[-_LONGEST_LINE:]
             heading = next((e for e in reversed(lines) if e.startswith(("#", "**"))), "")[:200]
         else:
+            # After the code, a lone expression is rather its result.
+            codes = [code for code in codes if not (parts.codes and _is_result(code))]
+            parts.codes += [
+                replace(e, place=place, caption=caption, heading=heading) for e in codes
+            ]
             parts.blocks.append(Block(place, caption, heading, lines))
-    parts.codes += _find_inline("\n".join(parts.rest))
+    parts.codes += _find_inline("\n".join([*parts.rest, f"`{command}`"]))
     given = (each for code in parts.codes[:_MOST_CODES] for each in _with_named_files(code, parts))
     parts.codes = sorted(given, key=_likelihood, reverse=True)
     return parts
+
+
+def _is_result(code: Code) -> bool:
+    only = code.statements[0] if len(code.statements) == 1 else None
+    is_object = re.match(r"(?:\w+\.)?(?:[A-Z]\w*|date\w*|time\w*)\(|[\[{(]", code.text)
+    return bool(only and is_object and not only.printed and isinstance(only.node, ast.Expr))
 
 
 def _find_inline(prose: str) -> list[Code]:
@@ -168,7 +185,7 @@ def _find_inline(prose: str) -> list[Code]:
     quoted = re.findall(r"`([a-z][\w-]* [^`\n]{0,200}\w\.[a-z]{1,5})`", prose)
     commands += [text for text in quoted if _BARE_COMMAND.fullmatch(text) and not is_set_up(text)]
     codes = [Code(SHELL, f"{text}\n", place=-1) for text in commands]
-    return codes + [Code(PYTHON, f"{text}\n", place=-1) for text in lines]
+    return codes + [replace(_code(PYTHON, [text]), place=-1) for text in lines]
 
 
 def _with_named_files(code: Code, parts: Parts) -> list[Code]:
@@ -214,12 +231,11 @@ def _pasted_output(lines: list[str], rest: set[str]) -> list[str]:
 
 
 def _likelihood(code: Code) -> tuple[int, ...]:
-    """Rank commands with their files first, then programs: failing, whole and long ones first."""
+    """Rank commands with their files first, then programs: whole and long ones first."""
     is_whole = re.search(r"(?m)^(?:import|from) \w|\bmain ?\(", code.text)
-    fails = any(is_log(line) for text in code.shown for line in text.split("\n"))
     is_program = code.language is not SHELL
     has_block, length = code.place >= 0, code.text.count("\n")
-    return bool(code.files), has_block, is_program, fails, bool(is_whole), length
+    return bool(code.files), has_block, is_program, bool(is_whole), length
 
 
 def _blocks(body: str) -> Iterator[tuple[str | None, list[str]]]:
@@ -233,6 +249,9 @@ def _blocks(body: str) -> Iterator[tuple[str | None, list[str]]]:
         if fence and (not mark or (fence["mark"].startswith(mark) and not fence["tag"])):
             yield tag, lines
             tag, mark, lines = (None, "", []) if mark else (fence["tag"], fence["mark"], [])
+        elif not mark and re.match(r"```(?:import|from|>>>) [^`]*$", line):
+            yield tag, lines
+            tag, mark, lines = "", "```", [line[3:]]
         elif mark and line.endswith(mark) and "`" in mark:
             yield tag, [*lines, line.rstrip("`")]
             tag, mark, lines = None, "", []
@@ -244,35 +263,49 @@ def _blocks(body: str) -> Iterator[tuple[str | None, list[str]]]:
 
 def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
     language = tagged(tag)
-    if tag in ("diff", "patch"):
-        return [], []
     if any(line.startswith("E   ") for line in lines):
         return [], lines  # pytest's account of a failure, which quotes the test.
-    is_python_session = any(re.match(r"\s*(?:>>>|In \[\d+\]:) ", line) for line in lines)
-    prompt = None if is_python_session else find_prompt(lines, tag)
+    if any(map(PROMPT.match, lines)):
+        return _python(lines)
+    prompt = find_prompt(lines, tag)
     starts_as_session = prompt and typed_at(prompt, next(filter(str.strip, lines))) is not None
     if prompt and (starts_as_session or (language in (None, SHELL) and not marked(lines[:1]))):
         return _terminal(textwrap.dedent("\n".join(lines)).split("\n"), prompt)
+    if tag in ("diff", "patch"):
+        return [], []
+    first = next(filter(str.strip, lines), "").strip()
+    if language in (None, PYTHON) and marked(lines) in (None, PYTHON) and not first.endswith(";"):
+        codes, rest = _python(lines)
+        is_start = _is_code(first, first=False) and not is_log(first)
+        if is_start and codes[0].statements and re.search(r"\w\(|import | = ", codes[0].text):
+            return codes, rest
     # People tag logs and sessions too, for the colours.
-    is_mixed = any(is_log(line) or re.match(r"\s*(?:>>>|\$|In \[\d+\]:) ", line) for line in lines)
+    is_mixed = any(is_log(line) or re.match(r"\s*\$ ", line) for line in lines)
     if not is_mixed and any(lines):
         found = marked(lines)
         if language and (found or language not in (PYTHON, SHELL) or _is_script(language, lines)):
             set_up = [line for line in lines if language is SHELL and is_set_up(line)]
             kept = [line for line in lines if line not in set_up]
             return [_code(language, kept)] if any(kept) else [], set_up
-        if found and not tag and _is_code(next(filter(None, lines)).strip(), first=False):
+        if found and not tag and _is_code(first, first=False):
             return [_code(found, lines)], []
         if len(lines) == 1 and _BARE_COMMAND.fullmatch(lines[0]) and not _is_code(lines[0]):
             return ([], lines) if is_set_up(lines[0]) else ([_code(SHELL, lines)], [])
     return _loose(lines, fenced=True)
 
 
+def _python(lines: list[str]) -> tuple[list[Code], list[str]]:
+    code = _code(PYTHON, lines)
+    own = set(map(str.strip, code.text.split("\n")))
+    rest = [line for line in lines if line.strip() not in own and not PROMPT.match(line)]
+    return [code], rest + [comment for each in code.statements for comment in each.comments]
+
+
 def _terminal(lines: list[str], prompt: re.Pattern[str]) -> tuple[list[Code], list[str]]:
     session = read_session(lines, prompt)
     if not session.commands:
         programs = [text for name, text in session.files.items() if name.endswith(".py")]
-        return [Code(PYTHON, text) for text in programs], session.rest
+        return [_code(PYTHON, text.split("\n")) for text in programs], session.rest
     # A command is often repeated on another release.
     commands = dict.fromkeys(command.text for command in session.commands)
     shown = tuple("\n".join(command.output) for command in session.commands)
@@ -322,37 +355,27 @@ def _loose(lines: list[str], fenced: bool = False) -> tuple[list[Code], list[str
     """Find code by its look: a session's input, and runs of statements."""
     codes: list[Code] = []
     rest: list[str] = []
-    typed: list[str] = []
     commands: list[str] = []
-    shown: list[str] = []
-    at, is_answer = 0, False
+    at = 0
     while at < len(lines):
         line, end = lines[at], at + 1
-        prompt = _PROMPT.match(line)
-        if prompt and (typed or "..." not in prompt[0]):
-            # IPython's own commands are not Python.
-            typed.append(re.sub(r"^[%!].*", r"# \g<0>", line[prompt.end() :]))
-            is_answer = True
-        elif is_answer and "\n".join(typed).count('"""') % 2:
-            typed.append(line)  # A string goes on, in a session that has lost its dots.
+        caption = next(filter(str.strip, reversed(rest)), "")[-_LONGEST_LINE:]
+        if PROMPT.match(line):
+            end = next((e for e in range(at, len(lines)) if not lines[e]), len(lines))
+            found, printed = _python(lines[at:end])
+            codes.append(replace(found[0], caption=caption))
+            rest += printed
         elif command := typed_at(None, line):
             (rest if is_set_up(command) else commands).append(command)
-            is_answer = False
-        elif is_answer and (fenced or line):
-            shown.append(re.sub(r"^Out ?\[\d+\]: ?", "", line.strip()))
-            rest.append(line)
         # A traceback echoes a line of source under each frame.
         elif not is_log(line) and not (at and is_log(lines[at - 1])) and _is_code(line.strip()):
             end = _end_of_run(lines, at)
             language = _language_of_run(lines[at:end], fenced)
-            codes += [_code(language, lines[at:end])] if language else []
+            codes += [replace(_code(language, lines[at:end]), caption=caption)] if language else []
             rest += [] if language else lines[at:end]
         else:
             rest.append(line)
-            is_answer = False
         at = end
-    if any(typed):
-        codes.append(replace(_code(PYTHON, typed), shown=("\n".join(shown),), is_typed=True))
     if commands:
         codes.append(_code(SHELL, commands))
     return codes, rest
@@ -368,7 +391,7 @@ def _end_of_run(lines: list[str], start: int) -> int:
             continue
         indent = len(lines[at]) - len(lines[at].lstrip())
         is_inside = depth > 0 or in_string or continued or indent > margin
-        is_sure = is_inside or _is_code(line)
+        is_sure = is_inside or _is_code(line) or (indent >= margin > 0 and _LITERAL.search(line))
         is_possible = _COMMENT.match(line) or indent >= margin > 0 or _FRAGMENT.match(line)
         if is_log(line) or not (is_sure or (is_possible and not _is_message(line))):
             break
@@ -394,4 +417,7 @@ def _language_of_run(lines: list[str], fenced: bool) -> Language | None:
 
 
 def _code(language: Language, lines: list[str]) -> Code:
+    if language is PYTHON:
+        text, statements = read_python(lines)
+        return Code(PYTHON, text, statements=tuple(statements))
     return Code(language, textwrap.dedent("\n".join(lines)).strip("\n") + "\n")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bisector.draft.fetching import REPORT_LIMIT, fetch_report
 from bisector.draft.layout import leftovers, recipe_text
-from bisector.draft.package import Package, find_package
+from bisector.draft.package import Package, find_package, find_tool
 from bisector.draft.programs import Programs, complete, write_programs
 from bisector.draft.report import BugReport, parse_report
 from bisector.draft.subjects import find_shared_settings
@@ -44,10 +44,13 @@ def draft_recipe(issue: str, origin: str, suite: Path | None = None) -> Draft:
     _refuse_existing(folder)
     report = read_report(origin)
     shared = find_shared_settings(report.mentions, suite)
+    if not shared and (tool := find_tool(report)):
+        file = "input.py" if report.repro else "input.txt"
+        report = parse_report(report.text, report.url, f"{tool} {file}")
     package = None if shared else find_package(report)
     if package:
-        modules = set(package.provided & package.metadata.modules or package.provided)
-        report = replace(report, codes=[complete(code, [], modules) for code in report.codes])
+        definitions = package.metadata.definitions
+        report = replace(report, codes=[complete(code, definitions) for code in report.codes])
     entry_points = package.metadata.scripts if package else None
     programs = write_programs(report.programs, report.signatures, entry_points)
     todo = leftovers(report, shared.data if shared else {}, package)

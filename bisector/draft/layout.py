@@ -10,8 +10,9 @@ from tomlkit.items import Array, String
 
 from bisector.draft.code import PYTHON, SHELL, Code
 from bisector.draft.package import Package
-from bisector.draft.programs import Programs, find_undefined, parse_python, strip_strings
+from bisector.draft.programs import Programs, find_undefined, strip_strings
 from bisector.draft.report import BugReport
+from bisector.draft.statements import parse_python
 from bisector.draft.subjects import project_names
 from bisector.draft.versions import own_versions, package_key
 from bisector.text import count, one_line

@@ -2,11 +2,12 @@
 
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from importlib.metadata import packages_distributions
 
 from packaging.requirements import Requirement
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from bisector.draft.code import PYTHON, SHELL
@@ -15,12 +16,14 @@ from bisector.draft.programs import find_undefined
 from bisector.draft.report import BugReport
 from bisector.draft.subjects import find_commands, project_name, weigh
 from bisector.draft.versions import own_versions, package_key
-from bisector.environment.index import PACKAGE_NAME, PublishedFile, list_files
+from bisector.environment.index import PACKAGE_NAME, PublishedFile, list_files, released_at
+from bisector.environment.interpreters import choose_python, wheel_pythons
 from bisector.errors import BisectorError
 from bisector.text import one_line
 
 _PACKAGE_OF = {
     "attr": "attrs",
+    "box": "python-box",
     "bs4": "beautifulsoup4",
     "Crypto": "pycryptodome",
     "cv2": "opencv-python-headless",
@@ -50,7 +53,8 @@ _PACKAGE_OF = {
 _MOST_USED = 100
 _MOST_LOOKED_UP = 8
 _MOST_NAMED = 4
-_OLDEST_PYTHON, _NEWEST_PYTHON = 6, 14
+# The last that runs most old releases, and the first that runs most of today's code.
+_MIDDLE_PYTHON = 9
 
 
 @dataclass(frozen=True)
@@ -89,13 +93,14 @@ def find_package(report: BugReport) -> Package | None:
     if not code or code.language not in (PYTHON, SHELL):
         return None
     commands = [name for each in report.programs for name in find_commands(each)]
-    used = list(dict.fromkeys([*commands, *report.imports]))[:_MOST_USED]
-    # A module that the repro forgot to import looks like a variable. Its versions must prove it.
+    # What a tool's input imports is never run, so it is never looked up.
+    is_tool = code.files and find_commands(code) and "python" not in code.text
+    used = list(dict.fromkeys(commands if is_tool else [*commands, *report.imports]))[:_MOST_USED]
+    # A module that the repro forgot to import looks like a variable, so the package must prove it.
     is_unsure = not used and code.language is PYTHON
     if is_unsure:
-        used = [name for name in find_undefined(code.text) if f"{name}." in code.text][:2]
-        used += [report.project.replace("-", "_")] * bool(report.project)
-    if not used or (is_unsure and not report.versions):
+        used = find_undefined(code.text)[:3]
+    if not used:
         return None
     names = _list_names(report, used)
     candidates: list[_Candidate] = []
@@ -109,19 +114,38 @@ def find_package(report: BugReport) -> Package | None:
         if not candidates:
             return _guess(report, used, problem)
     subject = max(candidates, key=lambda each: _weigh(each, report), default=None)
-    if not subject or not _is_subject(subject, report, used, candidates):
+    if not subject or not (is_unsure or _is_subject(subject, report, used, candidates)):
         return None
-    # What a tool's input imports is never run.
-    is_tool = subject.provides & set(find_commands(code)) and "python" not in code.text
-    others = [each for each in candidates if each is not subject and not (is_unsure or is_tool)]
+    others = [each for each in candidates if each is not subject and not is_unsure]
     package = _describe(subject, others, report)
-    return None if is_unsure and not (package.good or package.bad) else package
+    called = (
+        set(re.findall(r"\w+(?=\()|\b[A-Z]\w+", code.text)) & subject.metadata.definitions.keys()
+    )
+    return None if is_unsure and not (called or package.good or package.bad) else package
+
+
+def find_tool(report: BugReport) -> str:
+    """Return the command that a report is about, if it shows only that command's input."""
+    code = report.repro
+    if "```" not in report.text or (code and code.language is not PYTHON):
+        return ""
+    named = {each.name.lower() for each in report.mentions if each.sign in ("tracker", "version")}
+    signs = [each for each in report.mentions if each.sign != "code"]
+    name = max(sorted({*named, *report.imports}), key=lambda e: weigh(signs, [e]), default="")
+    if name in named and not (code and name in code.text.lower()) and PACKAGE_NAME.fullmatch(name):
+        with suppress(BisectorError, OSError):
+            found = _look_up(name, {name, *report.imports}, report)
+            is_command = found and any(name == each[0] for each in found.metadata.scripts)
+            return name if found and is_command and found.provides == {name} else ""
+    return ""
 
 
 def _list_names(report: BugReport, used: list[str]) -> list[str]:
     """List the names to look up, the likeliest first. None is made up from another's spelling."""
     installed = packages_distributions()
-    usual = {name: _PACKAGE_OF.get(name) or installed.get(name, [name])[0] for name in used}
+    known = {name: installed.get(name, [name])[0] for name in used}
+    known |= {module.lower(): name for module, name in _PACKAGE_OF.items()}
+    usual = {name: known.get(name.lower(), known.get(name, name)) for name in used}
     named = [m.name for m in report.mentions if m.sign not in ("title", "log", "code", "helper")]
     # The report's own word for a package, such as `python-app` for `app`, beats the import's name.
     akin = [n for n in named if any(package_key(each) in package_key(n) for each in used)]
@@ -140,7 +164,7 @@ def _look_up(name: str, wanted: set[str], report: BugReport) -> _Candidate | Non
         return None
     metadata = read_metadata(list(releases.values())[-1])
     offered = {*metadata.modules, *(script for script, _, _ in metadata.scripts)}
-    provides = wanted & offered
+    provides = wanted & (offered if report.imports else {*offered, *metadata.definitions})
     if not metadata.modules:  # A source distribution or a program need not say.
         names = {package_key(name)}
         provides |= {each for each in wanted if package_key(_PACKAGE_OF.get(each, each)) in names}
@@ -201,8 +225,8 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
     bad = [version for version in bad if version not in good]
     # The commits to search are of the bad release's time. The newest knows where they are now.
     then = _read_or(subject.releases[bad[-1]], subject.metadata) if bad else subject.metadata
-    files = [subject.releases[version] for version in [*good, *bad] or published[-1:]]
-    minor = _choose_python(files, then, report)
+    typical = [published[len(published) // 2], *good, *bad][-1]
+    minor = _choose_python(subject.releases[typical], then if bad else Metadata(), report)
     extras = _find_extras(subject.name, report.text)
     needed = [text for each in then.requirements if (text := _if_needed(each, minor, extras))]
     listed = {package_key(Requirement(text).name) for text in needed}
@@ -249,40 +273,18 @@ def _if_needed(requirement: Requirement, minor: int, extras: list[str]) -> str:
             return ""
     except (ValueError, KeyError):
         return ""
-    text = str(requirement).partition(";")[0]
+    # The newest is taken anyway, and a lower bound would keep old releases from those of their day.
+    bounds = [str(each) for each in requirement.specifier if not each.operator.startswith(">")]
+    own_extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    text = requirement.name + own_extras + ",".join(sorted(bounds))
     return text if text.isprintable() else ""
 
 
-def _choose_python(releases: list[list[PublishedFile]], then: Metadata, report: BugReport) -> int:
-    """Return the minor version of a Python for these releases: the running one, if it will do."""
-    running = sys.version_info.minor
-    named = [v.number.split(".") for v in report.versions if v.name == "python"]
-    reported = [int(minor) for major, minor, *_ in named if major == "3" and minor.isdigit()]
-    known = range(_OLDEST_PYTHON, max(_NEWEST_PYTHON, running) + 1)
-    nearest = sorted(known, key=lambda minor: abs(minor - running))
-    admitted = [
-        minor
-        for minor in (running, *reported, *nearest)
-        if minor in known
-        and not (then.needs_old_python and minor >= 10)
-        and _admits(then.requires_python, minor)
-        and all(any(_admits(f.requires_python, minor) for f in files) for files in releases)
-    ]
-    with_wheels = [m for m in admitted if all(_has_wheel(files, m) for files in releases)]
-    return [*with_wheels, *admitted, running][0]
-
-
-def _admits(requires_python: str, minor: int) -> bool:
-    try:
-        return SpecifierSet(requires_python).contains(f"3.{minor}.99")
-    except InvalidSpecifier:
-        return True  # Installers ignore it too.
-
-
-def _has_wheel(files: list[PublishedFile], minor: int) -> bool:
-    """Whether a release that has wheels for particular Pythons has one for this."""
-    tags = [re.search(r"-cp3(\d+)-(\w+)-\S*linux", file.name) for file in files]
-    fitting = [
-        int(tag[1]) == minor or (tag[2] == "abi3" and int(tag[1]) < minor) for tag in tags if tag
-    ]
-    return not fitting or any(fitting) or any(file.name.endswith("-any.whl") for file in files)
+def _choose_python(files: list[PublishedFile], then: Metadata, report: BugReport) -> int:
+    """Return the minor version of the report's Python, or else of one that suits a release."""
+    named = [re.match(r"3\.(\d+)", v.number) for v in report.versions if v.name == "python"]
+    reported = [int(each[1]) for each in named if each and int(each[1]) > _MIDDLE_PYTHON - 3]
+    day = released_at(files) or datetime.now(UTC)
+    usual = max(_MIDDLE_PYTHON, int(choose_python(day, "")[2:]))
+    wanted = [*reported, usual][0]
+    return int(choose_python(day, then.requires_python, wheel_pythons(files), wanted)[2:])

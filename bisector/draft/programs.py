@@ -2,17 +2,19 @@
 
 import ast
 import builtins
+import importlib
 import keyword
 import re
 import shlex
+import symtable
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bisector.draft.code import PYTHON, SHELL, Code
+from bisector.draft.code import SHELL, Code
 from bisector.draft.signatures import SIGNAL_SIGNATURES
 
 _NOT_CODE = re.compile(r"(?s:\"\"\".*?\"\"\"|'''.*?''')|\"[^\"\n]*\"|'[^'\n]*'|#.*")
@@ -20,13 +22,9 @@ _USUAL_IMPORTS = {
     "np": "import numpy as np",
     "pd": "import pandas as pd",
     "dt": "import datetime as dt",
-    "Path": "from pathlib import Path",
-    "Decimal": "from decimal import Decimal",
-    "StringIO": "from io import StringIO",
-    "BytesIO": "from io import BytesIO",
-    "timedelta": "from datetime import timedelta",
     "pytest": "import pytest",
 }
+_USUAL_MODULES = ("typing", "dataclasses", "datetime", "collections", "decimal", "pathlib", "io")
 # On a release the installer has made the command. A checkout has only the function behind it.
 _COMMAND = """{name}() {{
     if [ -x "$BISECTOR_BUILD/bin/{name}" ]; then "$BISECTOR_BUILD/bin/{name}" "$@"; return; fi
@@ -60,8 +58,7 @@ def write_programs(
             programs.files |= _shell_files(code, file, entry_points)
         else:
             programs.files[file] = code.text
-        is_silent = not signatures and "print" not in code.text
-        if code.language is PYTHON and (code.is_typed or is_silent):
+        if code.statements:
             command.insert(1, _AS_TYPED)
             programs.files[_AS_TYPED] = Path(__file__).with_name(_AS_TYPED).read_text()
         # A program dies of a signal in silence: it is the shell that names the signal.
@@ -94,16 +91,6 @@ def _shell_files(code: Code, file: str, entry_points: EntryPoints | None) -> dic
     return {**files, file: "".join([*start, "\n" * bool(start), commands, *ending * bool(shown)])}
 
 
-def parse_python(text: str) -> ast.Module | SyntaxError:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except SyntaxError as error:
-        return error
-    except (ValueError, RecursionError, MemoryError):
-        return SyntaxError("it is too deeply nested to be parsed")
-
-
 def strip_strings(text: str) -> str:
     """Return Python without its comments and the contents of its strings."""
     return _NOT_CODE.sub('""', text)
@@ -124,55 +111,72 @@ def find_undefined(text: str) -> list[str]:
     return [] if "import *" in bare else missing
 
 
-def complete(code: Code, others: Sequence[Code], projects: set[str]) -> Code:
-    """Add the earlier blocks that code builds on, the imports it omits, and calls of its tests.
+def join_python(codes: list[Code]) -> list[Code]:
+    """Make one program of the blocks, as a reader would type them. It goes on after an error."""
+    blocks = sorted((code for code in codes if code.statements), key=lambda code: code.place)
+    if not blocks:
+        return codes
+    texts = list(dict.fromkeys(_with_calls(code) for code in blocks))
+    # The imports are often shown only after their first use.
+    imports = [
+        e.source
+        for code in blocks
+        for e in code.statements
+        if re.match(r"(?:import|from) [^(\\]*$", e.source)
+    ]
+    needed = _unbound(texts[0])
+    early = [
+        line
+        for line in imports
+        if needed & {*re.findall(r"\w+", line.rpartition("import ")[2])} or "__future__" in line
+    ]
+    text = "\n".join([*dict.fromkeys(early), *texts]).replace("from __future__", "\0", 1)
+    text = re.sub(r"(?m)^from __future__.*\n", "", text).replace("\0", "from __future__")
+    statements = tuple(each for code in blocks for each in code.statements)
+    first = next(code for code in codes if code.statements)
+    joined = replace(first, text=text, statements=statements)
+    return [
+        joined if code is first else code for code in codes if code is first or not code.statements
+    ]
 
-    `projects` are the names that may be imported besides the standard library's. If there is
-    one, it is taken to have the functions and classes that nothing defines.
-    """
-    if code.language is not PYTHON or not isinstance(parse_python(code.text), ast.Module):
-        return code
-    text = code.text
-    earlier = [each for each in others if each.language is PYTHON and each.place < code.place]
-    for block in sorted(earlier, key=lambda each: -each.place)[:10]:
-        if _unbound(text) & _bound(block.text):
-            text = f"{block.text}\n{text}"
+
+def _with_calls(code: Code) -> str:
+    """Call the functions and tests that nothing calls, as a reader or a test runner would."""
+    calls = []
+    for node in (each.node for each in code.statements):
+        if isinstance(node, ast.ClassDef) and "TestCase" in "".join(map(ast.unparse, node.bases)):
+            tests = [e.name for e in node.body if isinstance(e, ast.FunctionDef)]
+            calls += [f'{node.name}("{name}").debug()' for name in tests if name.startswith("test")]
+        elif isinstance(node, ast.FunctionDef) and not (node.args.args or node.decorator_list):
+            calls += [f"{node.name}()"] * (len(re.findall(rf"\b{node.name}\b", code.text)) == 1)
+    return "\n".join([code.text, *calls, ""]) if calls else code.text
+
+
+def complete(code: Code, definitions: Mapping[str, str]) -> Code:
+    """Add the imports that code omits. `definitions` has the module of a package's names."""
     imports = []
-    for name in sorted(_unbound(text)):
-        is_module = name in projects or name in sys.stdlib_module_names
+    for name in sorted(_unbound(code.text)) if code.statements else ():
+        is_called = re.search(rf"(?<![\w.]){name}(?:\(|\.now|\.from|\.strp)", code.text)
+        usual = [m for m in _USUAL_MODULES if hasattr(importlib.import_module(m), name)]
+        is_module = name in sys.stdlib_module_names or name in definitions.values()
         if name in _USUAL_IMPORTS:
             imports.append(_USUAL_IMPORTS[name])
-        elif name == "datetime" and re.search(r"(?<![\w.])datetime(?:\(|\.now|\.from|\.str)", text):
-            imports.append("from datetime import datetime")
-        elif is_module and f"{name}." in text:
+        elif is_module and f"{name}." in code.text and not (is_called and name == "datetime"):
             imports.append(f"import {name}")
-        elif len(projects) == 1 and f"{name}(" in text and "import *" not in text:
-            imports.append(f"from {next(iter(projects))} import {name}")
-    tests = re.findall(r"(?m)^def (test\w*)\(\)", text)
-    calls = [f"{name}()" for name in tests if text.count(f"{name}()") == 1]
-    pieces = ["\n".join(imports), text.rstrip("\n"), "\n".join(calls)]
-    return replace(code, text="\n\n".join(filter(None, pieces)) + "\n")
-
-
-def _nodes(text: str) -> list[ast.AST]:
-    tree = parse_python(text)
-    return list(ast.walk(tree)) if isinstance(tree, ast.Module) else []
-
-
-def _bound(text: str) -> set[str]:
-    names = set()
-    for node in _nodes(text):
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-        elif isinstance(node, ast.alias):
-            names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(node, ast.arg):
-            names.add(node.arg)
-        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            names.add(node.name)
-    return names
+        elif module := next(iter(usual), None) or definitions.get(name):
+            imports.append(f"from {module} import {name}")
+    return replace(code, text="\n".join([*imports, "", code.text])) if imports else code
 
 
 def _unbound(text: str) -> set[str]:
-    used = {node.id for node in _nodes(text) if isinstance(node, ast.Name)}
-    return used - _bound(text) - set(dir(builtins))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            scopes = [top := symtable.symtable(text, "repro", "exec")]
+    except (SyntaxError, ValueError, RecursionError):
+        return set()
+    for scope in scopes:
+        scopes += scope.get_children()
+    used = {e.get_name() for scope in scopes for e in scope.get_symbols() if e.is_global()}
+    return (
+        used - {each.get_name() for each in top.get_symbols() if each.is_local()} - {*dir(builtins)}
+    )

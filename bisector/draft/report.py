@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from bisector.diagnosis.frames import is_frame, log_lines, stack_frames
 from bisector.diagnosis.hints import crash_hints
-from bisector.draft.code import PYTHON, SHELL, Code, Parts, is_log, separated
+from bisector.draft.code import PYTHON, SHELL, Code, separated
 from bisector.draft.envelope import opened
-from bisector.draft.programs import complete
+from bisector.draft.outputs import find_outputs
+from bisector.draft.programs import complete, join_python
 from bisector.draft.signatures import signatures
 from bisector.draft.subjects import Mention, find_imports, find_mentions, project_name
 from bisector.draft.versions import Version, versions
@@ -22,13 +23,7 @@ _FLAKY = re.compile(
     r"(?i)\b(?:flaky|intermittent|non.?deterministic|sporadic|occasionally|sometimes|randomly"
     r"|random (?:crash|fail|seg))"
 )
-_LABEL = re.compile(
-    r"(?i)(?:\W*|#+ (?:\w+ ){1,3})(?:(?P<right>expect(?:ed)?)|actual(?:ly)?|observed|got)"
-    r"(?: \w+){0,2}?(?:\W*$|\W*?:[* ]*(?P<value>.+))"
-)
-"""The heading or field of an issue's template that says which output follows."""
 _MOST_MENTIONS = 300
-_MOST_OUTPUTS, _MOST_OUTPUT_LINES = 12, 40
 _FORGE = re.compile(r"(https?://[^/]+/.+?/[^/]+?)(?:/-)?/(?:issues|work_items|pull)/\d+")
 
 
@@ -79,10 +74,10 @@ class BugReport:
         ]
 
 
-def parse_report(text: str, url: str = "") -> BugReport:
-    """`url` is where it was fetched from."""
+def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
+    """`url` is where it was fetched from, and `command` one to run on its blocks."""
     letter = opened(text)
-    parts = separated(letter.body)
+    parts = separated(letter.body, command)
     rest = "\n".join(parts.rest)
     lines = [line for line in log_lines(rest) if not is_frame(line)]
     prose = "\n".join(lines)
@@ -94,22 +89,22 @@ def parse_report(text: str, url: str = "") -> BugReport:
     # The last line of a JIRA mail gives JIRA's own version.
     lines = [line for line in lines if not re.match(r"\(v\S+#", line)]
     imported = [name for code in parts.codes for name in find_imports(code)]
-    named = versions(lines, {project, *imported})
-    modules = {project, *(v.name for v in named), *re.findall(r"\w+", letter.heading.lower())}
-    modules = {name.replace("-", "_") for name in modules} | {""}
-    completed = (complete(code, parts.codes, modules) for code in parts.codes)
+    outputs = find_outputs(parts)
+    results = "\n".join([*outputs.wrong, *outputs.right])
+    named = [
+        each
+        for each in versions(lines, {project, *imported})
+        if each.name or each.number.count(".") > 1 or each.number not in results
+    ]
+    completed = (complete(code, {}) for code in join_python(parts.codes))
     codes = list({(code.text, *code.files.values()): code for code in completed}.values())
-    code = codes[0] if codes else None
     signs = dict.fromkeys(find_mentions(codes, rest, letter.heading, project, named))
     mentions = list(signs)[:_MOST_MENTIONS]
-    outputs = _find_outputs(parts)
     # An error that is expected is not the bug.
     expected = set("\n".join(outputs.right).split("\n")) - set("\n".join(outputs.wrong).split("\n"))
     errors = signatures(
         "\n".join(e for e in parts.rest if e not in expected), "\n".join(parts.output)
     )
-    if code and code.language is PYTHON and _is_failed_assertion(code, errors):
-        errors = ["AssertionError"]
     return BugReport(
         text=letter.body,
         title="" if any(letter.title in code.text for code in parts.codes) else letter.title,
@@ -129,45 +124,6 @@ def parse_report(text: str, url: str = "") -> BugReport:
         variables=dict(_VARIABLE.findall(prose)[:10]),
         is_flaky=bool(_FLAKY.search(prose)),
     )
-
-
-def _find_outputs(parts: Parts) -> Choices:
-    """Gather what a run may have printed: blocks that are not code, sessions, and quoted words."""
-    captions = {b.place: b.caption if _LABEL.match(b.caption) else b.heading for b in parts.blocks}
-    places = {code.place for code in parts.codes}
-    # A tool's output may look like code.
-    if any(code.language is SHELL and "python" not in code.text for code in parts.codes):
-        places = {code.place for code in parts.codes if code.language is SHELL or code.is_typed}
-    blocks = [block for block in parts.blocks if block.place not in places]
-    # Of a traceback only the error counts.
-    shown = [
-        (captions[b.place], b.lines[-1] if any(map(is_log, b.lines)) else b.text) for b in blocks
-    ]
-    shown += [(captions.get(code.place, ""), text) for code in parts.codes for text in code.shown]
-    fields = (label for line in parts.rest if (label := _LABEL.match(line[:300])))
-    shown += [(label[0], label["value"].strip("`. ")) for label in fields if label["value"]]
-    if not shown:
-        quoted = re.findall(r"`([^`\n]{1,200})`", "\n".join(parts.rest))
-        noted = [line.partition(" # ")[2] for code in parts.codes for line in code.text.split("\n")]
-        shown = [("", text) for text in (*quoted, *noted)]
-    found: dict[str, list[str]] = {"outputs": [], "wrong": [], "right": []}
-    for caption, text in shown:
-        label = _LABEL.match(caption)
-        kind = found["right" if label["right"] else "wrong"] if label else found["outputs"]
-        lines = [line for line in text.strip("\n").split("\n") if not is_log(line)]
-        lines = lines[-_MOST_OUTPUT_LINES:]
-        if (kept := "\n".join(lines)).strip() and kept not in kind and len(kind) < _MOST_OUTPUTS:
-            kind.append(kept)
-    # A pasted session with nothing to compare it with shows the bug.
-    if len(shown) == 1 and not blocks and any(code.shown for code in parts.codes):
-        found["wrong"] += found.pop("outputs")
-    return Choices(**found)
-
-
-def _is_failed_assertion(code: Code, errors: list[str]) -> bool:
-    """Whether the repro's own `assert` shows the bug. Only pytest prints what that compared."""
-    asserts = re.search(r"(?m)^\s*assert\b", code.text)
-    return bool(asserts) and all(re.match("(?:AssertionError: )?assert ", each) for each in errors)
 
 
 def _named_test(text: str) -> str:

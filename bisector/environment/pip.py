@@ -20,7 +20,7 @@ from bisector.text import head_and_tail, one_line
 BUILD_TOOLS = ("setuptools", "wheel")
 WITH_PKG_RESOURCES = "setuptools<81"
 _T = TypeVar("_T")
-_IMPORTS_PKG_RESOURCES = re.compile(rb"(?m)^(import|from) pkg_resources\b")
+_IMPORTS_PKG_RESOURCES = re.compile(rb"(?m)^(import|from) (pkg_resources|setuptools)\b")
 _UNDATED = re.compile(r"([\w.-]+?)-\d\S* is missing an upload date")
 _UNSATISFIABLE = re.compile(r"No solution found|Failed to parse|Couldn't parse requirement")
 # Symlinks would break on pruning.
@@ -102,7 +102,7 @@ def explain(log: str) -> str:
 
 
 def lacks_pkg_resources(site: Path) -> bool:
-    """Whether a package imports it undeclared, as many did while every Python came with it."""
+    """Whether a package imports it or setuptools undeclared, as many did while Python had them."""
     if (site / "pkg_resources").exists():
         return False
     sources = (file for file in site.rglob("*.py") if file.is_file())

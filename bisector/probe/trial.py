@@ -5,6 +5,7 @@ from functools import cache
 from bisector.builders import builder_for
 from bisector.builders.wheel import WheelBuilder
 from bisector.context import Context
+from bisector.draft import check
 from bisector.draft.choices import Reading, Shown, Trial
 from bisector.environment.index import list_versions
 from bisector.git.project import Project
@@ -24,7 +25,8 @@ def settle_choices(context: Context, recipe: Recipe) -> Recipe:
     """Return the recipe with the repro that runs bear out. Raises Unconfirmed if none can be."""
     if not recipe.choices or recipe.repro.selected or not recipe.repro.command:
         return recipe
-    name = digest(recipe_digest(recipe), recipe.repro.files)  # A reading has absolute paths.
+    # A reading has absolute paths.
+    name = digest(recipe_digest(recipe), recipe.repro.files, check.__file__)
     with Database(context.cache) as database:
         stored = None if context.options.start_over else database.get(_RECORD, name)
         reading = Reading(*stored) if stored else _try_choices(context, recipe, recipe.choices)
@@ -78,13 +80,7 @@ def _run_twice(workspace: Workspace, probe: Probe) -> Shown | None:
     first = workspace.probe(probe)
     if first.observation.outcome is Outcome.UNTESTABLE:
         return None
-    again = set(workspace.probe(probe).output.split("\n"))
-    lines = first.output.rstrip("\n").split("\n")
-    # A frame's line of source follows it, and both change with any edit of that file.
-    in_frames = {at + n for at, line in enumerate(lines) if '  File "' in line for n in (0, 1)}
-    steady = (line for at, line in enumerate(lines) if line in again and at not in in_frames)
-    own = tuple(line for line in steady if "$BISECTOR_" not in line)
-    return Shown(first.observation.status, first.output, own)
+    return Shown(first.observation.status, first.output, workspace.probe(probe).output)
 
 
 def _with_repro(recipe: Recipe, command: list[str], signatures: list[str]) -> Recipe:

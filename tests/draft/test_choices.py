@@ -1,11 +1,14 @@
-"""From a report to a table of releases. Each release here is a line of shell."""
+"""From a report to a table of releases. Each release here is a line of shell or of Python."""
 
 import subprocess
+import sys
 from functools import cache
 
 import pytest
 
+from bisector.draft import check
 from bisector.draft.choices import Shown, Trial, Unconfirmed
+from bisector.draft.programs import write_programs
 from bisector.draft.report import parse_report
 from bisector.draft.versions import own_versions
 from bisector.model import Outcome
@@ -24,26 +27,33 @@ TOO_OLD = f"echo '{TRACEBACK.format('AttributeError: read')}'; exit 1"
 MARKS = {Outcome.PASS: "+", Outcome.BUG: "-", Outcome.OTHER: "?"}
 
 
-def table(text, *scripts):
+def settle(report, commands, releases, start):
     """Settle a report on releases 1.0, 2.0 and so on, and mark each good (+), bad (-) or ?."""
-    releases = {f"{number}.0": script for number, script in enumerate(scripts, 1)}
-    report = parse_report(f"A report\n{CODE}{text}")
+    releases = {f"{number}.0": each for number, each in enumerate(releases, 1)}
     good, bad = own_versions(report.versions, ["units"], [])
     choices = report.outputs.model_copy(update={"good": good, "bad": bad})
 
     @cache
     def run(command, name):
-        variables = {"RELEASE": releases[name]}
-        done = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
-        return Shown(done.returncode, done.stdout, tuple(done.stdout.splitlines()))
+        done = start(command, releases[name])
+        return Shown(done.returncode, done.stdout, done.stdout)
 
-    commands = [["sh", "-c", "exit 1"], ["sh", "-c", 'eval "$RELEASE"']]
     trial = Trial(choices, commands, report.signatures, [*releases], lambda c, n: run(tuple(c), n))
     if not (reading := trial.settle()):
         return None
-    shown = [run(tuple(reading.command), name) for name in releases]
-    runs = [judged(Completed(e.status, e.output, 0, 0), reading.signatures) for e in shown]
-    return "".join(MARKS[each.outcome] for each in runs)
+    _, _, behaviours, *command = reading.command
+    shown = [run(tuple(command), name) for name in releases]
+    checked = [Completed(*check.judge(behaviours, e.output, e.status), 0, 0) for e in shown]
+    return "".join(MARKS[judged(each, reading.signatures).outcome] for each in checked)
+
+
+def table(text, *scripts):
+    def start(command, script):
+        output = f"echo \">>> units.read('-3')\"; {script}" if ">>>" in text else script
+        return subprocess.run(command, env={"RELEASE": output}, capture_output=True, text=True)
+
+    commands = [["sh", "-c", "exit 1"], ["sh", "-c", 'eval "$RELEASE"']]
+    return settle(parse_report(f"A report\n{CODE}{text}"), commands, scripts, start)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +90,13 @@ def test_a_regression_in_an_output(text):
         (f"1.0 and 2.0 differ.\n**Expected:**\n{ERROR}", [RAISES, WRONG], "+-"),
         (f"With 2.0:\n{LABELLED}", [TOO_OLD, WRONG, RIGHT], "?-+"),
         (f"With 2.0:\n{LABELLED}", [WRONG, WRONG], "--"),
+        (f"In 1.0 and 2.0:\n{LABELLED}", [WRONG, RIGHT], "-+"),
+        (LABELLED, ["echo 0", WRONG, RIGHT, TOO_OLD], "?-+?"),
+        (SESSION, ["echo 0", RIGHT, WRONG, RIGHT, TOO_OLD], "?+-+?"),
+        ("With 1.0 it returns `3`, but it should be `-3`.", [WRONG, RIGHT], "-+"),
+        ("With 1.0 it should not return `3`.", [WRONG, RIGHT], "-+"),
+        ("With 1.0:\n```\n3\n```", [WRONG, RIGHT], "-+"),
+        (f"Upgrading to 2.0 fixed it. I had 1.0.\n{BOTH}", [WRONG, RIGHT], "-+"),
         ("1.0 and 2.0:\n```\nb\n```", ["echo a; echo b", "echo a", TOO_OLD], "+-?"),
         ("1.0 and 2.0 differ in order.", ["echo a; echo b", "echo b; echo a"], "+-"),
         ("1.0 and 2.0.", ["echo E1; exit 1", "echo E1; echo E2; exit 1", TOO_OLD], "+-?"),
@@ -94,13 +111,11 @@ def test_each_kind_of_sign(text, scripts, marks):
 @pytest.mark.parametrize(
     ("text", "scripts"),
     [
-        (f"Upgrading to 2.0 fixed it. I had 1.0.\n{BOTH}", [WRONG, RIGHT]),
+        (f"With 2.0:\n{BOTH}", [TOO_OLD, WRONG]),
         (f"With 1.0:\n{BOTH}", [WRONG, RIGHT]),
         (BOTH, [RIGHT, WRONG]),
-        (f"In 1.0 and 2.0:\n{LABELLED}", [WRONG, RIGHT]),
         (f"In 1.0 this raised, and in 2.0 it is silent.\n{ERROR}", [RAISES, WRONG]),
         (f"In 1.0 and 2.0:\n{BOTH}", [WRONG, WRONG]),
-        (f"With 2.0:\n{BOTH}", [TOO_OLD, WRONG]),
         ("With 2.0 the sign is lost.", [RIGHT, WRONG]),
         ("It differs between 1.0 and 2.0.", [RIGHT, TOO_OLD]),
         (f"With 2.0:\n{SESSION}", [WRONG, "echo 3.0"]),
@@ -111,6 +126,45 @@ def test_each_kind_of_sign(text, scripts, marks):
 def test_no_verdict_without_agreeing_witnesses(text, scripts):
     with pytest.raises(Unconfirmed):
         table(text, *scripts)
+
+
+READS = "def read(text): return {}"
+REFUSES = "def read(text):\n    if '-' in text:\n        raise ValueError('a sign')\n    return 3"
+SIGNED, UNSIGNED = READS.format("int(text)"), READS.format("abs(int(text))")
+LOOKS_UP = READS.format("{'3': 3}[text]")
+TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
+
+
+@pytest.mark.parametrize(
+    ("text", "modules", "marks"),
+    [
+        # The first statement is as it should be, and so is no sign of the bug.
+        (f"```\n{TWO}\n```", [READS.format("0"), UNSIGNED, SIGNED], "?-+"),
+        (f"It should be refused.\n```\n{TWO}\n```", [UNSIGNED, "", REFUSES], "-?+"),
+        ("```\nimport units\nunits.read('-3')\n3\n```", [UNSIGNED, SIGNED], "-+"),
+        ("```\nimport units\nx = units.read('-3')  # got 3\n```", [UNSIGNED, SIGNED], "-+"),
+        ("```\nimport units\nunits.read('-3')  # expected -3\n```", [UNSIGNED, SIGNED], "-+"),
+        (
+            "```\nimport units\ndef test():\n    assert units.read('-3') < 0\n```",
+            ["", UNSIGNED, SIGNED],
+            "?-+",
+        ),
+        (f"There is a KeyError.\n{CODE}".replace(" m", ""), ["", LOOKS_UP, SIGNED], "?-+"),
+        (f"It fails in 2.0.\n{CODE}".replace(" m", ""), [SIGNED, LOOKS_UP], "+-"),
+    ],
+)
+def test_python_is_judged_by_its_statements(tmp_path, text, modules, marks):
+    report = parse_report(f"A report\n{text}")
+    programs = write_programs(report.programs, report.signatures, None)
+    for name, content in programs.files.items():
+        (tmp_path / name).write_text(content)
+
+    def start(command, module):
+        (tmp_path / "units.py").write_text(module)
+        argv = [sys.executable, "-SB", *command[1:]]
+        return subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+
+    assert settle(report, programs.commands, modules, start) == marks
 
 
 def test_an_error_that_does_not_show_at_once_is_left_to_the_search():

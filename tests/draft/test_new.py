@@ -44,7 +44,11 @@ def test_a_draft_loads_once_its_ends_are_enabled():
     assert recipe.title == "Pool crashes à la fin"
     assert recipe.source.repo == "https://example.org/team/app"
     assert (recipe.source.good, recipe.source.bad) == ("1.0", "1.1")
-    assert recipe.repro.command == ["python3", str(folder / "repro.py")]
+    assert recipe.repro.command == [
+        "python3",
+        str(folder / "as_typed.py"),
+        str(folder / "repro.py"),
+    ]
     assert (folder / "repro.py").read_text() == CODE
 
 

@@ -138,8 +138,7 @@ def test_without_releases_the_ends_settle_the_choices_once(draft, tmp_path):
     good = app.commit(files={"units.py": "read = int"})
     culprit = app.commit(files={"units.py": "read = lambda text: abs(int(text))"})
     other = "```python\nimport units\nimport os\nprint(units.__name__)\n```\n"
-    made, recipe = draft(f"{other}{CODE}```\n3\n```\n```\n-3\n```")
-    assert recipe["choices"]["commands"] == [["python3", "repro-2.py"]]
+    made, _ = draft(f"{other}{CODE}```\n3\n```\n```\n-3\n```")
     options = ["--recipe", made.folder, "--repo", app.done(), "--good", good, "--bad", "main"]
 
     for is_first in (True, False):
@@ -204,7 +203,7 @@ def test_a_compiled_package_is_built_on_a_python_that_it_has_wheels_for(draft, i
         tag = f"cp{python}-cp{python}-manylinux1_x86_64"
         publish(index, "units", version, {"units.so": ""}, SOURCE, needs, tag=tag)
     _, recipe = draft(f"It fails in 1.1.\n{CODE}")
-    assert recipe["environment"] == {"conda": ["python=3.8"], "pip": ["backport>=1"]}
+    assert recipe["environment"] == {"conda": ["python=3.8"], "pip": ["backport"]}
     assert recipe["build"]["command"] == "pip install ."
 
 

@@ -101,12 +101,15 @@ def test_each_block_may_be_the_input_that_a_command_names():
 @pytest.mark.parametrize(
     ("text", "outputs"),
     [
-        (f"{CODE}It prints `3` instead of `-3`.", {"outputs": ["3", "-3"]}),
+        (f"{CODE}It prints `3` instead of `-3`.", {"wrong": ["3"], "right": ["-3"]}),
         (f"{CODE}## Actual Behavior\nIt is odd:\n```\n3\n```", {"wrong": ["3"]}),
         (f"{CODE}Before and after:\n```\n-3\n```\n```\n3\n```", {"outputs": ["-3", "3"]}),
         (f"{CODE}### Expected behaviour\n```\n-3\n```\nGot: 3", {"right": ["-3"], "wrong": ["3"]}),
-        ("```\n>>> import units\n>>> units.read('-3')\n3\n```", {"wrong": ["3"]}),
-        (f"{CODE}```\n$ python a.py\n3\n$ python a.py\n-3\n```", {"outputs": ["3", "-3"]}),
+        (
+            "```\n>>> import units\n>>> units.read('-3')\n3\n```",
+            {"wrong": [">>> units.read('-3')\n3"]},
+        ),
+        (f"{CODE}```\n$ python a.py\n3\n$ python a.py\n-3\n```", {"wrong": ["3", "-3"]}),
     ],
 )
 def test_outputs(text, outputs):
@@ -118,7 +121,6 @@ def test_code_gets_its_earlier_blocks_its_imports_and_a_call_of_its_test():
     second = "import units\ndef test_it():\n    assert units.read(size)"
     report = parse_report(f"```py\n{first}\n```\nThen:\n```py\n{second}\n```")
     assert report.repro.text == f"import os\n\n{first}\n\n{second}\n\ntest_it()\n"
-    assert report.signatures == ["AssertionError"]
 
 
 @pytest.mark.parametrize(

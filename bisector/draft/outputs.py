@@ -1,0 +1,93 @@
+"""The outputs that a report shows, sorted by the word before them. Runs must confirm each."""
+
+import re
+from collections.abc import Iterator
+
+from bisector.draft.code import SHELL, Parts
+from bisector.draft.statements import without_frames
+from bisector.recipe.schema import Choices
+
+_CUE = (
+    r"(?P<denied>(?:not|n't) )?\b(?:(?P<right>expect\w*|should|instead of|rather than|used to"
+    r"|previous\w*|desired)|actual\w*|observed?|g[eo]ts?|instead|returns|prints|gives|outputs"
+    r"|produces|(?<=t )(?(denied)(?:return|raise|throw|print|give)|(?!)))\b"
+)
+_QUOTED = r"`+[^`\n]{1,300}`+|(?<!\w)\"[^\"\n]{1,300}\"|(?<!\w)'[^'\n]{1,300}'(?!\w)"
+_ERROR = r"\b[A-Z]\w{1,60}(?:Error|Exception)\b"
+_VALUE = re.compile(
+    rf"(?i:{_CUE})(?P<between>(?: [\w']+){{0,4}}?)(?:\**:[*\s]+(?P<field>[^`\n]{{1,300}}$)|[:*]*\s+"
+    rf"(?P<value>{_QUOTED}|{_ERROR}|[\[{{<].{{0,300}}[\]}}>]|(?:True|False|None|-?\d+)\b(?!\.\d)))",
+    re.MULTILINE,
+)
+_CAPTION = re.compile(rf"(?i){_CUE}(?P<between>(?: [\w']+){{0,3}})\W*$")
+_FIELD = re.compile(
+    r"(?i)(?:\W*|#+ (?:\w+ ){1,3})(?:(?P<right>expect(?:ed)?)|actual\w*|observed)\b"
+)
+"""The heading or field of an issue's template."""
+_MOST_OUTPUTS, _MOST_LINES = 20, 60
+
+
+def find_outputs(parts: Parts) -> Choices:
+    found: dict[str, list[str]] = {"outputs": [], "wrong": [], "right": []}
+    for label, text in _list_outputs(parts):
+        kept = "\n".join(text.strip("\n").split("\n")[-_MOST_LINES:])
+        if kept.strip() and kept not in found[label] and len(found[label]) < _MOST_OUTPUTS:
+            found[label].append(kept)
+    return Choices(**found)
+
+
+def label_of(caption: str, heading: str) -> str:
+    field = _FIELD.match(caption) or _FIELD.match(heading)
+    cue = _CAPTION.search(caption[-200:])
+    return (
+        _label(cue)
+        if cue and not cue["denied"]
+        else "outputs"
+        if not field
+        else "right"
+        if field[1]
+        else "wrong"
+    )
+
+
+def _label(cue: re.Match[str]) -> str:
+    is_denied = bool(cue["denied"] or re.search(r"\bnot\b", cue["between"]))
+    return "right" if bool(cue["right"]) != is_denied else "wrong"
+
+
+def _list_outputs(parts: Parts) -> Iterator[tuple[str, str]]:
+    for code in parts.codes:
+        # A session is pasted to show the bug. "It should fail:" is no reason to think the opposite.
+        field = _FIELD.match(code.caption) or _FIELD.match(code.heading)
+        label = label_of(code.caption, code.heading)
+        if label != "right" or not field:
+            label = "outputs" if label == "right" and code.caption.endswith(":") else "wrong"
+        printed = [f">>> {e.source}\n{e.printed}" for e in code.statements if e.printed]
+        yield from ((label, text) for text in (*code.shown, "\n".join(printed)))
+        for each in code.statements:
+            for comment in each.comments:
+                values = [*_list_values(comment)] or [("outputs", comment.lstrip("=-> "))]
+                start = "" if each.source.endswith(":") else f">>> {each.source}\n"
+                yield from ((kind, start + text) for kind, text in values)
+    # A tool's input and output may look like code.
+    is_tool = any(code.language is SHELL and "python" not in code.text for code in parts.codes)
+    places = {code.place for code in parts.codes if code.language is SHELL or not is_tool}
+    for block in parts.blocks:
+        if block.place not in places:
+            is_input = block.text in parts.codes[0].files.values() if parts.codes else False
+            label = "outputs" if is_input else label_of(block.caption, block.heading)
+            yield label, without_frames(block.text.split("\n"))
+    source = "".join(code.text for code in parts.codes)
+    for label, text in _list_values(parts.prose[:100_000]):
+        if label == "right" or text not in source or re.fullmatch(r"True|False|None|-?\d+", text):
+            yield label, text
+
+
+def _list_values(text: str) -> Iterator[tuple[str, str]]:
+    labelled = set()
+    for cue in _VALUE.finditer(text):
+        labelled.add(value := (cue["field"] or cue["value"]).strip('`"'))
+        is_mention = _label(cue) == "wrong" and re.fullmatch(_ERROR, value)
+        yield "outputs" if is_mention else _label(cue), value
+    values = (each.strip('`"') for each in re.findall(f"{_QUOTED}|{_ERROR}", text))
+    yield from (("outputs", value) for value in values if value not in labelled)

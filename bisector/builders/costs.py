@@ -2,7 +2,7 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import fmean
@@ -22,7 +22,7 @@ Group = tuple[str, ...]
 """Source files that are compiled together. One of a single file is compiled as usual."""
 
 SHARED_SHARE = 0.55
-"""Of a unit's time, the part that it shares with its neighbours, as measured on MXNet."""
+"""Of all compiling, the part that goes on headers and templates which neighbours compile too."""
 _RECORD = "build costs"
 _NOTHING_MEASURED: dict[str, Any] = {"units": {}, "left_out": [], "link_seconds": 0, "jobs": 1}
 _UNMEASURED_BUILD = 100  # in runs
@@ -55,6 +55,8 @@ class Costs:
         self._left_out: set[str] = set(stored["left_out"])
         self.units = self._with_estimates()
         """Each source file's seconds and reads. They are estimates if no build has compiled it."""
+        self.shared_seconds = _shared_seconds(self.units)
+        """What the common headers take in each unit. Merged units pay for them once."""
         self.link_seconds: float = stored["link_seconds"]
         self.jobs: float = stored["jobs"]
         self._built = {kind: set(database.get(kind, name) or ()) for kind in get_args(Built)}
@@ -67,6 +69,7 @@ class Costs:
             self._measured[name] = (max(seconds, self._measured.get(name, (0, []))[0]), reads)
         self._left_out = self._left_out.union(measures.left_out).difference(self._measured)
         self.units = self._with_estimates()
+        self.shared_seconds = _shared_seconds(self.units)
         self.link_seconds = measures.link_seconds or self.link_seconds
         self.jobs = max(min(measures.jobs, len(self._measured)), 1)
         record = {
@@ -134,7 +137,7 @@ class Costs:
         for files in filter(None, [*together, *({file} for file in kept.difference(*groups))]):
             seconds, reads = zip(*(self.units[file] for file in files), strict=True)
             paths = frozenset(with_folders(set().union(*reads)))
-            units.append(Unit(merged_seconds(seconds) / self.jobs, paths))
+            units.append(Unit(merged_seconds(seconds, self.shared_seconds) / self.jobs, paths))
         return CostModel(units, commits.changes, self.link_seconds + CHECKOUT_SECONDS)
 
 
@@ -203,9 +206,17 @@ class CostPlanner(Planner):
             self._costs.absorb(feedback)
 
 
-def merged_seconds(seconds: Collection[float]) -> float:
+def merged_seconds(seconds: Collection[float], shared: float) -> float:
     """Estimate what units take as one file, from what each takes alone."""
-    return sum(seconds) - SHARED_SHARE * (sum(seconds) - max(seconds))
+    return min(max(seconds), shared) + sum(each - shared for each in seconds if each > shared)
+
+
+def _shared_seconds(units: Mapping[str, tuple[float, list[str]]]) -> float:
+    """Headers take the same time in a heavy unit as in a light one. Find that time."""
+    seconds = np.sort([0, *(seconds for seconds, _ in units.values())])
+    # For each unit's time, the sum of all times if none were longer.
+    capped = seconds.cumsum() + seconds * np.arange(len(seconds))[::-1]
+    return float(np.interp(SHARED_SHARE * seconds.sum(), capped, seconds))
 
 
 def _compiling(model: CostModel, built: Collection[int]) -> Floats:

@@ -7,7 +7,7 @@ where its neighbours do not, and a group that an earlier build has compiled is u
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from operator import or_
@@ -17,7 +17,7 @@ from bisector.builders.cmake.merging import (
     MergePlan,
     MergeReport,
 )
-from bisector.builders.costs import SHARED_SHARE, Costs, Group, merged_seconds, with_folders
+from bisector.builders.costs import Costs, Group, with_folders
 from bisector.git.ranges import CommitRange
 from bisector.model import Observation, Target
 from bisector.progress import Progress
@@ -41,18 +41,20 @@ class _Draft:
     """A group that is being filled."""
 
     files: list[str]
-    seconds: list[float]
+    shared_seconds: float
+    own_seconds: float
     steps: int
     """A bit for each step of the imagined searches that changes what one of the files reads."""
 
     @property
     def cost(self) -> float:
         """The expected seconds of compiling it now, and after each change."""
-        return merged_seconds(self.seconds) * (1 + self.steps.bit_count() / _CULPRITS)
+        return (self.shared_seconds + self.own_seconds) * (1 + self.steps.bit_count() / _CULPRITS)
 
     def joined(self, other: "_Draft") -> "_Draft":
-        files, seconds = self.files + other.files, self.seconds + other.seconds
-        return _Draft(files, seconds, self.steps | other.steps)
+        shared = max(self.shared_seconds, other.shared_seconds)
+        own = self.own_seconds + other.own_seconds
+        return _Draft(self.files + other.files, shared, own, self.steps | other.steps)
 
 
 class MergePolicy:
@@ -194,12 +196,13 @@ class MergePolicy:
         for file in sorted(files, key=posixpath.split):
             seconds, changed = self._costs.units[file][0], changes[file]
             bits = sum(1 << number for number, step in enumerate(steps) if changed & step)
-            unit, alike = _Draft([file], [seconds], bits), drafts[self._flags[file]]
+            shared = min(seconds, self._costs.shared_seconds)
+            unit, alike = _Draft([file], shared, seconds - shared, bits), drafts[self._flags[file]]
             near = [each for each in alike[-_OPEN_GROUPS:] if len(each.files) < self._largest]
             best = min(near, key=lambda each: each.joined(unit).cost - each.cost, default=None)
             added = best.joined(unit).cost - best.cost if best else unit.cost
             lasts = sum(not changed & span for span in to_proof) / _CULPRITS
-            merged = (1 - SHARED_SHARE) * unit.cost
+            merged = replace(unit, shared_seconds=0).cost
             if unit.cost - _PROOFS_WEIGHT * lasts * seconds < merged:
                 apart.append((file,))
             elif best and added < unit.cost:

@@ -106,7 +106,7 @@ class ModelledMachine(Progress):
     def _excluded_by(self, slim: object, position: int) -> frozenset[str]:
         if not isinstance(slim, Slim):
             return frozenset()
-        if slim.starts_small or slim.learning_seconds:
+        if slim.starts_small:
             raise NotImplementedError("the model has no price for learning a list from nothing")
         day = self._case.days[position] if self._case.days else ""
         return slim.excluded | (slim.patterns.select(self._history.sources, day) - slim.needed)

@@ -95,7 +95,7 @@ class Library(History):
             return set(database.get("exclusions", min(names, key=len))) if names else set()
 
     def went_whole(self):
-        return any("building it whole" in line for line in self.said)
+        return any("all other files" in line for line in self.said)
 
     def searched_whole(self):
         return {r.revision for r in self.result.evidence if not (r.slim or r.verification)}

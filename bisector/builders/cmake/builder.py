@@ -1,5 +1,6 @@
 """Build with CMake, Ninja and ccache: whole, or slim and merged where the planner asks for that."""
 
+import re
 import shlex
 from dataclasses import replace
 from functools import cached_property
@@ -53,10 +54,8 @@ class CMakeBuilder(Builder):
         ]
 
     def planner(self, database: Database, repro_key: str) -> Planner:
-        project, context = repository_key(self.recipe.source.repo), self.context
-        return CMakePlanner(
-            self.recipe, database, project, repro_key, context.options.slim_proof, context.progress
-        )
+        project = repository_key(self.recipe.source.repo)
+        return CMakePlanner(self.recipe, database, project, repro_key, self.context.progress)
 
     def build(self, request: BuildRequest) -> Build | None:
         job, provider = self._job(request), self._provider_in(request)
@@ -148,13 +147,15 @@ def _day_of(request: BuildRequest) -> str:
 
 
 def _text_of(recipe: Recipe) -> str:
-    """Join the repro's command and the scripts that it names."""
+    """Join the repro's command, the scripts that it names, and each signature's longest word."""
     files = [path for path in repro_paths(recipe) if path.is_file()]
     scripts = [file for file in files if file.stat().st_size <= _LONGEST_SCRIPT]
     # The folders that hold the user's files say nothing about the project's.
     words = [
         word.rpartition("/")[2] if word.startswith("/") else word for word in recipe.repro.command
     ]
+    # Without the file that prints the bug's message, a slim build would silently pass.
+    words += [max(re.split(r"\\.|\W", each), key=len) for each in recipe.repro.signatures]
     return "\n".join([*words, *(script.read_text(errors="replace") for script in scripts)])
 
 

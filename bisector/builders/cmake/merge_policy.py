@@ -12,14 +12,10 @@ from functools import reduce
 from itertools import pairwise
 from operator import or_
 
-from bisector.builders.cmake.merging import (
-    LARGEST_GROUP,
-    MergePlan,
-    MergeReport,
-)
+from bisector.builders.cmake.merging import LARGEST_GROUP, MergePlan, MergeReport
 from bisector.builders.costs import Costs, Group, with_folders
 from bisector.git.ranges import CommitRange
-from bisector.model import Observation, Target
+from bisector.model import Grade, Observation, Target
 from bisector.progress import Progress
 from bisector.recipe.schema import Recipe
 from bisector.search.line import Line
@@ -88,6 +84,8 @@ class MergePolicy:
         """The latest builds, oldest first: the target's key, whether it was clean, its groups."""
         self._largest = LARGEST_GROUP
         self._has_announced = False
+        self.runs: list[Observation] = []
+        """Those that this invocation has made on merged builds."""
 
     @property
     def is_merging(self) -> bool:
@@ -114,9 +112,11 @@ class MergePolicy:
             groups = self._cheapest(at, *line, files, groups)
         elif target and any(key == target.commit and clean for key, clean, _ in self._builds):
             groups = [(file,) for file in files]  # A patch of a commit whose objects ccache has.
-        return MergePlan(tuple(groups), frozenset(self._apart), is_forced=self._mode is True)
+        has_worked = any(run.is_usable for run in self.runs)
+        return MergePlan(tuple(groups), frozenset(self._apart), self._mode is True, has_worked)
 
-    def record(self, observation: Observation, report: MergeReport, *, is_clean: bool) -> None:
+    def record(self, observation: Observation, report: MergeReport, *, is_merged: bool) -> None:
+        self.runs += [observation] if is_merged else []
         if report.false_outcome and self._mode:
             self._mode = False
             self._database.put(_MISLED, self._own, True)
@@ -136,6 +136,7 @@ class MergePolicy:
         self._apart |= report.clashes
         self._flags |= report.flags
         self._largest = report.largest_group if report.flags else self._largest
+        is_clean = observation.grade is not Grade.QUICK
         self._builds = [*self._builds, (observation.revision, is_clean, report.groups)]
         del self._builds[:-_REMEMBERED_BUILDS]
         record = {"apart": sorted(self._apart), "flags": self._flags, "builds": self._builds}

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from bisector.builders.cmake.graph import Graph, MergedObject
 from bisector.builders.cmake.patterns import Patterns
-from bisector.builders.cmake.source_text import Scope
+from bisector.builders.cmake.source_text import Headers, Scope
 from bisector.builders.cmake.tools import Tools
 from bisector.builders.costs import Group
 from bisector.model import Outcome
@@ -21,7 +21,7 @@ from bisector.sandbox.capacity import available_memory
 from bisector.store.files import digest
 
 LARGEST_GROUP = 20
-_UNITS_THAT_DOUBLE_THE_MEMORY = 20  # MXNet's largest compiler took 1.2 GB apart, and 2.3 GB merged.
+_UNITS_THAT_DOUBLE_THE_MEMORY = 20  # Measured: 1.2 GB at most apart, and 2.3 GB merged.
 _FEWEST_UNITS = 12
 _MOST_FAILURES = 4  # of one group, before all its units are compiled apart
 _MOST_SUSPECTS = 2
@@ -37,6 +37,8 @@ class MergePlan:
     """Units that have clashed with others."""
     is_forced: bool = False
     """Merge C too, whose headers are cheap, and however small the project is."""
+    has_worked: bool = False
+    """Whether the repro has passed or shown the bug on some merged build."""
 
 
 @dataclass
@@ -82,9 +84,12 @@ class Merger:
         blamed = self._blame(merged.files, errors)
         if not blamed or self._failures[first] > _MOST_FAILURES:
             blamed = set(merged.files)
-        self._groups = [tuple(file for file in each if file not in blamed) for each in self._groups]
-        self._groups += [(file,) for file in blamed]
+        self.set_apart(blamed)
         return blamed
+
+    def set_apart(self, files: Collection[str]) -> None:
+        self._groups = [tuple(file for file in each if file not in files) for each in self._groups]
+        self._groups += [(file,) for file in files]
 
     def _blame(self, group: Group, errors: str) -> set[str]:
         """Find the unit in which each error arose, and what may have spoilt it."""
@@ -109,14 +114,15 @@ class Merger:
         largest = max(min(largest, -(-len(self.report.flags) // tools.jobs)), 1)
         self.report.largest_group = largest
         rest = set(files)
+        headers = Headers(tools.job.sources.folder, tools.job.sources.files)
         for planned in self._plan.groups:
             alike = [file for file in planned if file in flags and file in rest]
-            if group := self._compatible(alike, flags, largest):
+            if group := self._compatible(alike, flags, largest, headers):
                 self._groups.append(group)
                 rest.difference_update(group)
         waiting = sorted(rest & flags.keys(), key=lambda file: (flags[file], posixpath.split(file)))
         while waiting:
-            group = self._compatible(waiting[: 2 * largest], flags, largest)
+            group = self._compatible(waiting[: 2 * largest], flags, largest, headers)
             self._groups.append(group)
             waiting = [file for file in waiting if file not in group]
         self._groups += [(file,) for file in files.difference(*self._groups)]
@@ -137,23 +143,32 @@ class Merger:
                     mergeable[file] = digest(flags[file], file.rpartition("/")[0].split("/")[0])
         return mergeable
 
-    def _compatible(self, files: Iterable[str], flags: Mapping[str, str], largest: int) -> Group:
-        """Take the first file, and those after it that have its flags and none of their names."""
+    def _compatible(
+        self, files: Iterable[str], flags: Mapping[str, str], largest: int, headers: Headers
+    ) -> Group:
+        """Take the first file, and those with its flags whose names are free or can be changed."""
         group: list[str] = []
         names: set[str] = set()
         for file in files:
-            own = self._scopes[file].private_names
+            scope = self._scopes[file]
             has_room = not group or (len(group) < largest and flags[file] == flags[group[0]])
-            if has_room and names.isdisjoint(own):
+            taken = names & scope.private_names
+            if has_room and not (taken & scope.members or headers.mention(file, taken)):
                 group.append(file)
-                names |= own
+                names |= scope.private_names
         return tuple(group)
 
     def _write(self, tools: Tools, group: Group) -> str:
+        """Each unit's macros end with it, and a private name that is taken gets a number."""
         lines = []
-        for file in group:
-            macros = sorted(self._scopes[file].macros)
+        names: set[str] = set()
+        for number, file in enumerate(group):
+            scope = self._scopes[file]
+            taken = sorted(names & scope.private_names)
+            names |= scope.private_names
+            macros = sorted(scope.macros.union(taken))
             lines += [f'#pragma push_macro("{name}")' for name in macros]
+            lines += [f"#define {name} {name}_merged{number}" for name in taken]
             lines.append(f'#include "{tools.job.sources.folder / file}"')
             lines += [f'#pragma pop_macro("{name}")' for name in macros]
         text = "".join(f"{line}\n" for line in lines)

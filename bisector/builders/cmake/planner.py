@@ -40,16 +40,12 @@ class CMakePlanner(CostPlanner):
         database: Database,
         project: str,
         repro_key: str,
-        slim_proof: bool,
         progress: Progress,
     ) -> None:
         super().__init__(database, project)
-        self._slim = SlimPolicy(
-            recipe, database, self._costs, project, repro_key, slim_proof, progress
-        )
+        self._slim = SlimPolicy(recipe, database, self._costs, project, repro_key, progress)
         self._merge = MergePolicy(recipe, database, self._costs, project, repro_key, progress)
         self._line: tuple[CommitRange, Line] | None = None
-        self._merged_runs: list[Observation] = []
 
     @property
     def excluded(self) -> frozenset[str]:
@@ -81,11 +77,6 @@ class CMakePlanner(CostPlanner):
             return replace(slim or self._slim.whole(seen, expected), merging=plan)
         return slim
 
-    def own_probe(
-        self, commits: CommitRange, grade: Grade, seen: Sequence[Observation]
-    ) -> tuple[int, object] | None:
-        return self._slim.learning_probe(commits, seen) if grade is Grade.QUICK else None
-
     def record(self, observation: Observation, feedback: object) -> None:
         if isinstance(feedback, Feedback):
             super().record(observation, feedback.measures)
@@ -94,12 +85,9 @@ class CMakePlanner(CostPlanner):
                 self._slim.adopt(feedback.correction)
             if observation.inputs:
                 self._costs.note_built(observation, is_merged=feedback.is_merged)
-            self._merge.record(
-                observation, feedback.merging, is_clean=observation.grade is not Grade.QUICK
-            )
-            self._merged_runs += [observation] if feedback.is_merged else []
+            self._merge.record(observation, feedback.merging, is_merged=feedback.is_merged)
             false_outcome = feedback.merging.false_outcome
-            self._slim.withdraw(run for run in self._merged_runs if run.outcome is false_outcome)
+            self._slim.withdraw(run for run in self._merge.runs if run.outcome is false_outcome)
         self._slim.note(observation)
 
     def trusts(self, observation: Observation) -> bool:

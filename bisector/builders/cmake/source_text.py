@@ -6,7 +6,7 @@ Nothing here parses C++. A wrong guess costs one compile, after which the tools 
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,10 +14,8 @@ from pathlib import Path
 # A word that stands in more files than this does not point at any of them.
 _RARE = 3
 _MOST_GUESSES = 4  # for one symbol
-_COMMENT_OR_LITERAL = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|^[ \t]*#(?:\\\n|[^\n])*""",
-    re.DOTALL | re.MULTILINE,
-)
+_COMMENT_OR_LITERAL = r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
+_NOT_CODE = re.compile(rf"{_COMMENT_OR_LITERAL}|^[ \t]*#(?:\\\n|[^\n])*", re.DOTALL | re.MULTILINE)
 _NOT_A_DEFINITION = re.compile(r"\s*(if|else|for|while|switch|do|try|catch|return|case)\b")
 _DECLARATION = re.compile(r"\s*(extern|using|typedef|static)\b")
 _MACRO_CALL = re.compile(r"\s*[A-Z][A-Z0-9_]+\s*\(")
@@ -28,6 +26,8 @@ _REGISTRATION = re.compile(
 _INCLUDE = re.compile(r"""^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)""", re.MULTILINE)
 _MACRO = re.compile(r"^[ \t]*#[ \t]*(?:define|undef)[ \t]+(\w+)", re.MULTILINE)
 _TYPE = re.compile(r"\b(?:struct|class|union|enum)\s+(\w+)\s*(?:final\s*)?(?::[^:].*)?$", re.DOTALL)
+_PRELUDE = re.compile(r"template\s*<[^{]*?>\s|__attribute__\s*\(\(.*?\)\)|\[\[.*?\]\]")
+_MEMBER = re.compile(r"(?:\.|->|::)\s*(\w+)")
 _INTERNAL = re.compile(r"\b(static|constexpr|inline)\b|^\s*const\b[^(]*$")
 
 
@@ -37,6 +37,8 @@ class Scope:
 
     private_names: frozenset[str]
     """Those that other files may define too: of its types, and of what it does not export."""
+    members: frozenset[str]
+    """The names that it uses after a `.`, `->` or `::`, which a macro must not change."""
     usings: frozenset[str]
     macros: frozenset[str]
     configures_headers: bool
@@ -46,8 +48,8 @@ class Scope:
     def of(cls, text: str) -> "Scope":
         names, usings = set(), set()
         blocks: list[str] = []
-        pieces = re.split(r"([;{}])", _COMMENT_OR_LITERAL.sub(" ", text))
-        for piece, end in zip(pieces[::2], pieces[1::2], strict=False):
+        code = _NOT_CODE.sub(" ", text)
+        for piece, end in _statements(code):
             if end == "}":
                 del blocks[-1:]
             elif end == "{" and re.search(r"\b(namespace[\s\w:]*|extern\s*)$", piece):
@@ -59,7 +61,41 @@ class Scope:
                 blocks += ["code"] if end == "{" else []
         first_macro = _MACRO.search(text)
         configures = bool(first_macro and _INCLUDE.search(text, first_macro.end()))
-        return cls(frozenset(names), frozenset(usings), frozenset(_MACRO.findall(text)), configures)
+        members, macros = frozenset(_MEMBER.findall(code)), frozenset(_MACRO.findall(text))
+        return cls(frozenset(names), members, frozenset(usings), macros, configures)
+
+
+class Headers:
+    """Follows #include lines among some of the checkout's files, by their last names alone."""
+
+    def __init__(self, folder: Path, paths: Iterable[str]) -> None:
+        by_name = defaultdict(list)
+        for path in paths:
+            by_name[posixpath.basename(path)].append(path)
+
+        @cache
+        def text_of(path: str) -> str:
+            return (folder / path).read_text(errors="replace") if (folder / path).is_file() else ""
+
+        @cache
+        def included_by(path: str) -> list[str]:
+            names = map(posixpath.basename, _INCLUDE.findall(text_of(path)))
+            return [found for name in names for found in by_name.get(name, ())]
+
+        @cache
+        def words_of(path: str) -> set[str]:
+            code = re.sub(_COMMENT_OR_LITERAL, " ", text_of(path), flags=re.DOTALL)
+            return set(re.findall(r"\w+", code))
+
+        self._included_by, self._words_of = included_by, words_of
+
+    def read_by(self, file: str) -> set[str]:
+        return closure([file], self._included_by)
+
+    def mention(self, file: str, names: set[str]) -> bool:
+        """Whether a header that a file includes has one of these names."""
+        headers = self.read_by(file) - {file} if names else ()
+        return any(names & self._words_of(header) for header in headers)
 
 
 class SourceIndex:
@@ -94,6 +130,11 @@ class SourceIndex:
                 if found := {word: each for word, each in found.items() if 0 < len(each) <= _RARE}:
                     return found
         return {}
+
+    def asked_for_by(self, files: Collection[str]) -> set[str]:
+        """Find the files that register a name which one of these quotes."""
+        quoted = (name for name, quoters in self._quoters.items() if not quoters.isdisjoint(files))
+        return {file for name in quoted for file in self._registrars.get(name, ())}
 
     def named_in(self, text: str, among: Collection[str]) -> set[str]:
         """Find the files that hold a rare word of a text: a symbol, or a missing plug-in."""
@@ -140,17 +181,8 @@ def share_out_reads(
     folder: Path, files: Collection[str], reads: Collection[str]
 ) -> dict[str, set[str]]:
     """Tell which of the files that a merged compile read each of its units includes."""
-    by_name = defaultdict(list)
-    for path in reads:
-        by_name[posixpath.basename(path)].append(path)
-
-    @cache
-    def included_by(path: str) -> list[str]:
-        text = (folder / path).read_text(errors="replace") if (folder / path).is_file() else ""
-        names = map(posixpath.basename, _INCLUDE.findall(text))
-        return [found for name in names for found in by_name.get(name, ())]
-
-    own = {file: closure([file], included_by) for file in files}
+    headers = Headers(folder, reads)
+    own = {file: headers.read_by(file) for file in files}
     unexplained = set(reads).difference(*own.values())
     return {file: paths | unexplained for file, paths in own.items()}
 
@@ -196,11 +228,16 @@ def _names_in_symbol(symbol: str) -> set[str]:
     return {symbol[found.end() : found.end() + int(found[0])] for found in lengths}
 
 
+def _statements(code: str) -> Iterator[tuple[str, str]]:
+    """Split code at each semicolon and brace, and give each piece with the sign that ends it."""
+    pieces = re.split(r"([;{}])", code)
+    return zip(pieces[::2], pieces[1::2], strict=False)
+
+
 def _defined_in(text: str) -> set[str]:
     """Find the names in the heads of blocks, and in unindented variables and calls of macros."""
     names: set[str] = set()
-    pieces = re.split(r"([;{}])", _COMMENT_OR_LITERAL.sub(" ", text))
-    for piece, end in zip(pieces[::2], pieces[1::2], strict=False):
+    for piece, end in _statements(_NOT_CODE.sub(" ", text)):
         is_unindented = bool(re.search(r"^\w", piece, re.MULTILINE))
         if is_unindented and _MACRO_CALL.match(piece):
             names.update(re.findall(r"\w+", piece))
@@ -220,6 +257,6 @@ def _private_name(head: str, end: str, is_unnamed: bool) -> list[str]:
         return []
     if found := _TYPE.search(head):
         return [found[1]] if end == "{" else []
-    start = re.split(r"[(=[]", re.sub(r"template\s*<[^{]*?>\s", " ", head))[0]
+    start = re.split(r"[(=[]", _PRELUDE.sub(" ", head))[0]
     is_private = is_unnamed or _INTERNAL.search(start)
     return re.findall(r"[\w>][\s*&]+(\w+)\s*$", start) if is_private else []

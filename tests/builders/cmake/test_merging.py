@@ -32,11 +32,13 @@ target_link_libraries(app parts)
 set_property(SOURCE src/own_flags.cc PROPERTY COMPILE_DEFINITIONS OWN)
 """
 SHAPES = "#pragma once\nnamespace a { struct Shape {}; }\nnamespace b { struct Shape {}; }\n"
+SHAPES += "struct Range { int limit; };\n"
 UNITS = {
     "a_macro": "#define SIZE 1\nint sized = SIZE;\n",
     "b_macro": "#ifdef SIZE\n#error leaked\n#endif\n",
     "c_unnamed": "namespace { int limit = 1; }\nint c() { return limit; }\n",
     "d_unnamed": "namespace { int limit = 2; }\nint d() { return limit; }\n",
+    "d_with_member": '#include "shapes.h"\nstatic int limit;\nint* most = &limit;\n',
     "e_using": '#include "shapes.h"\nusing namespace a;\nShape e;\n',
     "f_using": '#include "shapes.h"\nusing namespace b;\nShape f;\n',
     "g_unguarded": '#include "unguarded.h"\n',
@@ -75,7 +77,7 @@ def test_units_that_clash_are_found_and_an_error_of_the_revision_is_its_own(tmp_
     assert report.clashes == {"src/e_using.cc", "src/f_using.cc", "src/h_unguarded.cc"}
     alone = {group[0] for group in report.groups if len(group) == 1}
     assert alone - report.clashes == {"main.cc"} | {
-        f"src/{name}.cc" for name in ("d_unnamed", "listed", "own_flags")
+        f"src/{name}.cc" for name in ("d_with_member", "listed", "own_flags")
     }
     assert merged.feedback.measures.units["src/path.cc"][1] == ["src/path.cc"]
     assert (failed.observation.ran, failed.feedback.merging.clashes) == (False, set())
@@ -87,21 +89,11 @@ def test_units_that_clash_are_found_and_an_error_of_the_revision_is_its_own(tmp_
 SMALL = {"merge": True, "jobs": 1, "memory_per_job": "1M"}
 
 
-def mergeable(name, result="0", before=""):
-    ((path, text),) = operator(name, result, before).items()
-    return {path: text.replace("start", f"start_{name}")}
-
-
-def library_of_mergeable_operators(home, **more):
-    files = mergeable("add") | mergeable("conv") | mergeable("pool") | mergeable("relu")
-    return Library(home, files=files | more)
-
-
 def test_a_merged_slim_build_grows_by_the_name_that_a_registry_lacks(tmp_path):
-    decoy = mergeable("relu", before="/* Unknown shapes, as in sort. */")
-    library = library_of_mergeable_operators(tmp_path, **decoy)
-    culprit = library.change(mergeable("add", 'call("pool")') | mergeable("pool", "1"))
-    library.change(mergeable("conv", before="int faster;"))
+    decoy = operator("relu", before="/* Unknown shapes, as in sort. */")
+    library = Library(tmp_path, files=decoy)
+    culprit = library.change(operator("add", 'call("pool")') | operator("pool", "1"))
+    library.change(operator("conv", before="int faster;"))
     hint = tmp_path / "unneeded.txt"
     hint.write_text("lib/*\n!lib/registry.c\n!lib/add.c\n!lib/conv.c\n")
 
@@ -113,14 +105,34 @@ def test_a_merged_slim_build_grows_by_the_name_that_a_registry_lacks(tmp_path):
     assert not library.went_whole()
 
 
+def test_a_failure_that_points_at_no_file_compiles_no_whole_build_before_the_proof(tmp_path):
+    """One commit silently needs a file that nothing names, and the next fails of itself."""
+    more = {path: text for n in range(10) for path, text in operator(f"more{n}").items()}
+    library = Library(tmp_path, files=more)
+    insists = 'try_call("mo" "re2", 9) == 9 ? exit(3), 0 : 0', "void exit(int);"
+    commits = [library.change(operator("conv", *insists))]
+    commits.append(library.change(operator("conv", "(exit(4), 0)", insists[1])))
+    source = {"repo": str(library.done()), "bad": commits[-1]}
+    repro = {"command": ["$BISECTOR_BUILD/app", "conv"], "signatures": SIGNATURE}
+    recipe = recipe_from({"source": source, "repro": repro, "build": SMALL})
+    listed = frozenset({*more, "lib/tile.c"})
+    slim = Slim(listed, merging=MergePlan(is_forced=True, has_worked=True))
+    with Context(Cache(tmp_path / "cache"), Options(), Recorder()) as context:
+        workspace = Workspace(context, recipe, builder_for(context, recipe))
+        cured, broken = (
+            workspace.probe(Probe(Target(commit), Grade.QUICK, shortcut=slim)) for commit in commits
+        )
+    assert (cured.observation.outcome, cured.observation.slim) == (Outcome.PASS, True)
+    assert (cured.feedback.is_merged, cured.feedback.excluded) == (True, listed - {"lib/more2.c"})
+    assert (broken.observation.outcome, broken.feedback.is_merged) == (Outcome.OTHER, True)
+
+
 def test_a_repro_that_merging_changes_still_gets_its_commit(tmp_path):
-    leaks = mergeable("add", before='#include "limit.h"') | {"lib/limit.h": "#define LIMIT 1\n"}
+    leaks = operator("add", before='#include "limit.h"') | {"lib/limit.h": "#define LIMIT 1\n"}
     default = "#ifndef LIMIT\n#define LIMIT 0\n#endif"
-    library = library_of_mergeable_operators(
-        tmp_path, **leaks, **mergeable("conv", "LIMIT", default)
-    )
-    library.change(mergeable("relu", before="int faster;"))
-    culprit = library.change(mergeable("conv", "1"))
+    library = Library(tmp_path, files=leaks | operator("conv", "LIMIT", default))
+    library.change(operator("relu", before="int faster;"))
+    culprit = library.change(operator("conv", "1"))
 
     finding = library.bisect("conv", slim=False, build=SMALL, signatures=[SIGNATURE])
 
@@ -161,6 +173,7 @@ def test_the_planner_keeps_compiled_groups_and_sets_apart_what_will_change(tmp_p
     [
         ("static const char* kName = f(1);\nint exported() { static int local; }", {"kName"}),
         ("namespace a {\n  namespace {\n    int twice(int x) { return x; }\n  }\n}", {"twice"}),
+        ("__attribute__((constructor)) static void start(void) {}", {"start"}),
         ("struct Param : Base<Param> { int size; };\nstruct Declared;", {"Param"}),
         ("template <class T> inline T most(T a) { return a; }\nint A::b() const {}", {"most"}),
         ("// static int old;\nREGISTER(add).set([] { return 1; });", set()),

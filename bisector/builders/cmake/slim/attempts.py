@@ -29,8 +29,6 @@ class Slim:
     failures: frozenset[str] = frozenset()
     """How the bug has looked so far. Without signatures, any other look is a surprise."""
     expected: Outcome | None = None
-    learning_seconds: float = 0
-    """Above zero: build whole, then spend up to this long on learning what to exclude."""
     other_failures: frozenset[str] = frozenset()
     """How whole builds, and runs on them, have failed without showing the bug."""
     patterns: Patterns = field(default_factory=Patterns)
@@ -73,7 +71,7 @@ class Attempts:
     """Runs the repro on an artifact's copy, or else on the build folder as it is."""
     has_signatures: bool
     repro_text: str
-    """The repro's command and scripts, which name the programs that it runs."""
+    """The repro's command, scripts and signatures, which name programs and files that it needs."""
 
     def make(self, excluded: frozenset[str], *, may_merge: bool = False) -> Attempt:
         job, provider = replace(self.job, excluded=excluded, may_merge=may_merge), self.provider
@@ -89,9 +87,9 @@ class Attempts:
         """On a fresh copy of its build, in which the last run may have written."""
         return self.make(attempt.excluded, may_merge=attempt.is_merged).run
 
-    def expect(self, whole_runs: list[Run]) -> None:
-        """From now on, a slim build must do what a whole one has just done."""
-        failures = {run.detail for run in whole_runs if run.outcome is Outcome.BUG}
+    def expect(self, runs: list[Run]) -> None:
+        """From now on, a slim build must do what a fuller one has just done."""
+        failures = {run.detail for run in runs if run.outcome is Outcome.BUG}
         expected = Outcome.BUG if failures else Outcome.PASS
         self.slim = replace(self.slim, failures=self.slim.failures | failures, expected=expected)
 
@@ -116,6 +114,14 @@ class Attempts:
         is_first = not (self.has_signatures or self.slim.failures)
         is_expected = run.outcome is Outcome.BUG and self.slim.expected is Outcome.BUG
         return is_first and is_expected and not MISSING_CODE.search(run.output)
+
+    def clears_merging(self, attempt: Attempt) -> bool:
+        """Whether a failed run on all files is the revision's own, as other merged builds work.
+
+        If it comes to hide the culprit, the proof repeats it on a clean build.
+        """
+        has_worked = bool(self.slim.merging and self.slim.merging.has_worked)
+        return has_worked and attempt.run.ran and self.slim.expected is None
 
     def is_known_failure(self, attempt: Attempt) -> bool:
         """Whether a whole build has failed in these very words, without showing the bug.

@@ -1,8 +1,12 @@
 """Build slim and run, and take files back at each surprise until a run can be believed.
 
+A failure mostly points at the files. If not, they are guessed in steps that double, and relinking
+then shows which of them mattered. Merging is doubted only when no file is left to guess.
+
 Growing wastes almost no compiling: each build finds the objects of the one before it in place.
 """
 
+import posixpath
 import time
 from collections import Counter
 from collections.abc import Collection
@@ -20,7 +24,7 @@ from bisector.builders.cmake.slim.attempts import (
     entry_points,
     suspects_of,
 )
-from bisector.builders.cmake.slim.relinking import correct_exclusions, learn
+from bisector.builders.cmake.slim.relinking import correct_exclusions
 from bisector.builders.cmake.slim.symbols import Symbols
 from bisector.builders.cmake.source_text import SourceIndex, closure, qualified_name, words_in
 from bisector.builders.runner import BuildFailed
@@ -28,6 +32,7 @@ from bisector.model import Outcome
 from bisector.text import one_line
 
 _MOST_WIDENINGS = 40
+_FIRST_GUESS = 1 / 8  # of the files that are left out
 _MOST_ALIKE = 4  # If taking files back does not change a failure, they were not its cause.
 _LEAST_CORRECTING_SECONDS = 30
 _UNDEFINED = "a symbol is undefined"
@@ -44,9 +49,7 @@ class Correction:
     needed: frozenset[str] = frozenset()
     """The files that it took back."""
     false_outcome: Outcome | None = None
-    """What the old list showed without any complaint, where the whole build did not."""
-    is_learned: bool = False
-    """Whether the new list was checked against a whole build that shows the bug."""
+    """What the old list showed without any complaint, where a fuller build did not."""
 
 
 @dataclass(frozen=True)
@@ -55,33 +58,35 @@ class Growth:
     reason: str
 
 
+@dataclass(frozen=True)
+class Guess:
+    """How a build has grown with nothing to go by."""
+
+    start: Attempt
+    """The first attempt whose surprise pointed at no file."""
+    latest: frozenset[str]
+    """The files that were taken back last."""
+
+
 def settle(attempts: Attempts) -> tuple[Attempt, Correction | None]:
     """Return the attempt to believe, and the change to the list of exclusions, if any."""
     started, slim = time.monotonic(), attempts.slim
-    if slim.learning_seconds:
-        whole = attempts.make(frozenset())
-        learned = learn(attempts, whole, slim.learning_seconds)
-        needed = slim.excluded - learned
-        return whole, Correction(learned, needed, Outcome.PASS if needed else None, is_learned=True)
-    excluded = start_small(attempts) if slim.starts_small else slim.excluded
-    attempt = attempts.make(excluded, may_merge=attempts.job.may_merge)
-    attempt, last_slim = _grow(attempts, attempt)
-    is_usable = attempt.run.outcome in _USABLE
-    if not (last_slim and last_slim.excluded):
-        # Either nothing was a surprise, or there was no slim build.
-        if slim.starts_small and is_usable:
-            return attempt, Correction(excluded)
-        return attempt, None
-    if not is_usable:
-        return attempt, None  # The surprise was the revision's own.
-    if attempt.excluded:
-        return attempt, Correction(attempt.excluded, excluded - attempt.excluded)
-    return attempt, _correct(attempts, excluded, last_slim, attempt, time.monotonic() - started)
+    first_list = start_small(attempts) if slim.starts_small else slim.excluded
+    first = attempts.make(first_list, may_merge=attempts.job.may_merge)
+    attempt, guess = _grow(attempts, first)
+    if attempt.run.outcome not in _USABLE:
+        return attempt, None  # The failure is the revision's own.
+    if attempt.excluded == first.excluded:
+        return attempt, Correction(first_list) if slim.starts_small else None
+    if not guess or attempt.excluded == guess.start.excluded:
+        return attempt, Correction(attempt.excluded, first_list - attempt.excluded)
+    return attempt, _correct(attempts, first_list, guess, attempt, time.monotonic() - started)
 
 
-def _grow(attempts: Attempts, attempt: Attempt) -> tuple[Attempt, Attempt | None]:
-    """Return the first attempt that is no surprise or no short cut, and the one before it."""
-    previous, may_merge = None, attempts.job.may_merge
+def _grow(attempts: Attempts, attempt: Attempt) -> tuple[Attempt, Guess | None]:
+    """Return the first attempt that is no surprise or no short cut."""
+    guess: Guess | None = None
+    doubts_merging = False
     failures: Counter[str] = Counter()
     label, say = attempts.label, attempts.provider.progress.say
     while (attempt.excluded or attempt.is_merged) and attempts.is_surprise(attempt):
@@ -94,20 +99,27 @@ def _grow(attempts: Attempts, attempt: Attempt) -> tuple[Attempt, Attempt | None
         is_known = attempts.is_known_failure(attempt)
         if not (growth or is_stuck) and (is_known or attempts.may_define_the_bug(attempt.run)):
             break
+        start = guess.start if guess else attempt
+        if attempt.excluded and not growth:
+            # All files have been tried in a merged build, so fewer will not do unmerged either.
+            files = attempt.excluded if doubts_merging else _guess(attempts, attempt, start)
+            growth = Growth(files, f"{_surprise(attempt)}, which points at no file")
+            guess = Guess(start, files)
         if growth:
-            say(f"The slim build of {label} takes in {_some(growth.files)}: {growth.reason}.")
             excluded = attempt.excluded - growth.files
-        elif attempt.is_merged:  # A whole build, should one follow, uses these objects too.
-            say(f"The merged build of {label} will not do: compiling its units apart.")
-            excluded, may_merge = attempt.excluded, False
+            taken = _some(growth.files) if excluded else "all other files"
+            say(f"The slim build of {label} takes in {taken}: {growth.reason}.")
+        elif attempts.clears_merging(attempt):
+            break
         else:
-            say(f"The slim build of {label} will not do ({_surprise(attempt)}): building it whole.")
-            excluded, may_merge = frozenset(), False
+            say(f"The merged build of {label} will not do: compiling its units apart.")
+            excluded, doubts_merging = start.excluded, True
+        may_merge = attempts.job.may_merge and not doubts_merging
         previous, attempt = attempt, attempts.make(excluded, may_merge=may_merge)
         differs = attempt.run.outcome in _USABLE and attempt.run.outcome is not previous.run.outcome
-        if previous.is_merged and not may_merge and differs:
+        if previous.is_merged and doubts_merging and differs:
             attempts.provider.merger.report.false_outcome = previous.run.outcome
-    return attempt, previous
+    return attempt, guess
 
 
 def _some(files: Collection[str]) -> str:
@@ -118,22 +130,41 @@ def _surprise(attempt: Attempt) -> str:
     return "it passes" if attempt.run.outcome is Outcome.PASS else one_line(attempt.run.detail, 100)
 
 
+def _guess(attempts: Attempts, attempt: Attempt, start: Attempt) -> frozenset[str]:
+    """Choose as many files as have been taken back since `start`, and all that they refer to.
+
+    First come those that the repro or the kept code names, and then the neighbours of that code.
+    """
+    job = replace(attempts.job, may_merge=attempt.is_merged)
+    with suppress(BuildFailed), attempts.provider.configured(job) as ready:
+        excluded, kept = ready.files & attempt.excluded, ready.files - attempt.excluded
+        index = SourceIndex(job.sources.folder, ready.files)
+        named = index.asked_for_by(kept) | index.named_in(attempts.repro_text, excluded)
+        near = set(map(posixpath.dirname, kept))
+        order = sorted(
+            excluded, key=lambda f: (f not in named, posixpath.dirname(f) not in near, f)
+        )
+        taken = len(ready.files & start.excluded - excluded)
+        guessed = order[: max(taken, int(_FIRST_GUESS * len(excluded)), 1)]
+        roots = kept.union(guessed, entry_points(attempts, ready, index))
+        if (files := _complete(attempts, ready, index, roots) & excluded) != excluded:
+            return files
+    return attempt.excluded
+
+
 def _correct(
-    attempts: Attempts, first_list: frozenset[str], slim: Attempt, whole: Attempt, seconds: float
+    attempts: Attempts, first_list: frozenset[str], guess: Guess, cured: Attempt, seconds: float
 ) -> Correction:
-    """Find what this revision missed, so that its neighbours need no whole build."""
+    """Find which files this revision missed, so that later builds do without the other guesses."""
+    slim = guess.start
     false_outcome = slim.run.outcome if attempts.is_ordinary(slim.run) else None
-    attempts.expect([whole.run])
-    if slim.run.outcome is whole.run.outcome and attempts.is_ordinary(slim.run):
+    attempts.expect([cured.run])
+    if slim.run.outcome is cured.run.outcome and attempts.is_ordinary(slim.run):
         return Correction(slim.excluded, first_list - slim.excluded)
-    is_bug = whole.run.outcome is Outcome.BUG
-    if attempts.slim.starts_small and not is_bug:
-        # A pass may need next to nothing. The list is learned where the bug shows.
-        return Correction(frozenset(), false_outcome=false_outcome)
-    # Correcting the list may take as long as the whole build that it spares the next probe.
+    # Correcting the list may take as long as the build that it spares the next probe.
     seconds = max(seconds, _LEAST_CORRECTING_SECONDS)
-    excluded = correct_exclusions(attempts, first_list, whole, seconds)
-    return Correction(excluded, first_list - excluded, false_outcome, is_learned=is_bug)
+    excluded = correct_exclusions(attempts, first_list, cured, guess.latest, seconds)
+    return Correction(excluded, first_list - excluded, false_outcome)
 
 
 def start_small(attempts: Attempts) -> frozenset[str]:

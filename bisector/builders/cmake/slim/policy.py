@@ -1,15 +1,12 @@
 """Decide when builds are slim, and keep the list of exclusions."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from bisector.builders.base import CHECKOUT_SECONDS
 from bisector.builders.cmake.patterns import Patterns
 from bisector.builders.cmake.slim.attempts import Slim
 from bisector.builders.cmake.slim.growing import Correction
 from bisector.builders.costs import Costs
-from bisector.git.ranges import CommitRange
 from bisector.model import Observation, Outcome
 from bisector.progress import Progress
 from bisector.recipe.schema import Recipe
@@ -17,10 +14,7 @@ from bisector.store.database import Database
 from bisector.store.files import digest
 from bisector.text import count
 
-_SAVED_SHARE = 0.6  # of a build's compiling; two real repros saved 0.68
-_TRIALS_A_DOUBLING = 8
 _LEAST_SAVING = 10  # seconds in a search: less is not worth a weaker kind of evidence
-_SUSPICIOUS_PASSES = 2  # revisions, on a list that has yet to show the bug
 
 
 class SlimPolicy:
@@ -33,10 +27,8 @@ class SlimPolicy:
         costs: Costs,
         project: str,
         repro_key: str,
-        slim_proof: bool,
         progress: Progress,
     ) -> None:
-        self._slim_proof = slim_proof
         self._progress = progress
         # A build that fails, an output, a time or a person's verdict may depend on any file.
         is_judged_otherwise = bool(recipe.repro.selected)
@@ -53,7 +45,6 @@ class SlimPolicy:
 
         own = database.get("exclusions", self._own)
         self._has_own = own is not None
-        self._is_learned = self._has_own and not database.get("unchecked exclusions", self._own)
         inherited = [] if self._patterns.lines else database.get("exclusions", project)
         self._listed = frozenset((own if self._has_own else inherited) or ())
         self._needed = frozenset(database.get("needed", self._own if own else project) or ())
@@ -99,24 +90,6 @@ class SlimPolicy:
             self._slim(seen), excluded=frozenset(), patterns=Patterns(), expected=expected
         )
 
-    def learning_probe(
-        self, commits: CommitRange, seen: Sequence[Observation]
-    ) -> tuple[int, Slim] | None:
-        """Say where and how to learn, if the bug has shown only on whole builds and that pays."""
-        bugs = [run for run in seen if run.outcome is Outcome.BUG]
-        here = [run for run in bugs if run.revision in commits.positions]
-        if self._is_learned or not (self._mode and here) or any(run.slim for run in bugs):
-            return None
-        passing = {run.revision for run in seen if run.slim and run.outcome is Outcome.PASS}
-        if self.excluded and len(passing) < _SUSPICIOUS_PASSES:
-            return None
-        seconds = math.inf if self._mode is True else self._worth(commits, here[0].seconds)
-        if not seconds:
-            return None
-        self._is_learned = True
-        slim = replace(self._slim(seen), learning_seconds=seconds)
-        return commits.positions[here[-1].revision], slim
-
     def adopt(self, correction: Correction) -> None:
         """Take in what a probe has found. Workers correct at once, so no file is dropped again."""
         database, before = self._database, self.excluded
@@ -130,8 +103,6 @@ class SlimPolicy:
         elif correction.needed or not before:  # Else another worker's start has fared better.
             self._listed, self._patterns = frozenset(), Patterns()
         self._has_own = True
-        self._is_learned |= correction.is_learned
-        database.put("unchecked exclusions", self._own, not self._is_learned)
         for name in (self._own, self._project) if self._listed else (self._own,):
             database.put("needed", name, sorted(self._needed))
             database.put("exclusions", name, sorted(self._listed))
@@ -189,16 +160,3 @@ class SlimPolicy:
             )
             self._withdrawn |= doubted
             self._database.put("withdrawn runs", self._runs, sorted(self._withdrawn))
-
-    def _worth(self, commits: CommitRange, run_seconds: float) -> float:
-        """Return the seconds that learning may take: 0 if it is not expected to earn them back."""
-        costs = self._costs
-        if len(costs.units) < 2:
-            return 0
-        ahead = costs.binary_search_seconds(commits)
-        if not self._slim_proof:
-            ahead -= costs.whole_seconds()  # The proof compiles what the search has left out.
-        saving = _SAVED_SHARE * ahead
-        trials = 1 if self.excluded else _TRIALS_A_DOUBLING * math.log2(len(costs.units))
-        learning = trials * (costs.link_seconds / 2 + run_seconds + CHECKOUT_SECONDS / 2)
-        return max(learning, saving / 2) if saving > max(learning, _LEAST_SAVING) else 0

@@ -1,7 +1,4 @@
-"""Find out what a repro can do without, by relinking a whole build and running it again.
-
-This is the way out when growing a slim build has failed, since it starts from a whole one.
-"""
+"""Find out what a repro can do without, by relinking a build and running it again."""
 
 import math
 import time
@@ -21,7 +18,7 @@ from bisector.model import Outcome, Run
 from bisector.progress import Progress
 from bisector.store.snapshot import Snapshot
 
-_FEWEST_RUNS, _MOST_RUNS = 3, 10  # on the whole build, for the rate at which the bug shows
+_FEWEST_RUNS, _MOST_RUNS = 3, 10  # on the fuller build, for the rate at which the bug shows
 _MISSED_BY_CHANCE = 0.05  # It keeps a group that could have gone, which costs only time.
 _LEAST_SHARE = 0.01  # of the compiling: a group that takes less is not worth a trial
 
@@ -35,79 +32,83 @@ class Trial:
     """The files that its failure points at."""
 
 
-def learn(attempts: Attempts, whole: Attempt, seconds: float) -> frozenset[str]:
-    """Find what the bug can do without. Nothing, when it shows too rarely to tell."""
-    return _learn(attempts, attempts.slim.excluded, whole, seconds)
-
-
 def correct_exclusions(
-    attempts: Attempts, excluded: frozenset[str], whole: Attempt, seconds: float
+    attempts: Attempts,
+    listed: frozenset[str],
+    cured: Attempt,
+    likeliest: frozenset[str],
+    seconds: float,
 ) -> frozenset[str]:
-    """Find the part of a list without which the repro does what it did on the whole build."""
-    if whole.run.outcome is Outcome.BUG:
-        return _learn(attempts, excluded, whole, seconds)
-    return _drop(attempts, excluded, 1, seconds)
+    """Find the part of a list without which the repro does what it did on a fuller build.
 
-
-def _learn(
-    attempts: Attempts, listed: frozenset[str], whole: Attempt, seconds: float
-) -> frozenset[str]:
-    runs = [whole.run]
-    while whole.run.ran and len(runs) < _MOST_RUNS:
-        if len(runs) >= _FEWEST_RUNS and all(run.outcome is Outcome.BUG for run in runs):
-            break
-        runs.append(attempts.rerun(whole))
-    bugs = sum(run.outcome is Outcome.BUG for run in runs)
-    if bugs < 2:
-        return frozenset()
-    attempts.expect(runs)
-    misses = 1 - bugs / len(runs)
-    tries = math.ceil(math.log(_MISSED_BY_CHANCE) / math.log(misses)) if misses else 1
-    return _drop(attempts, listed, tries, seconds)
-
-
-def _drop(attempts: Attempts, listed: frozenset[str], tries: int, seconds: float) -> frozenset[str]:
-    """Try to do without the listed files, or without any file if none is listed."""
-    job, provider = replace(attempts.job, clean=False, may_merge=False), attempts.provider
+    A merged file goes or stays as a whole, so the files that are likeliest to matter are unmerged.
+    """
+    if not (tries := _count_tries(attempts, cured)):
+        return cured.excluded
+    job = replace(attempts.job, clean=False, may_merge=cured.is_merged)
+    provider = attempts.provider
     with suppress(BuildFailed), provider.configured(job) as ready:
-        tools, graph = ready.tools, ready.graph
-        # The whole build may have come from the cache, and then its objects are not here.
-        ready.compile(attempts.label, frozenset())
+        kept = ready.files - cured.excluded
+        provider.merger.set_apart(likeliest & kept)
+        ready.compile(attempts.label, cured.excluded)
         ready.remember_reads()
         deadline = time.monotonic() + seconds
-        needs = Symbols(tools, graph).references()
-        costs = {file: cost for file, (cost, _) in ninja.measure(tools, graph, {}).units.items()}
-        index = SourceIndex(job.sources.folder, needs.keys() - {GENERATED})
-        candidates = (listed or needs.keys() - {GENERATED}) - entry_points(attempts, ready, index)
+        symbols, nodes = Symbols(ready.tools, ready.graph), kept | {GENERATED}
+        symbols.read(ready.objects_of(nodes))
+        references = symbols.references(preferred=kept)
+        needs = {file: used & nodes for file, used in references.items() if file in nodes}
+        units = ninja.measure(ready.tools, ready.graph, {}, ready.merged).units
+        costs = {file: units[file][0] for file in kept}
+        index = SourceIndex(job.sources.folder, kept)
 
         def report(decided: int, total: int) -> None:
             text = "Learning what the repro can do without: files decided"
             provider.progress.working(text, decided, total)
 
         # This revision says nothing of the listed files that it does not have.
-        return listed.difference(needs) | learn_exclusions(
-            candidates,
+        return (listed - kept) | learn_exclusions(
+            listed & kept - entry_points(attempts, ready, index),
             needs,
             costs,
-            lambda excluded: _try_without(excluded, attempts, ready, index, tries),
+            lambda files: _try_without(cured.excluded | files, attempts, ready, index, tries),
             lambda: time.monotonic() < deadline,
             least_seconds=_LEAST_SHARE * sum(costs.values()),
             report=report,
         )
-    return frozenset()
+    return cured.excluded
+
+
+def _count_tries(attempts: Attempts, cured: Attempt) -> int:
+    """Count the runs that a trial needs. 0 when the bug shows too rarely to tell."""
+    if cured.run.outcome is not Outcome.BUG:
+        return 1
+    runs = [cured.run]
+    while len(runs) < _MOST_RUNS:
+        if len(runs) >= _FEWEST_RUNS and all(run.outcome is Outcome.BUG for run in runs):
+            break
+        runs.append(attempts.rerun(cured))
+    bugs = sum(run.outcome is Outcome.BUG for run in runs)
+    if bugs < 2:
+        return 0
+    attempts.expect(runs)
+    misses = 1 - bugs / len(runs)
+    return math.ceil(math.log(_MISSED_BY_CHANCE) / math.log(misses)) if misses else 1
 
 
 def _try_without(
     excluded: frozenset[str], attempts: Attempts, ready: Configured, index: SourceIndex, tries: int
 ) -> Trial:
     tools = ready.tools
+    merged = [each for each in ready.merged if excluded.isdisjoint(each.files)]
     runs: list[Run] = []
     is_built = False
 
     def run_once() -> Run:
         nonlocal is_built
         if not is_built:
-            ninja.compile_targets(tools, ready.graph, excluded, Progress(), "", is_trial=True)
+            ninja.compile_targets(
+                tools, ready.graph, excluded, Progress(), "", merged=merged, is_trial=True
+            )
             tools.check_products()
         before = Snapshot(tools.folder)
         runs.append(attempts.run_on(None))

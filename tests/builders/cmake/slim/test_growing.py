@@ -57,7 +57,7 @@ def test_a_failure_that_a_whole_build_has_shown_is_believed_on_slim_ones(tmp_pat
     finding = library.bisect("conv")
     assert finding.status == "range"
     assert broken <= {row.revision for row in library.result.evidence}
-    assert sum("building it whole" in line for line in library.said) == 1
+    assert sum("all other files" in line for line in library.said) == 1
 
 
 @pytest.mark.parametrize(

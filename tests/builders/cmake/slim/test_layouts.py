@@ -1,6 +1,5 @@
 """Learning and one slim build, on each kind of target that CMake has."""
 
-import math
 import shutil
 from dataclasses import replace
 
@@ -19,6 +18,7 @@ from tests.support.operators import NAMES, SHARED, SIGNATURE, Library, operator,
 from tests.support.running import Recorder
 
 UNUSED = paths(*NAMES) - paths("conv")
+HIDDEN = "co''nv"
 SOURCES = "file(GLOB sources lib/*.c)\nadd_executable(app main.c)\n"
 OBJECTS = SOURCES + "add_library(ops OBJECT ${sources})\n"
 LAYOUTS = {
@@ -30,19 +30,24 @@ LAYOUTS = {
 }
 
 
-def learn_and_slim(library, script='"$BISECTOR_BUILD/app" conv', **build):
-    """Learn at a bad commit, then build a good one in which no unused operator compiles."""
+def learn_and_slim(
+    library, script='"$BISECTOR_BUILD/app" $1 | grep result || true', more=(), **build
+):
+    """Learn at a bad commit, then build a good one in which no unused operator compiles.
+
+    The repro hides what it misses, and its text does not name that, so the files must be guessed.
+    """
     bad = library.change(operator("conv", "1"))
     good = library.change(operator("conv") | dict.fromkeys(UNUSED, "#error compiled\n"))
     source = {"repo": str(library.done()), "good": good, "bad": bad}
-    repro = {"command": ["sh", "-c", script], "signatures": SIGNATURE}
+    repro = {"command": ["sh", "-c", f"set -- {HIDDEN}; {script}"], "signatures": SIGNATURE}
     recipe = recipe_from({"source": source, "repro": repro, "build": build})
     with Context(Cache(library.home / "cache"), Options(), Recorder()) as context:
         workspace = Workspace(context, recipe, builder_for(context, recipe))
-        learning = Slim(frozenset(), learning_seconds=math.inf)
+        learning = Slim(frozenset({*paths(*NAMES), *more}), expected=Outcome.BUG)
         learned = workspace.probe(Probe(Target(bad), Grade.QUICK, shortcut=learning))
-        assert (learned.observation.outcome, learned.observation.slim) == (Outcome.BUG, False)
-        # From a clean folder, where no object of the whole build can stand in.
+        assert learned.observation.outcome is Outcome.BUG
+        # From a clean folder, where no object of the fuller build can stand in.
         probe = Probe(Target(good), Grade.SLIM_PROOF, shortcut=Slim(learned.feedback.excluded))
         slim = workspace.probe(probe)
         assert (slim.observation.outcome, slim.observation.slim) == (Outcome.PASS, True), (
@@ -67,7 +72,7 @@ target_sources(app PRIVATE made.c)
         "more tools/an other.c": "int main(void) { return 0; }\n",
         "more tools/the maker.c": 'int puts(const char*); int main(void) { puts("int m;"); }\n',
     }
-    excluded, _ = learn_and_slim(Library(tmp_path / "my home", targets, files))
+    excluded, _ = learn_and_slim(Library(tmp_path / "my home", targets, files), more=files)
     assert excluded == UNUSED | {"more tools/an other.c"}
 
 
@@ -83,13 +88,14 @@ def test_without_mold(tmp_path, monkeypatch):
 
 def test_what_a_recipe_demands_stays(tmp_path):
     library = Library(tmp_path, files={"lib/fast.c": "int fast_path;\n"})
-    excluded, _ = learn_and_slim(library, require=[{"symbol": "fast_path", "file": "libops.so"}])
+    demands = [{"symbol": "fast_path", "file": "libops.so"}]
+    excluded, _ = learn_and_slim(library, more=["lib/fast.c"], require=demands)
     assert excluded == UNUSED
 
 
 def test_a_repro_that_uses_up_a_configured_file(tmp_path):
     library = Library(tmp_path, SHARED + "configure_file(main.c ticket COPYONLY)")
-    script = 'cd "$BISECTOR_BUILD" && rm ticket && ./app conv'
+    script = 'cd "$BISECTOR_BUILD" && rm ticket && ./app $1 | grep result || true'
     assert learn_and_slim(library, script)[0] == UNUSED
 
 
@@ -99,12 +105,12 @@ def test_a_trials_static_library_holds_no_objects(tmp_path):
     script = f'head -c 7 "$BISECTOR_BUILD/libops.a" | grep -q thin && echo {SIGNATURE}; '
     bad = library.change(operator("conv", "1"))
     source = {"repo": str(library.done()), "good": library.first, "bad": bad}
-    command = ["sh", "-c", script + '"$BISECTOR_BUILD/app" conv']
+    command = ["sh", "-c", f'{script} "$BISECTOR_BUILD/app" {HIDDEN} | grep result || true']
     repro = {"command": command, "signatures": SIGNATURE}
     recipe = recipe_from({"source": source, "repro": repro, "build": {}})
     with Context(Cache(library.home / "cache"), Options(), Recorder()) as context:
         workspace = Workspace(context, recipe, builder_for(context, recipe))
-        learning = Slim(frozenset(), learning_seconds=math.inf)
+        learning = Slim(frozenset(paths(*NAMES)), expected=Outcome.BUG)
         learned = workspace.probe(Probe(Target(bad), Grade.QUICK, shortcut=learning))
         assert learned.feedback.excluded == paths(*NAMES)
         slim = Slim(UNUSED)

@@ -1,22 +1,12 @@
-"""The choice of trials, and of when to learn at all."""
+"""The choice of trials that find what a repro can do without."""
 
 import math
 import random
 
 import pytest
 
-from bisector.builders.cmake.slim.policy import SlimPolicy
 from bisector.builders.cmake.slim.relinking import Trial, learn_exclusions
 from bisector.builders.cmake.source_text import SourceIndex, closure
-from bisector.builders.costs import Costs, Measures
-from bisector.context import Context, Options
-from bisector.git.ranges import CommitRange, RepoLocation
-from bisector.model import Grade, Observation, Outcome
-from bisector.recipe.loading import recipe_from
-from bisector.store.cache import Cache
-from bisector.store.database import Database
-from tests.support.history import History
-from tests.support.running import Recorder
 
 FILES = [f"{number:03}.c" for number in range(200)]
 
@@ -102,23 +92,3 @@ def test_only_rare_words_point_at_files(tmp_path):
     assert named_in("no such operator", FILES) == set()
     assert named_in("no operator Kernel004", FILES) == {"004.c"}
     assert named_in("undefined symbol: _ZN3ops9Kernel002Ev", FILES) == {"002.c"}
-
-
-@pytest.mark.parametrize(
-    ("unit_seconds", "run_seconds", "changed", "pays"),
-    [(10, 1, "hot.h", True), (10, 600, "hot.h", False), (10, 1, "000.c", False)],
-    ids=["hot header", "slow repro", "cheap steps"],
-)
-def test_auto_learns_only_where_that_pays(tmp_path, unit_seconds, run_seconds, changed, pays):
-    history = History(tmp_path / "repo")
-    commits = [history.commit("Change", {changed: str(number)}) for number in range(32)]
-    source = {"repo": str(history.done()), "good": commits[0], "bad": commits[-1]}
-    recipe = recipe_from({"source": source, "repro": {"command": "true"}, "build": {}})
-    cache = Cache(tmp_path / "cache")
-    with Context(cache, Options(), Recorder()) as context, Database(cache) as database:
-        costs = Costs(database, "project")
-        costs.absorb(Measures({file: (unit_seconds, [file, "hot.h"]) for file in FILES}, 5))
-        policy = SlimPolicy(recipe, database, costs, "project", "repro", False, Recorder())
-        span = CommitRange(RepoLocation(context.mirrors.updated(source["repo"])), commits)
-        seen = Observation(commits[-1], Grade.QUICK, Outcome.BUG, seconds=run_seconds)
-        assert bool(policy.learning_probe(span, [seen])) == pays

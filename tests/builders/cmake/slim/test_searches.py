@@ -74,13 +74,13 @@ def test_a_culprit_that_makes_an_excluded_file_needed(tmp_path, use, signatures)
     assert library.searched_whole() == set()
 
 
-def test_a_silent_failure_goes_whole_and_mends_the_list(tmp_path):
+def test_a_silent_failure_takes_in_what_the_kept_code_names(tmp_path):
     library = Library(tmp_path)
     insists = 'try_call("sort", 9) == 9 ? exit(3), 0 : 0'
-    parent = library.change(operator("conv", insists, "void exit(int);"))
+    library.change(operator("conv", insists, "void exit(int);"))
     culprit = library.change(operator("conv", "1") | operator("later"))
     assert library.bisect("conv", signatures=[]).commit == culprit
-    assert parent in library.searched_whole()
+    assert library.searched_whole() == set()
     assert library.excluded() == all_but("conv", "sort") | paths("later")
 
 
@@ -100,7 +100,7 @@ def test_missing_code_that_looks_like_the_bug_is_caught_at_the_good_end(tmp_path
     culprit = library.change(operator("sort", "1"))
     finding = library.bisect("conv", options={"slim_proof": True})
     assert (finding.commit, finding.parent, finding.warnings) == (culprit, parent, [])
-    assert library.went_whole()
+    assert not library.went_whole()
     assert library.excluded() == all_but("conv", "sort")
 
 

@@ -143,12 +143,6 @@ class Planner:
         """Choose among positions that would serve alike, of which the first is the best."""
         return positions[0]
 
-    def own_probe(
-        self, commits: CommitRange, grade: Grade, seen: Sequence[Observation]
-    ) -> tuple[int, object] | None:
-        """Ask for a probe that makes later builds cheaper: its position and its short cut."""
-        return None
-
     def record(self, observation: Observation, feedback: object) -> None:
         """Learn from a finished probe."""
 

@@ -271,18 +271,12 @@ class FailureJudge(Judge):
         prices = runs.price(axis, line, grade, run_seconds + CHECKOUT_SECONDS / 3)
         self.forecast.update(axis, grade, line, located.found, prices)
         while len(pending) < runs.width and not (pending and len(pending) >= runs.runs_left):
-            # The builder may want a probe of its own first, which makes later builds cheaper.
-            if wanted := commits and runs.planner.own_probe(commits, grade, seen):
-                position, shortcut = wanted
-            else:
-                under_way = [axis.positions[probe.target.key] for probe in pending.values()]
-                if (chosen := choose(line, prices, confidence, under_way)) is None:
-                    return
-                position, expected = chosen, _expected_at(axis, chosen)
-                is_first = is_vouched and position not in line.tallies
-                shortcut = runs.planner.shortcut(
-                    grade, seen, expected if is_first else None, axis[position]
-                )
+            under_way = [axis.positions[probe.target.key] for probe in pending.values()]
+            if (position := choose(line, prices, confidence, under_way)) is None:
+                return
+            is_first = is_vouched and position not in line.tallies
+            expected = _expected_at(axis, position) if is_first else None
+            shortcut = runs.planner.shortcut(grade, seen, expected, axis[position])
             watched = self._is_to_watch(axis[position], _expected_at(axis, position), proves)
             probe = runs.submit(axis[position], grade, shortcut=shortcut, watched=watched)
             pending[probe.id] = probe

@@ -14,7 +14,7 @@ _TRACEBACK = re.compile(r"(?m)^Traceback \(.*\n((?:[ \t].*\n|\n)*)(?:\w+\.)*([\w
 _FRAME = re.compile(r'File "(.*)", line \d+, in (.*)\n(?:    (.*))?')
 _WARNING = re.compile(r"(?m)^\S+:\d+: (\w+Warning: .*)(?:\n  .*)?")
 _VARYING = re.compile(r"(?<= at )0x[0-9a-fA-F]+|\t\d{4}-\d\d-\d\d \d\d:.*")
-_FOLDER = re.compile(r"(?<![^\s'\"])(?:/|\$BISECTOR_)\S*/")
+_FOLDER = re.compile(r"(?<![^\s'\"])(?:/|\$\w+)\S*/")
 
 
 class Step(NamedTuple):
@@ -56,6 +56,8 @@ def read_steps(output: str, status: int = 0) -> "list[Step]":
     if status and not steps[-1].error and (status > 1 or not steps[-1].source):
         error = f"exit status {status}"
         steps[-1] = Step(steps[-1].source, f"{steps[-1].text}\n{error}".lstrip("\n"), error)
+    elif not steps[-1].text and re.fullmatch(r"(?!print)[\w.]+\(.*[^(]\)", steps[-1].source):
+        steps[-1] = Step(steps[-1].source, "None")  # A session does not show this result.
     return steps
 
 

@@ -5,18 +5,18 @@ report names them or quotes their output, or they are the newest and no longer d
 behaves like none of these is untestable, since releases also differ for other reasons.
 """
 
-import ast
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from bisector.diagnosis.symptoms import Kind, symptoms
 from bisector.draft import check
 from bisector.draft.check import SHOWS_THE_BUG, Behaviour, Step, read_steps
+from bisector.draft.quotes import LONGEST_LINE, Quotes, tells
 from bisector.draft.signatures import escaped
 from bisector.errors import BisectorError
 from bisector.recipe.schema import Choices
@@ -24,8 +24,7 @@ from bisector.text import one_line
 
 _OLDER_BY = (1, 3, 7, 15)
 _MOST_SCANNED = 40
-_LONGEST_LINE, _MOST_LINES = 2000, 40
-_ASKS_VERSION = re.compile(r"(?:print\()?[\w.]*(?:__version__|\.version|VERSION)\w*\)?")
+_MOST_LINES = 40
 _ALIKE = 0.5
 _ASSERTIONS = ("AssertionError", "Failed")
 
@@ -55,41 +54,6 @@ class Reading(NamedTuple):
     """Those that bear it out."""
 
 
-class _Quotes:
-    """Outputs that a report shows. One that follows `>>> statement` counts only for that."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        self.texts = [
-            [(step.source, step.text) for step in read_steps(text) if _counts(step)]
-            for text in texts
-        ]
-        self._forms = {
-            (source, form)
-            for text in self.texts
-            for source, printed in text
-            for line in (printed, *printed.split("\n"))
-            for form in _forms(line)
-        }
-
-    def closeness(self, source: str, line: str) -> int:
-        """Return 2 if the line is quoted as it is, 1 if it is spelt otherwise, and else 0."""
-        forms = enumerate(_forms(line))
-        found = [at for at, form in forms if {(source, form), ("", form)} & self._forms]
-        return 0 if not found else 1 if found[0] else 2
-
-    def reproduced(self, steps: list[Step]) -> list[bool]:
-        """Say for each output whether a run has printed all of it."""
-
-        def is_printed(source: str, printed: str) -> bool:
-            texts = [step.text for step in steps if source in ("", step.source)]
-            lines = [line for text in texts for line in (text, *text.split("\n"))]
-            forms = {form for line in lines for form in _forms(line)}
-            shown = [each for line in printed.split("\n") if (each := _forms(line))]
-            return bool(forms & {*_forms(printed)}) or all(forms & {*each} for each in shown)
-
-        return [bool(text) and all(is_printed(*each) for each in text) for text in self.texts]
-
-
 class _Run(NamedTuple):
     name: str
     steps: list[Step]
@@ -97,6 +61,7 @@ class _Run(NamedTuple):
     """Each steady line, as the report's "error", "wrong", "right", "quoted" or ""."""
     reproduced: list[bool]
     """For each of the wrong outputs."""
+    is_as_expected: bool
 
     def lines(self, *labels: str, unlike: "_Run | None" = None) -> list[Line]:
         others = unlike.labels if unlike else {}
@@ -126,9 +91,8 @@ class Trial:
         self._run = cache(self._read)
         self._good = [each for each in revisions if each in choices.good]
         self._bad = [each for each in revisions if each in choices.bad and each not in self._good]
-        self._wrong, self._right = _Quotes(choices.wrong), _Quotes(choices.right)
-        self._outputs = _Quotes(choices.outputs)
-        self._expected = [text for each in self._right.texts for _, text in each]
+        self._wrong, self._right = Quotes(choices.wrong), Quotes(choices.right)
+        self._outputs = Quotes(choices.outputs)
         self._mentioned = " ".join([*patterns, *choices.wrong, *choices.outputs])
 
     def settle(self) -> Reading | None:
@@ -139,21 +103,17 @@ class Trial:
             for run in runs:
                 if run.name in self._bad and self._is_confirmed(run, runs):
                     return self._reading(command, run, runs)
-        scanned = []
-        for name in list(dict.fromkeys([*tried, *self._spread()]))[
-            : _MOST_SCANNED // (3 if self._bad else 1)
-        ]:
-            if not (self._patterns or self._wrong.texts or self._right.texts or self._mentioned):
-                break
-            for command in self._commands:
-                for run in self._runs(command, [name]):
-                    if run.lines("error") or (run.reproduced and all(run.reproduced)):
-                        return self._unnamed_reading(command, run, tried)
-                    scanned.append((command, run))
+        # The report names no release, or the wrong one. The bug may have been in few.
+        most = _MOST_SCANNED // (3 if self._bad else 1)
+        is_shown = self._mentioned.strip() or self._right.texts
+        scanned = list(dict.fromkeys([*tried, *self._spread()]))[:most] if is_shown else tried
+        for name, command in product(scanned, self._commands):
+            for run in self._runs(command, [name]):
+                if run.lines("error") or (run.reproduced and all(run.reproduced)):
+                    return self._unnamed_reading(command, run, tried)
         for command in self._commands:
-            runs = [run for each, run in scanned if each == command] or self._runs(command, tried)
-            if found := self._likeliest(runs):
-                return self._unnamed_reading(command, found, [*tried, *self._working(found, runs)])
+            if found := self._likeliest(self._runs(command, scanned)):
+                return self._unnamed_reading(command, found, scanned)
         if self._patterns:
             return None
         name = [self._revisions[-1], *self._bad][-1]
@@ -191,14 +151,16 @@ class Trial:
         labels: dict[Line, str] = {}
         for at, step in enumerate(steps):
             kept = []
-            for line in step.text.split("\n") if _counts(step) else ():
+            for line in step.text.split("\n") if tells(step) else ():
                 label = self._label(step.source, line)
                 is_noise = line not in again or own_name.search(line) or "Warning: " in line
                 if label in ("error", "wrong") or line == step.error or not is_noise:
                     kept.append(line)
                     labels |= {(at, line): label} if line.strip() else {}
             steps[at] = step._replace(text="\n".join(kept))
-        return _Run(name, steps, labels, self._wrong.reproduced(steps))
+        is_right = "right" in labels.values() and "wrong" not in labels.values()
+        reproduced = [each and not is_right for each in self._wrong.reproduced(steps)]
+        return _Run(name, steps, labels, reproduced, any(self._right.reproduced(steps)))
 
     def _label(self, source: str, line: str) -> str:
         if any(re.search(pattern, line) for pattern in self._patterns):
@@ -212,26 +174,21 @@ class Trial:
         """Whether a release that the report names does what the report says."""
         if run.lines("error"):
             return True
-        others = [each for each in runs if each is not run]
-        same = [each.name for each in others if each.steps == run.steps]
-        named = [
-            e.name
-            for e in others
-            if e.name in self._bad and self._age(e.name) < self._age(run.name)
-        ]
+        same = {each.name for each in runs if each.steps == run.steps}
+        earlier = self._bad[: self._bad.index(run.name)]
         # A return to what an older release did is the fix of a change between them.
-        is_return = named and named[-1] in same and named[0] not in same and not run.lines("wrong")
-        if is_return or set(same) & set(self._good):
+        is_return = earlier and earlier[0] in same and earlier[-1] not in same
+        is_right = any(run.lines("right", unlike=each) for each in runs)
+        if same & set(self._good) or ((is_return or is_right) and not run.lines("wrong")):
             return False
-        if any(run.lines("right", unlike=each) for each in others if not run.lines("wrong")):
-            return False
+        working = self._working(run, runs)
         if self._crash(run):
-            return self._is_mentioned(run) or bool(self._working(run, runs))
-        for other in (each for each in others if each.name in self._working(run, runs)):
+            return self._is_mentioned(run) or bool(working)
+        for other in working:
             is_named = other.name in (*self._good, *self._bad)
-            if run.lines("wrong", "quoted", unlike=other) or other.lines("right", unlike=run):
-                return True
-            if is_named and all(e in other.errors or e[1].startswith("exit") for e in run.errors):
+            crashes = [e for e in run.errors if e not in other.errors and "exit" not in e[1]]
+            is_shown = run.lines("wrong", "quoted", unlike=other) or _is_better(other, run)
+            if is_shown or (is_named and not crashes):
                 return True
         # A bug that every release has leaves nothing to compare with.
         last = max(run.labels, default=(0, ""))[0]
@@ -239,33 +196,29 @@ class Trial:
         if run.reproduced:
             return all(run.reproduced) or (any(run.reproduced) and is_last_quoted)
         # Of two outputs that are alike, the other may be the wrong one.
-        pairs = zip(self._outputs.texts, self._outputs.reproduced(run.steps), strict=True)
-        missed = [text for each, is_printed in pairs if not is_printed for _, text in each]
-        is_printed = is_last_quoted and any(self._outputs.reproduced(run.steps))
-        return is_printed and _likeness(run, {last}, missed) < _ALIKE
+        printed = self._outputs.reproduced(run.steps)
+        pairs = zip(self._outputs.outputs, printed, strict=True)
+        missed = [step.text for steps, is_printed in pairs if not is_printed for step in steps]
+        return is_last_quoted and any(printed) and _likeness(run, {last}, missed) < _ALIKE
 
     def _likeliest(self, runs: list[_Run]) -> _Run | None:
         """Choose among releases none of which shows all that the report does."""
-        if self._patterns and not all("Assert" in each for each in self._patterns):
-            runs = [run for run in runs if self._crash(run)]
-        runs = sorted(runs, key=lambda run: (sum(run.reproduced), self._age(run.name)))
-        for run in reversed(runs):
-            working = [each for each in runs if each.name in self._working(run, runs)]
+        for run in sorted(runs, key=lambda run: -sum(run.reproduced)):
+            working = self._working(run, runs)
+            since = [each for each in working if self._is_regression(each, run)]
             if crash := self._crash(run):
-                # A `raise` may be the very fix, and an assertion may state the wrong result.
-                is_odd = run.steps[crash[0]].is_deliberate or (
-                    working and run.name == self._revisions[-1]
-                )
-                if self._is_mentioned(run) and not is_odd:
-                    return run
+                # A `raise` may be the very fix, and so may the failure of an assertion.
+                is_fixed = any(self._age(each.name) > self._age(run.name) for each in working)
+                is_likely = not run.steps[crash[0]].is_deliberate and self._is_mentioned(run)
+                is_likely = is_likely and bool(since or is_fixed or not working)
             elif any(run.reproduced):
-                if any(run.lines("wrong", unlike=each) for each in working):
-                    return run
-            elif not (run.reproduced or run.errors):
-                for each in working:
-                    is_new = self._is_regression(each, run) and run.lines("quoted", unlike=each)
-                    if is_new or each.lines("right", unlike=run):
-                        return run
+                is_likely = any(run.lines("wrong", unlike=each) for each in working)
+            else:
+                is_likely = any(_is_better(each, run) for each in working)
+                is_likely |= any(run.lines("quoted", unlike=each) for each in since)
+                is_likely &= not (self._patterns or run.reproduced or run.errors)
+            if is_likely:
+                return run
         return None
 
     def _is_regression(self, older: _Run, newer: _Run) -> bool:
@@ -306,22 +259,22 @@ class Trial:
             return errors[-1:]  # An error that a session goes on from may be as it should be.
         return shown or run.lines("quoted") or run.lines()
 
-    def _working(self, bad: _Run, runs: list[_Run]) -> list[str]:
+    def _working(self, bad: _Run, runs: list[_Run]) -> list[_Run]:
+        """List the releases that are shown to be without the bug, the named ones first."""
         # The very newest may have dropped what the repro uses.
-        usable = (run for run in runs if not set(run.errors) - set(bad.errors))
-        newest = [self._revisions[-1], max((run.name for run in usable), key=self._age)]
-        others = (run for run in runs if run is not bad)
-        return [run.name for run in others if self._works(run, bad, is_newest=run.name in newest)]
+        usable = next(run for run in runs if set(run.errors) <= set(bad.errors))
+        newest = (self._revisions[-1], usable.name)
+        working = [run for run in runs if self._works(run, bad, is_newest=run.name in newest)]
+        return sorted(working, key=lambda run: run.name not in (*self._good, *self._bad))
 
     def _works(self, run: _Run, bad: _Run, *, is_newest: bool) -> bool:
-        """Whether a release is shown to be without the bug that another has."""
         signs = self._signs(bad)
         places = {at for at, _ in signs} or set(range(len(bad.steps)))
         if len(run.steps) < len(bad.steps) or all(run.steps[at] == bad.steps[at] for at in places):
             return False
         is_older = self._age(run.name) < self._age(bad.name)
         is_named = run.name in self._good or (run.name in self._bad and is_older)
-        is_expected = bool(run.lines("right", unlike=bad))
+        is_expected = _is_better(run, bad)
         lost = [line for line in signs if not _is_printed(_mark(bad, line), run)]
         crashes = {(at, bad.steps[at].error) for at, _ in signs if bad.steps[at].error}
         known = set(bad.errors) - {each for each in crashes if not each[1].startswith("exit")}
@@ -332,45 +285,59 @@ class Trial:
             # To refuse the input is a common fix, unless a result is expected.
             was_refused = any(bad.steps[at].is_deliberate for at, _ in crashes)
             is_fix = (
-                is_newest and not was_refused and _likeness(bad, places, self._expected) < _ALIKE
+                is_newest and not was_refused and _likeness(bad, places, self._right.texts) < _ALIKE
             )
-            is_asked_for = any(step.error in text for text in self._expected)
+            is_asked_for = any(step.error in text for text in self._right.texts)
             return is_asked_for or is_fix or (is_named and step.error in self._mentioned)
         if is_named or is_expected:
             return bool(lost) or run.labels.keys() >= bad.labels.keys()
-        if any(bad.labels[line] == "error" or line[0] in dict(crashes) for line in signs):
-            return any(line in lost for line in bad.lines("error") or signs)
-        if not lost or _words(run, places) == _words(bad, places):
+        if any(bad.steps[at].error and bad.labels[at, line] == "error" for at, line in signs):
+            return any(line in lost for line in bad.lines("error"))
+        if self._crash(bad):
+            return bool(lost)
+        changed = [
+            (run.steps[at], bad.steps[at]) for at in places if run.steps[at] != bad.steps[at]
+        ]
+        is_gone = lost or sum(run.reproduced) < sum(bad.reproduced)
+        if not is_gone or all(_is_restyled(one.text, other.text) for one, other in changed):
             return False
-        if run.lines("quoted", "wrong", unlike=bad):
+        # A change in the very release that the report names first is hardly another one.
+        is_last_before = self._bad and self._age(run.name) + 1 == self._age(self._bad[0])
+        if run.lines("quoted", "wrong", unlike=bad) or (is_last_before and not self._right.texts):
             return True
         # A fix seldom gives the very text that the reporter has thought of, but it comes nearer.
-        before, after = (_likeness(each, places, self._expected) for each in (bad, run))
-        return is_newest and (before < _ALIKE or after > before)
+        # A formatter that is to leave its input alone shows none of it.
+        before, after = (_likeness(each, places, self._right.texts) for each in (bad, run))
+        is_silent = places == {0} and not run.lines("wrong", "quoted")
+        return is_newest and (before < _ALIKE or after > before or is_silent)
 
     def _reading(self, command: tuple[str, ...], bad: _Run, runs: list[_Run]) -> Reading:
-        working = [run for run in runs if run.name in self._working(bad, runs)]
-        working.sort(key=lambda run: run.name not in (*self._good, *self._bad))
-        self._refuse_rivals(bad, runs, working)
+        working = self._working(bad, runs)
+        self._refuse_rivals(bad, working)
         signs = self._signs(bad)
         lost = [[e for e in signs if not _is_printed(_mark(bad, e), run)] for run in working]
         signs = [e for e in signs if all(e in each for each in lost)] or lost[0] if lost else signs
         signs = ([e for e in signs if bad.labels[e] == "error"] or signs)[:_MOST_LINES]
-        errors = bool(signs) and (bad.labels[signs[0]] == "error" or self._crash(bad))
+        is_error = bool(signs and bad.steps[signs[0][0]].error)
+        is_error = is_error and bool(bad.labels[signs[0]] == "error" or self._crash(bad))
         marks = [_mark(bad, line, self._patterns) for line in signs] or _whole(bad, working[0])
         what = f"prints “{one_line(signs[0][1], 80)}”" if signs else "prints what it does"
         reason = f"{bad.name} {what}" + (f", unlike {working[0].name}" if working else "")
         names = [bad.name, *(run.name for run in working[:1])]
-        if errors and any(each.kind < Kind.EXCEPTION for each in symptoms(signs[0][1])):
+        if (
+            self._patterns
+            and is_error
+            and any(each.kind < Kind.EXCEPTION for each in symptoms(signs[0][1]))
+        ):
             return Reading(list(command), self._patterns, reason, names)  # It may come and go.
         places = {at for at, _ in marks}
         earlier = [error for error in bad.errors if error[0] < min(places)]
-        good = [Behaviour([], marks, earlier)] if errors else []
+        is_any_result_good = is_error and not any(_is_better(run, bad) for run in working)
+        good = [Behaviour([], marks, earlier)] * is_any_result_good
         for run in working:
             lacks = [mark for mark in marks if not _is_printed(mark, run)]
-            own = [
-                e for e in run.lines("right", unlike=bad) or run.lines(unlike=bad) if e[0] in places
-            ]
+            own = run.lines("right", unlike=bad) or run.lines(unlike=bad)
+            own = [line for line in own if line[0] in places]
             has = [_mark(run, line) for line in own if not run.steps[line[0]].is_deliberate]
             has = has if own or run.errors != bad.errors else _whole(run, bad)
             good += [Behaviour(has[:_MOST_LINES], lacks, run.errors)] if lacks else []
@@ -379,11 +346,11 @@ class Trial:
         checked = ["python3", check.__file__, behaviours, *command]
         return Reading(checked, [f"^{SHOWS_THE_BUG}"], reason, names)
 
-    def _refuse_rivals(self, bad: _Run, runs: list[_Run], working: list[_Run]) -> None:
+    def _refuse_rivals(self, bad: _Run, working: list[_Run]) -> None:
         """Runs cannot tell which of two outputs is wrong, so the report must not point at both."""
-        for run in runs:
+        for run in working:
             is_newer = self._age(run.name) > self._age(bad.name)
-            if run not in working or run.name in self._good or run.lines("right", unlike=bad):
+            if run.name in self._good or _is_better(run, bad):
                 continue
             # What releases do both before and after another is not the bug.
             across = [e for e in working if is_newer != (self._age(e.name) > self._age(bad.name))]
@@ -405,17 +372,16 @@ def _left_open(one: _Run, other: _Run) -> Unconfirmed:
     )
 
 
-def _counts(step: Step) -> bool:
-    """Whether a step may tell of the bug, unlike one that prints the version or only itself."""
-    is_echo = _forms(step.text)[-1:] == _forms(step.source)[-1:]
-    return bool(step.text.strip()) and not (is_echo or _ASKS_VERSION.fullmatch(step.source))
+def _is_better(run: _Run, other: _Run) -> bool:
+    """Whether a release prints what the report expects, unlike another."""
+    return bool(run.lines("right", unlike=other)) or run.is_as_expected > other.is_as_expected
 
 
 def _mark(run: _Run, line: Line, patterns: Sequence[str] = ()) -> Line:
     """Return a pattern for a line. An exception from the same function may be worded otherwise."""
     at, text = line
     step = run.steps[at]
-    forms = [f"^{escaped(text[:_LONGEST_LINE])}{'$' * (len(text) <= _LONGEST_LINE)}"]
+    forms = [f"^{escaped(text[:LONGEST_LINE])}{'$' * (len(text) <= LONGEST_LINE)}"]
     forms += patterns if run.labels[line] == "error" else []
     if step.is_inside and text.startswith(step.error):
         forms.append(f"^{escaped(step.text.splitlines()[-1])}$")
@@ -435,23 +401,15 @@ def _is_printed(mark: Line, run: _Run) -> bool:
 
 def _likeness(run: _Run, places: set[int], outputs: Sequence[str]) -> float:
     """Say how near a run comes to any of these outputs, from 0 to 1."""
-    texts = [run.steps[at].text[:_LONGEST_LINE] for at in places]
-    pairs = ((text, each[:_LONGEST_LINE]) for text in texts for each in outputs)
+    texts = [run.steps[at].text[:LONGEST_LINE] for at in places]
+    pairs = ((text, each[:LONGEST_LINE]) for text in texts for each in outputs)
     return max((SequenceMatcher(None, *pair).ratio() for pair in pairs), default=0)
 
 
-def _words(run: _Run, places: set[int]) -> list[list[str]]:
-    """Return the steps' outputs without the punctuation of objects, which is often restyled."""
-    texts = (run.steps[at].text for at in sorted(places))
-    return [re.findall(r"[\w.+-]+", t) if re.match(r"<\w+[ :]|\w+\(", t) else [t] for t in texts]
-
-
-def _forms(line: str) -> list[str]:
-    """Return a line, and how else a report may spell it: with other quotes, spaces or modules."""
-    texts = [line := line[:_LONGEST_LINE].strip()]
-    if re.match(r"u?['\"]", line):
-        with suppress(ValueError, SyntaxError):
-            texts.append(str(ast.literal_eval(line)))
-    loose = r"\s+(?:#|<-+) .*|\bu(?=['\"])|\b(?:[a-z_]\w*\.)+(?=\w+[(:])|(?<=\w)(?::\d+)+:(?= )"
-    plain = [re.sub(rf"{loose}|['\"\s]", "", text) for text in texts]
-    return [form for form in (line, *plain) if form.strip(".")]
+def _is_restyled(one: str, other: str) -> bool:
+    """Whether two objects may be the same, in a class that has other names or punctuation."""
+    if not all(re.match(r"<\w+[: ] ?(?!\w+=\")|[\w.]+\(", text) for text in (one, other)):
+        return False
+    patterns = r"^<?[\w.]+|\w+=", r"[\w.+-]+"
+    names, words = ([re.findall(each, text) for text in (one, other)] for each in patterns)
+    return words[0] == words[1] or names[0] != names[1]

@@ -87,6 +87,7 @@ def test_a_regression_in_an_output(text):
         (f"It began in 2.0.\n{BOTH}", [RIGHT, TOO_OLD, WRONG], "+?-"),
         (f"With 1.0:\n{SESSION}", [WRONG, RIGHT], "-+"),
         (f"With 2.0:\n{SESSION}", [WRONG, WRONG], "--"),
+        (f"With 3.0:\n{SESSION}", ["echo 0", RIGHT, WRONG], "?+-"),
         (f"1.0 and 2.0 differ.\n**Expected:**\n{ERROR}", [RAISES, WRONG], "+-"),
         (f"With 2.0:\n{LABELLED}", [TOO_OLD, WRONG, RIGHT], "?-+"),
         (f"With 2.0:\n{LABELLED}", [WRONG, WRONG], "--"),
@@ -101,6 +102,10 @@ def test_a_regression_in_an_output(text):
         ("1.0 and 2.0 differ in order.", ["echo a; echo b", "echo b; echo a"], "+-"),
         ("1.0 and 2.0.", ["echo E1; exit 1", "echo E1; echo E2; exit 1", TOO_OLD], "+-?"),
         ("1.0 and 2.0.", ["true", "exit 3"], "+-"),
+        ("It gives:\n```\na\n\nb\n```", ["echo a; echo; echo b", "echo a; echo b"], "-+"),
+        ("It gives `Size(n=3)`.", ["echo 'Size(n=3)'", "echo 'Length(n=3, unit=0)'"], "-?"),
+        ("It gives `Size(n=3)`.", ["echo 'Size(n=3)'", "echo 'Size(n=-3)'"], "-+"),
+        ("It gives `a  b`.", ["echo 'a  b'", "echo a b"], "-+"),
         ("1.0 and 2.0:\n```\n' $(x) *\n```", ['echo "\' \\$(x) *"', "echo"], "+-"),
     ],
 )
@@ -131,6 +136,7 @@ def test_no_verdict_without_agreeing_witnesses(text, scripts):
 READS = "def read(text): return {}"
 REFUSES = "def read(text):\n    if '-' in text:\n        raise ValueError('a sign')\n    return 3"
 SIGNED, UNSIGNED = READS.format("int(text)"), READS.format("abs(int(text))")
+NONE = READS.format("None")
 LOOKS_UP = READS.format("{'3': 3}[text]")
 TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
 
@@ -149,6 +155,7 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
             ["", UNSIGNED, SIGNED],
             "?-+",
         ),
+        ("```\nimport units\nunits.read('-3')\n```\nIt returns None.", [NONE, SIGNED], "-+"),
         (f"There is a KeyError.\n{CODE}".replace(" m", ""), ["", LOOKS_UP, SIGNED], "?-+"),
         (f"It fails in 2.0.\n{CODE}".replace(" m", ""), [SIGNED, LOOKS_UP], "+-"),
     ],

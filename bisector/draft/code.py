@@ -117,6 +117,11 @@ class Code:
     place: int = 0
     """Which of the report's blocks it is in."""
 
+    @property
+    def starts_a_tool(self) -> bool:
+        """If so, what looks like Python in the report is only the tool's input or output."""
+        return self.language is SHELL and not re.search(r"python[\d.]* +(?!-m)", self.text)
+
 
 @dataclass(frozen=True)
 class Block:
@@ -160,29 +165,32 @@ def separated(body: str, command: str = "") -> Parts:
             caption = next(filter(str.strip, reversed(lines)), "")[-_LONGEST_LINE:]
             heading = next((e for e in reversed(lines) if e.startswith(("#", "**"))), "")[:200]
         else:
-            # After the code, a lone expression is rather its result.
             codes = [code for code in codes if not (parts.codes and _is_result(code))]
             parts.codes += [
                 replace(e, place=place, caption=caption, heading=heading) for e in codes
             ]
             parts.blocks.append(Block(place, caption, heading, lines))
-    parts.codes += _find_inline("\n".join([*parts.rest, f"`{command}`"]))
+    parts.codes += _find_inline(
+        "\n".join([*parts.rest, f"`{command}`"]), has_code=bool(parts.codes)
+    )
     given = (each for code in parts.codes[:_MOST_CODES] for each in _with_named_files(code, parts))
     parts.codes = sorted(given, key=_likelihood, reverse=True)
     return parts
 
 
 def _is_result(code: Code) -> bool:
+    """Whether what follows a program is rather its result: a lone object."""
     only = code.statements[0] if len(code.statements) == 1 else None
     is_object = re.match(r"(?:\w+\.)?(?:[A-Z]\w*|date\w*|time\w*)\(|[\[{(]", code.text)
     return bool(only and is_object and not only.printed and isinstance(only.node, ast.Expr))
 
 
-def _find_inline(prose: str) -> list[Code]:
-    """Find one-line repros: `python -c`, and in backticks an import or a command on a file."""
+def _find_inline(prose: str, *, has_code: bool) -> list[Code]:
+    """Find one-line repros: `python -c`, and in backticks Python or a command on a file."""
     commands = re.findall(r"python[\d.]* -c (?:\"[^\"\n]{1,500}\"|'[^'\n]{1,500}')", prose)
     lines = re.findall(r"(?<!`)`((?:from [\w.]+ )?import [\w.]+(?:[; ][^`\n]{1,500})?)`", prose)
-    quoted = re.findall(r"`([a-z][\w-]* [^`\n]{0,200}\w\.[a-z]{1,5})`", prose)
+    lines += [] if has_code else re.findall(r"`(\w+\.[\w.]+\([^`\n]{1,300}\))`", prose)[:1]
+    quoted = re.findall(r"`([a-z][\w-]* [^`\n]{0,200}\w\.[a-z]{1,5}(?: [^`\n]{1,200})?)`", prose)
     commands += [text for text in quoted if _BARE_COMMAND.fullmatch(text) and not is_set_up(text)]
     codes = [Code(SHELL, f"{text}\n", place=-1) for text in commands]
     return codes + [replace(_code(PYTHON, [text]), place=-1) for text in lines]
@@ -265,6 +273,8 @@ def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
     language = tagged(tag)
     if any(line.startswith("E   ") for line in lines):
         return [], lines  # pytest's account of a failure, which quotes the test.
+    if re.match(r"> (?:import |from |[\w.]+(?:\(| = ))", "".join(lines[:1])):
+        lines = [re.sub("^> ", ">>> ", line) for line in lines]
     if any(map(PROMPT.match, lines)):
         return _python(lines)
     prompt = find_prompt(lines, tag)

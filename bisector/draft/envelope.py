@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from email.errors import MessageError
 from email.message import EmailMessage
-from html.parser import HTMLParser
+
+from bs4 import BeautifulSoup
 
 from bisector.text import one_line, printable
 
@@ -42,7 +43,7 @@ ISSUE_URL = re.compile(
 
 
 @dataclass(frozen=True)
-class Letter:
+class Contents:
     title: str
     url: str
     """Of the report itself. Empty when it does not say."""
@@ -51,14 +52,14 @@ class Letter:
     """The title with its tags, which may name a project or a version."""
 
 
-def opened(text: str) -> Letter:
+def unwrap(text: str) -> Contents:
     if _HTML.match(text):
         text = _page_text(text)
     text = (_mail_text(text.lstrip("\n")) or text).replace("\0", "")
     lines = list(_unquote(printable(text).translate(_SPACES).split("\n")))
     body = "\n".join(line for line in lines if not _ARCHIVE_BANNER.match(line)).strip("\n") + "\n"
     title, heading = _title(body)
-    return Letter(title, _own_url(body), body, heading)
+    return Contents(title, _own_url(body), body, heading)
 
 
 def _unquote(lines: list[str]) -> Iterator[str]:
@@ -116,31 +117,9 @@ def _part_text(part: EmailMessage) -> str:
 
 
 def _page_text(html: str) -> str:
-    page = _Page()
     # A malformed marked section stops the parser, and tags that never end make it crawl.
-    page.feed(re.sub(r"<(?=!\[|[^<>]*+(?!>))", "&lt;", html))
-    page.close()
-    return "".join(page.pieces)
-
-
-class _Page(HTMLParser):
-    _BLOCKS = frozenset(["p", "div", "pre", "br", "li", "tr", "title", "h1", "h2", "h3", "h4"])
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.pieces: list[str] = []
-        self._hidden = False
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._hidden = tag in ("script", "style")
-        if tag in self._BLOCKS:
-            self.pieces.append("\nTitle: " if tag == "title" else "\n")
-
-    def handle_endtag(self, tag: str) -> None:
-        self._hidden = False
-        if tag in self._BLOCKS and tag != "br":
-            self.pieces.append("\n")
-
-    def handle_data(self, data: str) -> None:
-        if not self._hidden:
-            self.pieces.append(data)
+    page = BeautifulSoup(re.sub(r"<(?=!\[|[^<>]*+(?!>))", "&lt;", html), "html.parser")
+    for block in page.select("p, div, pre, br, li, tr, title, h1, h2, h3, h4"):
+        block.insert_before("\nTitle: " if block.name == "title" else "\n")
+        block.insert_after("" if block.name == "br" else "\n")
+    return page.get_text()

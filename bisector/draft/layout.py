@@ -45,7 +45,7 @@ def recipe_text(
         [] if extends else list(_source(report, package)),
         list(_repro(report, programs)),
         list(_choices(report, programs, package)),
-        *(_package_tables(package) if package else [[] if extends else _environment(report)]),
+        *(_package_tables(package) if package else ()),
         _table("hints", hints),
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
@@ -119,16 +119,6 @@ def _repro(report: BugReport, programs: Programs) -> Iterator[str]:
         yield f"# env.{_assign(name, value)}"
 
 
-def _environment(report: BugReport) -> list[str]:
-    imported = set(map(package_key, report.imports)) - {package_key(report.project)}
-    pythons = [version.number for version in report.versions if version.name == "python"]
-    conda = [f"python={'.'.join(number.split('.')[:2])}" for number in pythons[:1]]
-    pip = {v.name: v.number for v in report.versions if package_key(v.name) in imported}
-    lines = [_assign("conda", conda)] if conda else []
-    lines += [_assign("pip", ["==".join(pin) for pin in pip.items()])] if pip else []
-    return [textwrap.indent(line, "# ") for line in ("[environment]", *lines)] if lines else []
-
-
 def _assign(key: str, value: str | list[str]) -> str:
     """Write `key = value`. A list too long for one line gets a line for each item."""
     if isinstance(value, str):
@@ -192,8 +182,6 @@ def _left_of_repro(report: BugReport) -> Iterator[str]:
     if report.variables:
         names = one_line(", ".join(report.variables))
         yield f"The report sets {names}. Enable under [repro] what the bug needs."
-    if report.is_flaky:
-        yield "The bug seems to come and go. A repro that loops until it fails saves many runs."
 
 
 def _left_of_code(code: Code) -> Iterator[str]:

@@ -7,19 +7,20 @@ from bisector.draft.code import SHELL, Parts
 from bisector.draft.statements import without_frames
 from bisector.recipe.schema import Choices
 
-_CUE = (
-    r"(?P<denied>(?:not|n't) )?\b(?:(?P<right>expect\w*|should|instead of|rather than|used to"
-    r"|previous\w*|desired)|actual\w*|observed?|g[eo]ts?|instead|returns|prints|gives|outputs"
-    r"|produces|(?<=t )(?(denied)(?:return|raise|throw|print|give)|(?!)))\b"
-)
+_RIGHT = r"expect\w*|should|want|instead of|rather than|used to|previous\w*|correct|desired"
+_WRONG = r"(?:actual|current|observe|output|result)\w*|g[eo]ts?|instead|(?:return|print|give)s"
+_CUE = rf"(?:(?:not|n't) (?:return|raise|throw|print|give)|\b(?:{_RIGHT}|{_WRONG}))\b"
+_DENIAL = re.compile(r"\bnot\b|n't")
 _QUOTED = r"`+[^`\n]{1,300}`+|(?<!\w)\"[^\"\n]{1,300}\"|(?<!\w)'[^'\n]{1,300}'(?!\w)"
 _ERROR = r"\b[A-Z]\w{1,60}(?:Error|Exception)\b"
+_BRACKETED = r"[\[{<].{0,300}?[\]}>](?=\W? [a-z(]|\W?$)"
+_CONSTANT = r"(?:True|False|None|-?\d+)\b(?!\.\d)"
 _VALUE = re.compile(
-    rf"(?i:{_CUE})(?P<between>(?: [\w']+){{0,4}}?)(?:\**:[*\s]+(?P<field>[^`\n]{{1,300}}$)|[:*]*\s+"
-    rf"(?P<value>{_QUOTED}|{_ERROR}|[\[{{<].{{0,300}}[\]}}>]|(?:True|False|None|-?\d+)\b(?!\.\d)))",
+    rf"(?P<cue>(?i:{_CUE})(?: [\w']+){{0,4}}?)(?:\**:[*\s]+(?P<field>[^`\n]{{1,300}}$)|[:*]*\s+"
+    rf"(?P<value>{_QUOTED}|{_ERROR}|{_BRACKETED}|{_CONSTANT}))",
     re.MULTILINE,
 )
-_CAPTION = re.compile(rf"(?i){_CUE}(?P<between>(?: [\w']+){{0,3}})\W*$")
+_CAPTION = re.compile(rf"(?i)(?P<cue>{_CUE}(?: [\w']+){{0,3}})\W*$")
 _FIELD = re.compile(
     r"(?i)(?:\W*|#+ (?:\w+ ){1,3})(?:(?P<right>expect(?:ed)?)|actual\w*|observed)\b"
 )
@@ -36,30 +37,23 @@ def find_outputs(parts: Parts) -> Choices:
     return Choices(**found)
 
 
-def label_of(caption: str, heading: str) -> str:
+def _label_under(caption: str, heading: str) -> str:
+    if (cue := _CAPTION.search(caption[-200:])) and not _DENIAL.search(cue[0]):
+        return _label(cue)
     field = _FIELD.match(caption) or _FIELD.match(heading)
-    cue = _CAPTION.search(caption[-200:])
-    return (
-        _label(cue)
-        if cue and not cue["denied"]
-        else "outputs"
-        if not field
-        else "right"
-        if field[1]
-        else "wrong"
-    )
+    return "outputs" if not field else "right" if field[1] else "wrong"
 
 
 def _label(cue: re.Match[str]) -> str:
-    is_denied = bool(cue["denied"] or re.search(r"\bnot\b", cue["between"]))
-    return "right" if bool(cue["right"]) != is_denied else "wrong"
+    is_right = bool(re.search(rf"(?i)\b(?:{_RIGHT})\b", cue["cue"]))
+    return "right" if is_right != bool(_DENIAL.search(cue["cue"])) else "wrong"
 
 
 def _list_outputs(parts: Parts) -> Iterator[tuple[str, str]]:
     for code in parts.codes:
         # A session is pasted to show the bug. "It should fail:" is no reason to think the opposite.
         field = _FIELD.match(code.caption) or _FIELD.match(code.heading)
-        label = label_of(code.caption, code.heading)
+        label = _label_under(code.caption, code.heading)
         if label != "right" or not field:
             label = "outputs" if label == "right" and code.caption.endswith(":") else "wrong"
         printed = [f">>> {e.source}\n{e.printed}" for e in code.statements if e.printed]
@@ -70,16 +64,28 @@ def _list_outputs(parts: Parts) -> Iterator[tuple[str, str]]:
                 start = "" if each.source.endswith(":") else f">>> {each.source}\n"
                 yield from ((kind, start + text) for kind, text in values)
     # A tool's input and output may look like code.
-    is_tool = any(code.language is SHELL and "python" not in code.text for code in parts.codes)
-    places = {code.place for code in parts.codes if code.language is SHELL or not is_tool}
+    is_tool = any(code.starts_a_tool for code in parts.codes)
+    first = min((code.place for code in parts.codes if code.place >= 0), default=-1)
+    places = {
+        code.place
+        for code in parts.codes
+        if code.language is SHELL
+        or any(each.printed for each in code.statements)
+        or (
+            not is_tool
+            and (code.place == first or re.search(r"import |\w\.\w+\(|print", code.text))
+        )
+    }
     for block in parts.blocks:
         if block.place not in places:
             is_input = block.text in parts.codes[0].files.values() if parts.codes else False
-            label = "outputs" if is_input else label_of(block.caption, block.heading)
+            label = "outputs" if is_input else _label_under(block.caption, block.heading)
             yield label, without_frames(block.text.split("\n"))
     source = "".join(code.text for code in parts.codes)
     for label, text in _list_values(parts.prose[:100_000]):
-        if label == "right" or text not in source or re.fullmatch(r"True|False|None|-?\d+", text):
+        if re.fullmatch(r"v?\d+(?:\.\d+)+", text):
+            continue
+        if label == "right" or text not in source or re.fullmatch(_CONSTANT, text):
             yield label, text
 
 

@@ -94,7 +94,7 @@ def find_package(report: BugReport) -> Package | None:
         return None
     commands = [name for each in report.programs for name in find_commands(each)]
     # What a tool's input imports is never run, so it is never looked up.
-    is_tool = code.files and find_commands(code) and "python" not in code.text
+    is_tool = code.files and code.starts_a_tool and commands
     used = list(dict.fromkeys(commands if is_tool else [*commands, *report.imports]))[:_MOST_USED]
     # A module that the repro forgot to import looks like a variable, so the package must prove it.
     is_unsure = not used and code.language is PYTHON

@@ -147,8 +147,10 @@ def _with_calls(code: Code) -> str:
         if isinstance(node, ast.ClassDef) and "TestCase" in "".join(map(ast.unparse, node.bases)):
             tests = [e.name for e in node.body if isinstance(e, ast.FunctionDef)]
             calls += [f'{node.name}("{name}").debug()' for name in tests if name.startswith("test")]
-        elif isinstance(node, ast.FunctionDef) and not (node.args.args or node.decorator_list):
-            calls += [f"{node.name}()"] * (len(re.findall(rf"\b{node.name}\b", code.text)) == 1)
+        elif isinstance(node, ast.FunctionDef) and not node.decorator_list:
+            arguments = {"": "", "self": "unittest.TestCase()"}.get(ast.unparse(node.args))
+            is_called = len(re.findall(rf"\b{node.name}\b", code.text)) > 1
+            calls += [] if is_called or arguments is None else [f"{node.name}({arguments})"]
     return "\n".join([code.text, *calls, ""]) if calls else code.text
 
 

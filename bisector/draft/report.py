@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from bisector.diagnosis.frames import is_frame, log_lines, stack_frames
 from bisector.diagnosis.hints import crash_hints
 from bisector.draft.code import PYTHON, SHELL, Code, separated
-from bisector.draft.envelope import opened
+from bisector.draft.envelope import unwrap
 from bisector.draft.outputs import find_outputs
 from bisector.draft.programs import complete, join_python
+from bisector.draft.quotes import Quotes
 from bisector.draft.signatures import signatures
 from bisector.draft.subjects import Mention, find_imports, find_mentions, project_name
 from bisector.draft.versions import Version, versions
@@ -19,10 +20,6 @@ _TEST = re.compile(
     r"(?P<test>(?:Test\w+(?:::|\.))?test\w*(?:\[[\w.-]+\])?)"
 )
 _VARIABLE = re.compile(r"(?:^|(?<=[ `]))([A-Z][A-Z0-9]*_[A-Z0-9_]+)=([\w./:,+-]*[\w/])")
-_FLAKY = re.compile(
-    r"(?i)\b(?:flaky|intermittent|non.?deterministic|sporadic|occasionally|sometimes|randomly"
-    r"|random (?:crash|fail|seg))"
-)
 _MOST_MENTIONS = 300
 _FORGE = re.compile(r"(https?://[^/]+/.+?/[^/]+?)(?:/-)?/(?:issues|work_items|pull)/\d+")
 
@@ -51,7 +48,6 @@ class BugReport:
     """Without those of the standard library."""
     mentions: list[Mention]
     variables: dict[str, str]
-    is_flaky: bool
 
     @property
     def repro(self) -> Code | None:
@@ -64,7 +60,14 @@ class BugReport:
         """The repro, and the other code that could be run in its place."""
         if not self.repro or self.repro.language not in (PYTHON, SHELL):
             return [self.repro] if self.repro else []
-        others = [each for each in self.codes[1:] if each.language in (PYTHON, SHELL)]
+        is_tool = self.repro.starts_a_tool and self.repro.files
+        results = {*self.outputs.wrong, *self.outputs.right}
+        others = [
+            each
+            for each in self.codes[1:]
+            if each.language is SHELL or (each.language is PYTHON and not is_tool)
+            if results.isdisjoint(text.strip("\n") for text in each.files.values())
+        ]
         # A piece that is part of a program, or that only starts one, is none itself.
         return [self.repro] + [
             each
@@ -76,12 +79,11 @@ class BugReport:
 
 def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
     """`url` is where it was fetched from, and `command` one to run on its blocks."""
-    letter = opened(text)
-    parts = separated(letter.body, command)
+    contents = unwrap(text)
+    parts = separated(contents.body, command)
     rest = "\n".join(parts.rest)
     lines = [line for line in log_lines(rest) if not is_frame(line)]
-    prose = "\n".join(lines)
-    url = url or letter.url
+    url = url or contents.url
     forge = _FORGE.match(url)
     repo = forge[1] if forge else ""
     key = re.search(r"/browse/([A-Z][A-Z0-9_]*)-\d", url)
@@ -90,15 +92,15 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
     lines = [line for line in lines if not re.match(r"\(v\S+#", line)]
     imported = [name for code in parts.codes for name in find_imports(code)]
     outputs = find_outputs(parts)
-    results = "\n".join([*outputs.wrong, *outputs.right])
+    results = "\n".join(Quotes([*outputs.wrong, *outputs.right]).texts)
     named = [
         each
         for each in versions(lines, {project, *imported})
-        if each.name or each.number.count(".") > 1 or each.number not in results
+        if each.name or each.number not in results
     ]
     completed = (complete(code, {}) for code in join_python(parts.codes))
     codes = list({(code.text, *code.files.values()): code for code in completed}.values())
-    signs = dict.fromkeys(find_mentions(codes, rest, letter.heading, project, named))
+    signs = dict.fromkeys(find_mentions(codes, rest, contents.heading, project, named))
     mentions = list(signs)[:_MOST_MENTIONS]
     # An error that is expected is not the bug.
     expected = set("\n".join(outputs.right).split("\n")) - set("\n".join(outputs.wrong).split("\n"))
@@ -106,14 +108,14 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
         "\n".join(e for e in parts.rest if e not in expected), "\n".join(parts.output)
     )
     return BugReport(
-        text=letter.body,
-        title="" if any(letter.title in code.text for code in parts.codes) else letter.title,
-        heading=letter.heading,
+        text=contents.body,
+        title="" if any(contents.title in code.text for code in parts.codes) else contents.title,
+        heading=contents.heading,
         url=url,
         repo=repo,
         project=project,
         codes=codes,
-        test=_named_test(letter.body),
+        test=_named_test(contents.body),
         signatures=errors,
         outputs=outputs,
         frames=len(stack_frames(rest)),
@@ -121,8 +123,7 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
         versions=named,
         imports=list(dict.fromkeys(name for each in codes for name in find_imports(each))),
         mentions=mentions,
-        variables=dict(_VARIABLE.findall(prose)[:10]),
-        is_flaky=bool(_FLAKY.search(prose)),
+        variables=dict(_VARIABLE.findall("\n".join(lines))[:10]),
     )
 
 

@@ -12,6 +12,7 @@ PROMPT = re.compile(r"\s*(?:(?:>>>|In ?\[\d+\]:?)(?: |$))+(?!Out)")
 _GOES_ON = re.compile(r"\s*\.\.\.:?(?: |$)")
 _RESULT = re.compile(r"^\s*(?:(?:>>> )?Out ?\[\d+\]: ?|[-=]+> )")
 _ERROR = re.compile(r"Traceback \(|-{20}|\s*File \"|[\w.]+(?:Error|Exception)(?::|$)")
+_ANOTHER_RUN = re.compile(r"(?m)^(?:\S{0,40} ?\$ (?:pip|python)|Python \d\.\d+\.\d)")
 _OLD_PRINT = re.compile(r"^(\s*print) +([^(=\s][^#]*?)(\s+#.*)?$")
 _MOST_DROPPED = 40
 
@@ -74,7 +75,7 @@ def read_python(lines: list[str]) -> tuple[str, list[Statement]]:
 
 def without_frames(lines: list[str]) -> str:
     """Return an output, or of a traceback only the error."""
-    text = "\n".join(lines).strip("\n")
+    text = _ANOTHER_RUN.split("\n".join(lines))[0].strip("\n")
     if not re.search(r"Traceback \(|File \"", text):
         return text
     return next((each.message for each in symptoms(text)), "")

@@ -197,6 +197,27 @@ def test_a_forgotten_import_is_added_when_the_versions_agree(draft, index):
     assert (made.folder / "repro.py").read_text().startswith("import units\n")
 
 
+def test_a_forgotten_name_is_imported_from_the_outermost_module_that_has_it(draft, index):
+    files = {
+        "units/__init__.py": "from .core import Units",
+        "units/core.py": "class Units: ...\ndef scale(): ...",
+    }
+    publish(index, "units", "2.0", files, SOURCE)
+    made, _ = draft("```py\nscale(Units())\n```")
+    imports = "from units import Units\nfrom units.core import scale\n"
+    assert (made.folder / "repro.py").read_text().startswith(imports)
+
+
+def test_a_tool_is_run_on_an_input_whose_imports_are_not_installed(draft, index):
+    publish(index, "a", "1.0", {"a.py": ""})
+    scripts = {"tidy-2.0.dist-info/entry_points.txt": "[console_scripts]\ntidy=tidy:main"}
+    publish(index, "tidy", "2.0", {"tidy.py": "", **scripts}, SOURCE)
+    made, recipe = draft("This is mangled by tidy 2.0.\n```py\nimport a;a.f()\n```")
+    assert (recipe["releases"], recipe.get("environment")) == ({"package": "tidy"}, None)
+    assert "\ntidy input.py\n" in (made.folder / "repro.sh").read_text()
+    assert (made.folder / "input.py").read_text() == "import a;a.f()\n"
+
+
 def test_a_compiled_package_is_built_on_a_python_that_it_has_wheels_for(draft, index):
     needs = "Requires-Dist: backport>=1; python_version < '3.9'"
     for version, python in (("1.0", "38"), ("1.1", "38"), ("2.0", f"3{sys.version_info.minor}")):

@@ -1,0 +1,79 @@
+"""Compare what a run prints with what a report quotes, which is seldom spelt quite the same."""
+
+import ast
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bisector.draft.check import Step, read_steps
+
+LONGEST_LINE = 2000
+_ASKS_VERSION = re.compile(r"(?:print\()?[\w.]*(?:__version__|\.version|VERSION)\w*\)?")
+_NOTE_OR_PLACE = re.compile(r"\s+(?:#|<-+) .*|^[\w./-]+(?::\d+)+:?(?= )|^(?:\w+\.)+(?=\w+: )")
+_STYLE_OF_OBJECT = re.compile(r"\bu(?=['\"])|\b(?:[a-z_]\w*\.)+(?=\w+\()|['\"\s]|,(?=\s*[])}])")
+
+
+class Quotes:
+    """Outputs that a report shows. One that follows `>>> statement` counts only for that."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.outputs = [steps for text in texts if (steps := [*filter(tells, read_steps(text))])]
+        self.texts = [step.text for steps in self.outputs for step in steps]
+        self._spellings = {
+            (step.source, spelling)
+            for steps in self.outputs
+            for step in steps
+            for line in (step.text, *step.text.split("\n"))
+            for spelling in _spellings(line)
+        }
+
+    def closeness(self, source: str, line: str) -> int:
+        """Return 2 if the line is quoted as it is, 1 if it is spelt otherwise, and else 0."""
+        spellings = enumerate(_spellings(line))
+        found = [at for at, each in spellings if {(source, each), ("", each)} & self._spellings]
+        return 0 if not found else 1 if found[0] else 2
+
+    def reproduced(self, steps: list[Step]) -> list[bool]:
+        """Say for each output whether a run has printed all of it."""
+
+        def is_printed(quote: Step) -> bool:
+            texts = [step.text for step in steps if step.text and quote.source in ("", step.source)]
+            return any(_holds(text, quote.text) for text in (*texts, "\n".join(texts)))
+
+        return [all(map(is_printed, quotes)) for quotes in self.outputs]
+
+
+def tells(step: Step) -> bool:
+    """Whether a step may tell of the bug, unlike one that prints the version or only itself."""
+    is_echo = _spellings(step.text)[-1:] == _spellings(step.source)[-1:]
+    return bool(step.text.strip()) and not (is_echo or _ASKS_VERSION.fullmatch(step.source))
+
+
+def _holds(output: str, quote: str) -> bool:
+    """Whether the quote's lines are there in a row. Blank lines and indentation may be the bug."""
+
+    def is_same(one: str, other: str) -> bool:
+        return not {*_spellings(one)}.isdisjoint(_spellings(other)) or one.strip() == other.strip()
+
+    def indents(lines: list[str]) -> list[int]:
+        widths = [len(line) - len(line.lstrip()) for line in lines if line.strip()]
+        return [width - widths[0] for width in widths]
+
+    lines, wanted = output.split("\n"), quote.split("\n")
+    rows = (lines[at : at + len(wanted)] for at in range(len(lines) - len(wanted) + 1))
+    return is_same(output, quote) or any(
+        all(map(is_same, row, wanted)) and indents(row) == indents(wanted) for row in rows
+    )
+
+
+def _spellings(line: str) -> list[str]:
+    """Return a line, and then the same without a remark, its quotes or an object's styling."""
+    line = line[:LONGEST_LINE].strip()
+    plain = _NOTE_OR_PLACE.sub("", line).strip()
+    if re.match(r"u?['\"]", plain):
+        with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
+            plain = str(ast.literal_eval(plain)).strip("\n")
+    if re.match(r"[\w.]*\(|[\[{]", plain):
+        plain = _STYLE_OF_OBJECT.sub("", plain)
+    return [each for each in (line, plain) if each]

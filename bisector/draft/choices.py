@@ -84,7 +84,8 @@ class Trial:
     ) -> None:
         """`revisions` are oldest first. `show` gives None for one that cannot be tested."""
         self._commands = [tuple(command) for command in commands]
-        self._patterns = patterns
+        # A step names an exception without its module, which may move.
+        self._patterns = [re.sub(r"^(?:\w+\\\.)+(?=\w+(?::|$))", "", each) for each in patterns]
         self._revisions = revisions
         self._age = revisions.index
         self._show = show
@@ -209,8 +210,9 @@ class Trial:
             if crash := self._crash(run):
                 # A `raise` may be the very fix, and so may the failure of an assertion.
                 is_fixed = any(self._age(each.name) > self._age(run.name) for each in working)
-                is_likely = not run.steps[crash[0]].is_deliberate and self._is_mentioned(run)
-                is_likely = is_likely and bool(since or is_fixed or not working)
+                is_shown = any(at == crash[0] for at, _ in run.lines("wrong"))
+                is_likely = is_shown or not run.steps[crash[0]].is_deliberate
+                is_likely &= self._is_mentioned(run) and bool(since or is_fixed or not working)
             elif any(run.reproduced):
                 is_likely = any(run.lines("wrong", unlike=each) for each in working)
             else:

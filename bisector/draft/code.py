@@ -286,7 +286,7 @@ def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
     first = next(filter(str.strip, lines), "").strip()
     if language in (None, PYTHON) and marked(lines) in (None, PYTHON) and not first.endswith(";"):
         codes, rest = _python(lines)
-        is_start = _is_code(first, first=False) and not is_log(first)
+        is_start = (language or _is_code(first, first=False)) and not is_log(first)
         if is_start and codes[0].statements and re.search(r"\w\(|import | = ", codes[0].text):
             return codes, rest
     # People tag logs and sessions too, for the colours.

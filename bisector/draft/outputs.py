@@ -80,6 +80,7 @@ def _list_outputs(parts: Parts) -> Iterator[tuple[str, str]]:
         if block.place not in places:
             is_input = block.text in parts.codes[0].files.values() if parts.codes else False
             label = "outputs" if is_input else _label_under(block.caption, block.heading)
+            label = "wrong" if label == "outputs" and "Traceback (" in block.text else label
             yield label, without_frames(block.text.split("\n"))
     source = "".join(code.text for code in parts.codes)
     for label, text in _list_values(parts.prose[:100_000]):

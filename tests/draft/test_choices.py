@@ -81,6 +81,7 @@ def test_a_regression_in_an_output(text):
     [
         (f"2.0 fails.\n{ERROR}", [RIGHT, RAISES, RIGHT], "+-+"),
         (f"It fails.\n{ERROR}", [RIGHT, RAISES, RIGHT], "+-+"),
+        (ERROR.replace("Value", "units.old.Value"), [RAISES, RIGHT], "-+"),
         (f"1.0 fails.\n{ERROR}It is fixed in 2.0.", [RAISES, RIGHT], "-+"),
         (f"2.0 fails.\n{ERROR}", [RAISES, RAISES], "--"),
         ("2.0 raises `ValueError: no minus`, unlike 1.0.", [RIGHT, RAISES], "+-"),

@@ -110,7 +110,8 @@ class Trial:
         scanned = list(dict.fromkeys([*tried, *self._spread()]))[:most] if is_shown else tried
         for name, command in product(scanned, self._commands):
             for run in self._runs(command, [name]):
-                if run.lines("error") or (run.reproduced and all(run.reproduced)):
+                is_whole = run.reproduced and all(run.reproduced)
+                if run.lines("error") or is_whole:
                     return self._unnamed_reading(command, run, tried)
         for command in self._commands:
             if found := self._likeliest(self._runs(command, scanned)):
@@ -184,23 +185,28 @@ class Trial:
             return False
         working = self._working(run, runs)
         if self._crash(run):
-            return self._is_mentioned(run) or bool(working)
+            # An error that only old releases have may come from their age.
+            is_new = any(self._is_regression(each, run) for each in working)
+            return self._is_mentioned(run) or is_new
         for other in working:
             is_named = other.name in (*self._good, *self._bad)
             crashes = [e for e in run.errors if e not in other.errors and "exit" not in e[1]]
-            is_shown = run.lines("wrong", "quoted", unlike=other) or _is_better(other, run)
-            if is_shown or (is_named and not crashes):
+            is_shown = run.lines("wrong", "quoted", unlike=other) and not self._patterns
+            if is_shown or _is_better(other, run) or (is_named and not crashes):
                 return True
         # A bug that every release has leaves nothing to compare with.
         last = max(run.labels, default=(0, ""))[0]
         is_last_quoted = any(at == last for at, _ in run.lines("wrong", "quoted"))
-        if run.reproduced:
-            return all(run.reproduced) or (any(run.reproduced) and is_last_quoted)
-        # Of two outputs that are alike, the other may be the wrong one.
-        printed = self._outputs.reproduced(run.steps)
-        pairs = zip(self._outputs.outputs, printed, strict=True)
-        missed = [step.text for steps, is_printed in pairs if not is_printed for step in steps]
-        return is_last_quoted and any(printed) and _likeness(run, {last}, missed) < _ALIKE
+        quotes = self._wrong if self._wrong.outputs else self._outputs
+        printed = quotes.reproduced(run.steps)
+        if self._patterns or not any(printed):
+            return False
+        # Of two outputs that are alike or of one statement, the other may be the wrong one.
+        pairs = zip(quotes.outputs, printed, strict=True)
+        missed = [step for steps, is_printed in pairs if not is_printed for step in steps]
+        is_open = any(step.source and step.source == run.steps[last].source for step in missed)
+        is_open |= _likeness(run, {last}, [step.text for step in missed]) >= _ALIKE
+        return not is_open and (is_last_quoted or bool(run.reproduced and all(run.reproduced)))
 
     def _likeliest(self, runs: list[_Run]) -> _Run | None:
         """Choose among releases none of which shows all that the report does."""
@@ -234,7 +240,7 @@ class Trial:
             step = run.steps[at]
             if step.source.startswith(("import ", "from ")) or re.match("Import|Module", error):
                 return None
-            is_mentioned = error in self._mentioned and error != "NameError"
+            is_mentioned = error in self._mentioned and error not in ("NameError", "error")
             shows_nothing_else = not (self._patterns or self._wrong.texts or run.lines("quoted"))
             if error in _ASSERTIONS or is_mentioned or (step.is_inside and shows_nothing_else):
                 return None if run.lines("wrong") and not is_mentioned else (at, error)
@@ -340,7 +346,7 @@ class Trial:
             lacks = [mark for mark in marks if not _is_printed(mark, run)]
             own = run.lines("right", unlike=bad) or run.lines(unlike=bad)
             own = [line for line in own if line[0] in places]
-            has = [_mark(run, line) for line in own if not run.steps[line[0]].is_deliberate]
+            has = [_mark(run, line) for line in own]
             has = has if own or run.errors != bad.errors else _whole(run, bad)
             good += [Behaviour(has[:_MOST_LINES], lacks, run.errors)] if lacks else []
         sign = one_line(signs[0][1], 200) if signs else "the output is that of a bad release"

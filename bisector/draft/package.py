@@ -273,8 +273,8 @@ def _if_needed(requirement: Requirement, minor: int, extras: list[str]) -> str:
             return ""
     except (ValueError, KeyError):
         return ""
-    # The newest is taken anyway, and a lower bound would keep old releases from those of their day.
-    bounds = [str(each) for each in requirement.specifier if not each.operator.startswith(">")]
+    # The newest is taken anyway, and any bound keeps an old release from the version of its day.
+    bounds = [str(each) for each in requirement.specifier if each.operator[0] not in ">!"]
     own_extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
     text = requirement.name + own_extras + ",".join(sorted(bounds))
     return text if text.isprintable() else ""

@@ -39,6 +39,8 @@ class Quotes:
 
         def is_printed(quote: Step) -> bool:
             texts = [step.text for step in steps if step.text and quote.source in ("", step.source)]
+            # A value such as False could come from any statement, so only the last counts.
+            texts = texts if quote.source or len(quote.text) > len("False") else texts[-1:]
             return any(_holds(text, quote.text) for text in (*texts, "\n".join(texts)))
 
         return [all(map(is_printed, quotes)) for quotes in self.outputs]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import cache
 
 import pytest
@@ -18,6 +19,7 @@ from tests.support.in_memory import judged
 CODE = "```python\nimport units\nprint(units.read('-3 m'))\n```\n"
 BOTH = "```\n-3\n```\n```\n3\n```\n"
 SESSION = "```\n>>> units.read('-3')\n3\n```\n"
+NO_RESULT = SESSION.replace("\n3", "\nNone")
 LABELLED = "### Expected behavior\n```\n-3\n```\nActual output:\n```\n3\n```\n"
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n{}\n'
 ERROR = f"```\n{TRACEBACK.format('ValueError: no sign')}```\n"
@@ -81,6 +83,7 @@ def test_a_regression_in_an_output(text):
     [
         (f"2.0 fails.\n{ERROR}", [RIGHT, RAISES, RIGHT], "+-+"),
         (f"It fails.\n{ERROR}", [RIGHT, RAISES, RIGHT], "+-+"),
+        (f"In 1.0:\n{SESSION}Now:\n{ERROR}", [WRONG, RAISES, WRONG], "+-+"),
         (ERROR.replace("Value", "units.old.Value"), [RAISES, RIGHT], "-+"),
         (f"1.0 fails.\n{ERROR}It is fixed in 2.0.", [RAISES, RIGHT], "-+"),
         (f"2.0 fails.\n{ERROR}", [RAISES, RAISES], "--"),
@@ -126,6 +129,7 @@ def test_each_kind_of_sign(text, scripts, marks):
         ("It differs between 1.0 and 2.0.", [RIGHT, TOO_OLD]),
         (f"With 2.0:\n{SESSION}", [WRONG, "echo 3.0"]),
         (f"It used to work in 1.0:\n{SESSION}", [WRONG, RIGHT]),
+        (f"In 1.0:\n{SESSION}On main:\n{NO_RESULT}", [WRONG, WRONG]),
         ("In 1.0 and 2.0.", ["echo units 1.0", "echo units 2.0"]),
     ],
 )
@@ -159,6 +163,7 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
         ("```\nimport units\nunits.read('-3')\n```\nIt returns None.", [NONE, SIGNED], "-+"),
         (f"There is a KeyError.\n{CODE}".replace(" m", ""), ["", LOOKS_UP, SIGNED], "?-+"),
         (f"It fails in 2.0.\n{CODE}".replace(" m", ""), [SIGNED, LOOKS_UP], "+-"),
+        (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], None),
     ],
 )
 def test_python_is_judged_by_its_statements(tmp_path, text, modules, marks):
@@ -172,7 +177,8 @@ def test_python_is_judged_by_its_statements(tmp_path, text, modules, marks):
         argv = [sys.executable, "-SB", *command[1:]]
         return subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
 
-    assert settle(report, programs.commands, modules, start) == marks
+    with nullcontext() if marks else pytest.raises(Unconfirmed):
+        assert settle(report, programs.commands, modules, start) == marks
 
 
 def test_an_error_that_does_not_show_at_once_is_left_to_the_search():

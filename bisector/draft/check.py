@@ -14,6 +14,7 @@ _TRACEBACK = re.compile(r"(?m)^Traceback \(.*\n((?:[ \t].*\n|\n)*)(?:\w+\.)*([\w
 _FRAME = re.compile(r'File "(.*)", line \d+, in (.*)\n(?:    (.*))?')
 _WARNING = re.compile(r"(?m)^\S+:\d+: (\w+Warning: .*)(?:\n  .*)?")
 _VARYING = re.compile(r"(?<= at )0x[0-9a-fA-F]+|\t\d{4}-\d\d-\d\d \d\d:.*")
+_ASKS_VERSION = re.compile(r"(?:print\()?[\w.]*(?:__version__|\.version|VERSION)\w*\)?")
 _FOLDER = re.compile(r"(?<![^\s'\"])(?:/|\$\w+)\S*/")
 
 
@@ -62,6 +63,8 @@ def read_steps(output: str, status: int = 0) -> "list[Step]":
 
 
 def _read_step(source: str, text: str) -> Step:
+    if _ASKS_VERSION.fullmatch(source):
+        return Step(source, "")
     text = _VARYING.sub("", _WARNING.sub(r"\1", text))
     start = text.rfind("Traceback (most")
     raised = _TRACEBACK.match(text, max(start, 0))

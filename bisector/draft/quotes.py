@@ -9,7 +9,6 @@ from contextlib import suppress
 from bisector.draft.check import Step, read_steps
 
 LONGEST_LINE = 2000
-_ASKS_VERSION = re.compile(r"(?:print\()?[\w.]*(?:__version__|\.version|VERSION)\w*\)?")
 _NOTE_OR_PLACE = re.compile(r"\s+(?:#|<-+) .*|^[\w./-]+(?::\d+)+:?(?= )|^(?:\w+\.)+(?=\w+: )")
 _STYLE_OF_OBJECT = re.compile(r"\bu(?=['\"])|\b(?:[a-z_]\w*\.)+(?=\w+\()|['\"\s]|,(?=\s*[])}])")
 
@@ -47,9 +46,9 @@ class Quotes:
 
 
 def tells(step: Step) -> bool:
-    """Whether a step may tell of the bug, unlike one that prints the version or only itself."""
+    """Whether a step may tell of the bug, unlike one that prints only itself."""
     is_echo = _spellings(step.text)[-1:] == _spellings(step.source)[-1:]
-    return bool(step.text.strip()) and not (is_echo or _ASKS_VERSION.fullmatch(step.source))
+    return bool(step.text.strip()) and not is_echo
 
 
 def _holds(output: str, quote: str) -> bool:

@@ -24,7 +24,8 @@ _TOOL = re.compile(
     r"|centos|fedora|macos|osx|windows|linux|os)\d?$"
 )
 _WORKS = re.compile(
-    r"(?i)\b(?:work(?:s|ed)?|pass(?:e[sd])?|fine|good|ok|correct|fix(?:e[sd])|(?:downgrad\w+|used) to)\b"
+    r"(?i)\b(?:work(?:s|ed)?|pass(?:e[sd])?|fine|good|ok|correct|fixe[sd]"
+    r"|(?:downgrad\w+|used) to)\b"
 )
 _DENIES = re.compile(r"(?i)n['’]t\b|\b(?:not?|neither|nor|stop\w*|until|before|fail\w*)\b|[<>]")
 _HEDGES = re.compile(r"(?i)\b(?:if|after|once|should|would|patch\w*|revert\w*|sure)\b|\?")

@@ -151,6 +151,11 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
     [
         # The first statement is as it should be, and so is no sign of the bug.
         (f"```\n{TWO}\n```", [READS.format("0"), UNSIGNED, SIGNED], "?-+"),
+        (
+            f"```\n>>> import units\n>>> units.__version__\n'1.0'\n{TWO}\n```",
+            [f"__version__ = '1.0'\n{UNSIGNED}", SIGNED],
+            "-+",
+        ),
         (f"It should be refused.\n```\n{TWO}\n```", [UNSIGNED, "", REFUSES], "-?+"),
         ("```\nimport units\nunits.read('-3')\n3\n```", [UNSIGNED, SIGNED], "-+"),
         ("```\nimport units\nx = units.read('-3')  # got 3\n```", [UNSIGNED, SIGNED], "-+"),

@@ -131,6 +131,11 @@ class Outcome(StrEnum):
     OTHER = "another failure"
     UNTESTABLE = "untestable"
 
+    @property
+    def is_usable(self) -> bool:
+        """Whether it says anything about the bug."""
+        return self in (Outcome.PASS, Outcome.BUG)
+
 
 class Grade(StrEnum):
     """How an observation was made. Each stage of the search counts only its own."""
@@ -311,8 +316,7 @@ class Observation:
 
     @property
     def is_usable(self) -> bool:
-        """Whether it says anything about the bug."""
-        return self.outcome in (Outcome.PASS, Outcome.BUG)
+        return self.outcome.is_usable
 
     @property
     def is_of_release(self) -> bool:

@@ -9,6 +9,7 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from bisector.builders.cmake.source_text import closure
 from bisector.store.files import digest
 
 _WORD = re.compile(r"(?:\$.|[^\s$:])+|:")
@@ -100,16 +101,15 @@ class Graph:
 
     def generators(self, targets: Iterable[str]) -> set[str]:
         """Find the source files of the programs that must run before some unit can be compiled."""
+
+        def used_by(name: str) -> Iterable[str]:
+            if not (edge := self._maker.get(name)):
+                return ()
+            # A custom command also waits for its target's libraries, which it does not use.
+            return edge.inputs if edge.rule == "phony" else takewhile("||".__ne__, edge.inputs)
+
         objects = self._reach(targets, ()) & self._source_of.keys()
-        waiting = list({name for output in objects for name in self._maker[output].inputs})
-        reached = set()
-        while waiting:
-            name = waiting.pop()
-            if name not in reached and (edge := self._maker.get(name)):
-                reached.add(name)
-                # A custom command also waits for its target's libraries, which it does not use.
-                is_used = takewhile(lambda word: word != "||", edge.inputs)
-                waiting += edge.inputs if edge.rule == "phony" else is_used
+        reached = closure((name for each in objects for name in self._maker[each].inputs), used_by)
         return set(filter(None, map(self._source_of.get, reached)))
 
     def flags(self, targets: Iterable[str], languages: Collection[str]) -> dict[str, str]:
@@ -175,9 +175,7 @@ class Graph:
                 " ".join(["build", each.name, ":", edge.rule, each.source, *edge.inputs[1:]])
             )
             variables = dict(row[2:].partition(" = ")[::2] for row in self._variables(edge))
-            # Merging brings warnings of its own, which -Werror would make errors.
-            # A clash ends the compile at once, as the rest would be in vain.
-            flags = f"{variables.get('FLAGS', '')} -w -Wfatal-errors"
+            flags = _merged_flags(variables.get("FLAGS", ""))
             variables |= {"DEP_FILE": f"{each.name}.d", "FLAGS": flags}
             rows += [f"  {name} = {value}" for name, value in variables.items()]
         return os.fsencode("\n".join([*rows, ""])), left_out
@@ -194,16 +192,19 @@ class Graph:
         return rows
 
     def _reach(self, targets: Iterable[str], excluded: Collection[str]) -> set[str]:
-        reached: set[str] = set()
-        waiting = [_spelled(target) for target in targets]
-        while waiting:
-            name = waiting.pop()
-            if name in reached or name in _SEPARATORS or self._source_of.get(name) in excluded:
-                continue
-            reached.add(name)
-            if edge := self._maker.get(name):
-                waiting += edge.inputs
-        return reached
+        def inputs_of(name: str) -> list[str]:
+            inputs = self._maker[name].inputs if name in self._maker else ()
+            return [each for each in inputs if self._source_of.get(each) not in excluded]
+
+        return closure(map(_spelled, targets), inputs_of).difference(_SEPARATORS)
+
+
+def _merged_flags(flags: str) -> str:
+    # Backtraces need only the line tables, which cost little beside types and variables.
+    flags = re.sub(r"(?<!\S)-g(gdb)?[23]?(?!\S)", "-g1", flags)
+    # Merging brings warnings of its own, which -Werror would make errors.
+    # A clash ends the compile at once, as the rest would be in vain.
+    return f"{flags} -w -Wfatal-errors"
 
 
 def _with_stand_ins(inputs: list[str], stand_ins: dict[str, str]) -> list[str]:

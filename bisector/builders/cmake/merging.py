@@ -153,7 +153,7 @@ class Merger:
             scope = self._scopes[file]
             has_room = not group or (len(group) < largest and flags[file] == flags[group[0]])
             taken = names & scope.private_names
-            if has_room and not (taken & scope.members or headers.mention(file, taken)):
+            if has_room and not (taken & scope.members or headers.mention(taken, file, group)):
                 group.append(file)
                 names |= scope.private_names
         return tuple(group)

@@ -14,6 +14,8 @@ from bisector.errors import MachineError
 from bisector.progress import Progress
 from bisector.sandbox.command import Completed
 
+_REWRITTEN = "slim.ninja"
+
 
 class OutOfMemory(MachineError):
     pass
@@ -38,12 +40,12 @@ def compile_targets(
     ninja = [str(toolchain.ninja)]
     if excluded or merged:
         manifest, left_out = graph.rewritten(excluded, merged, thin=is_trial)
-        (tools.folder / "slim.ninja").write_bytes(manifest)
+        (tools.folder / _REWRITTEN).write_bytes(manifest)
         for program in left_out:
             if (tools.folder / program).resolve().is_relative_to(tools.folder):
                 (tools.folder / program).unlink(missing_ok=True)
         mold = [str(toolchain.mold), "-run"] if toolchain.mold else []
-        ninja = [*mold, *ninja, "-f", "slim.ninja"]
+        ninja = [*mold, *ninja, "-f", _REWRITTEN]
     done = _run_ninja(tools, ninja, only or tools.targets, progress, label)
     if not done.succeeded:
         failed = errors_by_output(done.output).keys()
@@ -80,11 +82,13 @@ def _run_ninja(
     )
 
 
-def recorded_reads(tools: Tools, graph: Graph) -> dict[str, list[str]]:
+def recorded_reads(tools: Tools, graph: Graph, *, is_merged: bool) -> dict[str, list[str]]:
     """For each object ever compiled in this folder, the checkout's files that it read."""
     reads: dict[str, list[str]] = {}
     current: list[str] = []
-    for row in tools.output_of(tools.job.toolchain.ninja, "-t", "deps").split("\n"):
+    # Ninja lists only the objects that its manifest has.
+    manifest = _REWRITTEN if is_merged else "build.ninja"
+    for row in tools.output_of(tools.job.toolchain.ninja, "-f", manifest, "-t", "deps").split("\n"):
         if not row.startswith("    "):
             current = reads.setdefault(row.rpartition(": #deps")[0], [])
         elif path := graph.in_source(row[4:]):

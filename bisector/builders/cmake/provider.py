@@ -17,6 +17,7 @@ from bisector.builders.cmake.configure import Downloads, configure
 from bisector.builders.cmake.graph import GENERATED, Graph, MergedObject
 from bisector.builders.cmake.job import BuildJob, Sources, settings_key
 from bisector.builders.cmake.merging import MergePlan, Merger, remove_others
+from bisector.builders.cmake.source_text import SourceIndex
 from bisector.builders.cmake.tools import Tools
 from bisector.builders.costs import Measures
 from bisector.builders.runner import BuildFailed, BuildLog
@@ -94,6 +95,10 @@ class Configured:
     def files(self) -> frozenset[str]:
         """The checkout's source files that a whole build compiles."""
         return frozenset(filter(None, self.graph.units(self.tools.targets).values()))
+
+    @cached_property
+    def index(self) -> SourceIndex:
+        return SourceIndex(self.tools.job.sources.folder, self.files)
 
     def compile(self, label: str, excluded: frozenset[str], *, links: bool = True) -> None:
         """Build without these files. Units that fail when they are merged are compiled apart."""
@@ -237,7 +242,7 @@ class BuildProvider:
                 ready.remember_reads()
             remove_others(tools, ready.merged)
             tools.check_products()
-            reads = ninja.recorded_reads(tools, graph)
+            reads = ninja.recorded_reads(tools, graph, is_merged=self.was_merged)
             state.other_reads = sorted(set(state.other_reads).difference(*reads.values()))
             self.measures = ninja.measure(tools, graph, reads, ready.merged)
             self.merger.report.groups = sorted(

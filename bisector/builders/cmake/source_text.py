@@ -92,9 +92,11 @@ class Headers:
     def read_by(self, file: str) -> set[str]:
         return closure([file], self._included_by)
 
-    def mention(self, file: str, names: set[str]) -> bool:
-        """Whether a header that a file includes has one of these names."""
-        headers = self.read_by(file) - {file} if names else ()
+    def mention(self, names: set[str], file: str, earlier: Iterable[str]) -> bool:
+        """Whether one of these names stands in a header that a file is the first to include."""
+        if not names:
+            return False
+        headers = self.read_by(file).difference([file], *map(self.read_by, earlier))
         return any(names & self._words_of(header) for header in headers)
 
 

@@ -24,7 +24,7 @@ from tests.support.running import Recorder
 LISTS = """cmake_minimum_required(VERSION 3.16)
 set(CMAKE_CXX_COMPILER_FORCED ON)
 project(app CXX)
-add_compile_options(-Wall -Werror)
+add_compile_options(-g -Wall -Werror)
 file(GLOB sources src/*.cc)
 add_library(parts OBJECT ${sources})
 add_executable(app main.cc)
@@ -32,20 +32,19 @@ target_link_libraries(app parts)
 set_property(SOURCE src/own_flags.cc PROPERTY COMPILE_DEFINITIONS OWN)
 """
 SHAPES = "#pragma once\nnamespace a { struct Shape {}; }\nnamespace b { struct Shape {}; }\n"
-SHAPES += "struct Range { int limit; };\n"
 UNITS = {
     "a_macro": "#define SIZE 1\nint sized = SIZE;\n",
     "b_macro": "#ifdef SIZE\n#error leaked\n#endif\n",
     "c_unnamed": "namespace { int limit = 1; }\nint c() { return limit; }\n",
     "d_unnamed": "namespace { int limit = 2; }\nint d() { return limit; }\n",
-    "d_with_member": '#include "shapes.h"\nstatic int limit;\nint* most = &limit;\n',
+    "d_with_member": '#include "range.h"\nstatic int limit;\nint* most = &limit;\n',
     "e_using": '#include "shapes.h"\nusing namespace a;\nShape e;\n',
     "f_using": '#include "shapes.h"\nusing namespace b;\nShape f;\n',
     "g_unguarded": '#include "unguarded.h"\n',
     "h_unguarded": '#include "unguarded.h"\n',
     "listed": "int listed;\n",
     "own_flags": "#ifndef OWN\n#error flags\n#endif\n",
-    "path": "const char* path() { return __FILE__; }\n",
+    "path": '#include "path.h"\n' + "const char* path() { return __FILE__; }\n",
     **{f"plain{number}": f"int plain{number};\n" for number in range(3)},
 }
 
@@ -54,7 +53,8 @@ def test_units_that_clash_are_found_and_an_error_of_the_revision_is_its_own(tmp_
     history = History(tmp_path / "my repo")
     main = 'const char* path();\nextern "C" int puts(const char*);\nint main() { puts(path()); }\n'
     files = {f"src/{name}.cc": text for name, text in UNITS.items()}
-    files |= {"src/shapes.h": SHAPES, "src/unguarded.h": "struct Twice {};\n"}
+    files |= {"src/shapes.h": SHAPES, "src/unguarded.h": "struct Twice {};\n", "src/path.h": ""}
+    files["src/range.h"] = "struct Range { int limit; };\n"
     first = history.commit("Start", files | {"CMakeLists.txt": LISTS, "main.cc": main})
     broken = history.commit("Break", {"src/plain1.cc": "int plain1 = missing;\n"})
     source = {"repo": str(history.done()), "bad": broken}
@@ -79,7 +79,7 @@ def test_units_that_clash_are_found_and_an_error_of_the_revision_is_its_own(tmp_
     assert alone - report.clashes == {"main.cc"} | {
         f"src/{name}.cc" for name in ("d_with_member", "listed", "own_flags")
     }
-    assert merged.feedback.measures.units["src/path.cc"][1] == ["src/path.cc"]
+    assert merged.feedback.measures.units["src/path.cc"][1] == ["src/path.cc", "src/path.h"]
     assert (failed.observation.ran, failed.feedback.merging.clashes) == (False, set())
     assert "plain1.cc" in failed.observation.detail
     assert (proof.output, proof.feedback.is_merged) == (merged.output, False)

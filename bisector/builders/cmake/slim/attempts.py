@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from bisector.builders.cmake.artifacts import Artifact
@@ -10,7 +10,6 @@ from bisector.builders.cmake.job import BuildJob, Sources
 from bisector.builders.cmake.merging import MergePlan
 from bisector.builders.cmake.patterns import Patterns
 from bisector.builders.cmake.provider import BuildProvider, Configured
-from bisector.builders.cmake.source_text import SourceIndex
 from bisector.builders.runner import BuildFailed
 from bisector.model import Outcome, Run
 
@@ -18,7 +17,6 @@ MISSING_CODE = re.compile(r"undefined (symbol|reference)|cannot open shared obje
 _BARE = re.compile(r"(exit status \d+|SIG[A-Z]+)( \(only a shell .*)?|.* is missing here")
 _SECOND_CHANCES = 4
 _FEW_PROGRAMS = 3
-_LONGEST_FAILURE = 4000
 
 
 @dataclass(frozen=True)
@@ -131,11 +129,8 @@ class Attempts:
         if attempt.failure and attempt.failure.stage == "require":
             return False
         run = attempt.run
-        is_usable = run.outcome in (Outcome.PASS, Outcome.BUG)
-        return (
-            not (is_usable or _BARE.fullmatch(run.detail))
-            and run.detail in self.slim.other_failures
-        )
+        is_telling = not (run.outcome.is_usable or _BARE.fullmatch(run.detail))
+        return is_telling and run.detail in self.slim.other_failures
 
     def is_ordinary(self, run: Run) -> bool:
         """A pass, or the bug as whole builds show it. Missing code can look much like a bug."""
@@ -156,7 +151,7 @@ class Attempts:
         return False
 
 
-def entry_points(attempts: Attempts, ready: Configured, index: SourceIndex) -> frozenset[str]:
+def entry_points(attempts: Attempts, ready: Configured) -> frozenset[str]:
     """Find the files that matter though nothing refers to them, as far as the build graph tells."""
     targets, graph = ready.tools.targets, ready.graph
     programs = graph.linked("EXECUTABLE", targets)
@@ -164,15 +159,5 @@ def entry_points(attempts: Attempts, ready: Configured, index: SourceIndex) -> f
     named = [name for name in programs if posixpath.basename(name) in text]
     roots = graph.generators(targets)
     for name in named or (programs if len(programs) <= _FEW_PROGRAMS else ()):
-        roots |= programs[name] & index.defining("main") or programs[name]
+        roots |= programs[name] & ready.index.defining("main") or programs[name]
     return frozenset(roots)
-
-
-def suspects_of(run: Run, index: SourceIndex, among: Collection[str]) -> tuple[set[str], str]:
-    """Find the files that a failure points at, and the names that they register, if that is why."""
-    said = run.output.rstrip()[-_LONGEST_FAILURE:]
-    # The summary or the last line usually has the name, and a traceback many other rare words.
-    texts = [run.detail, said.rpartition("\n")[2], said]
-    if registered := index.registering(texts, among):
-        return set().union(*registered.values()), ", ".join(registered)
-    return next(filter(None, (index.named_in(text, among) for text in texts)), set()), ""

@@ -17,18 +17,12 @@ from bisector.builders.cmake import ninja
 from bisector.builders.cmake.graph import GENERATED
 from bisector.builders.cmake.patterns import SOURCE_SUFFIXES
 from bisector.builders.cmake.provider import Configured
-from bisector.builders.cmake.slim.attempts import (
-    MISSING_CODE,
-    Attempt,
-    Attempts,
-    entry_points,
-    suspects_of,
-)
+from bisector.builders.cmake.slim.attempts import MISSING_CODE, Attempt, Attempts, entry_points
 from bisector.builders.cmake.slim.relinking import correct_exclusions
 from bisector.builders.cmake.slim.symbols import Symbols
 from bisector.builders.cmake.source_text import SourceIndex, closure, qualified_name, words_in
 from bisector.builders.runner import BuildFailed
-from bisector.model import Outcome
+from bisector.model import Outcome, Run
 from bisector.text import one_line
 
 _MOST_WIDENINGS = 40
@@ -36,7 +30,7 @@ _FIRST_GUESS = 1 / 8  # of the files that are left out
 _MOST_ALIKE = 4  # If taking files back does not change a failure, they were not its cause.
 _LEAST_CORRECTING_SECONDS = 30
 _UNDEFINED = "a symbol is undefined"
-_USABLE = (Outcome.PASS, Outcome.BUG)
+_LONGEST_FAILURE = 4000
 _FEW = 3  # Words that point at more files than this, and over a third of them, point at none.
 _FEWEST_UNITS = 12  # Unless it is asked for, a smaller project is not worth a slim build.
 
@@ -74,7 +68,7 @@ def settle(attempts: Attempts) -> tuple[Attempt, Correction | None]:
     first_list = start_small(attempts) if slim.starts_small else slim.excluded
     first = attempts.make(first_list, may_merge=attempts.job.may_merge)
     attempt, guess = _grow(attempts, first)
-    if attempt.run.outcome not in _USABLE:
+    if not attempt.run.outcome.is_usable:
         return attempt, None  # The failure is the revision's own.
     if attempt.excluded == first.excluded:
         return attempt, Correction(first_list) if slim.starts_small else None
@@ -116,7 +110,7 @@ def _grow(attempts: Attempts, attempt: Attempt) -> tuple[Attempt, Guess | None]:
             excluded, doubts_merging = start.excluded, True
         may_merge = attempts.job.may_merge and not doubts_merging
         previous, attempt = attempt, attempts.make(excluded, may_merge=may_merge)
-        differs = attempt.run.outcome in _USABLE and attempt.run.outcome is not previous.run.outcome
+        differs = attempt.run.outcome.is_usable and attempt.run.outcome is not previous.run.outcome
         if previous.is_merged and doubts_merging and differs:
             attempts.provider.merger.report.false_outcome = previous.run.outcome
     return attempt, guess
@@ -138,16 +132,15 @@ def _guess(attempts: Attempts, attempt: Attempt, start: Attempt) -> frozenset[st
     job = replace(attempts.job, may_merge=attempt.is_merged)
     with suppress(BuildFailed), attempts.provider.configured(job) as ready:
         excluded, kept = ready.files & attempt.excluded, ready.files - attempt.excluded
-        index = SourceIndex(job.sources.folder, ready.files)
-        named = index.asked_for_by(kept) | index.named_in(attempts.repro_text, excluded)
+        named = ready.index.asked_for_by(kept) | ready.index.named_in(attempts.repro_text, excluded)
         near = set(map(posixpath.dirname, kept))
         order = sorted(
             excluded, key=lambda f: (f not in named, posixpath.dirname(f) not in near, f)
         )
         taken = len(ready.files & start.excluded - excluded)
         guessed = order[: max(taken, int(_FIRST_GUESS * len(excluded)), 1)]
-        roots = kept.union(guessed, entry_points(attempts, ready, index))
-        if (files := _complete(attempts, ready, index, roots) & excluded) != excluded:
+        roots = kept.union(guessed, entry_points(attempts, ready))
+        if (files := _complete(attempts, ready, roots) & excluded) != excluded:
             return files
     return attempt.excluded
 
@@ -180,10 +173,9 @@ def start_small(attempts: Attempts) -> frozenset[str]:
     with suppress(BuildFailed), attempts.provider.configured(attempts.job) as ready:
         ready.tools.check_definitions()
         files = ready.files
-        index = SourceIndex(attempts.job.sources.folder, files)
-        roots = entry_points(attempts, ready, index)
-        roots |= _aimed(index.named_in(attempts.repro_text, files), files)
-        excluded = files - _complete(attempts, ready, index, roots)
+        named = _aimed(ready.index.named_in(attempts.repro_text, files), files)
+        roots = entry_points(attempts, ready) | named
+        excluded = files - _complete(attempts, ready, roots)
         units = ninja.measure(ready.tools, ready.graph, {}, ready.merged).units
         seconds = [units[file][0] for file in files - excluded]
         if seconds and len(excluded) * sum(seconds) / len(seconds) >= least_saving:
@@ -208,31 +200,36 @@ def widen(attempts: Attempts, attempt: Attempt) -> Growth | None:
     job = replace(attempts.job, may_merge=attempt.is_merged)
     with suppress(BuildFailed), provider.configured(job) as ready:
         excluded, kept = ready.files & attempt.excluded, ready.files - attempt.excluded
-        index = SourceIndex(attempts.job.sources.folder, ready.files)
-        roots = kept | entry_points(attempts, ready, index)
+        roots = kept | entry_points(attempts, ready)
         if complaints or roots != kept:
             reason = _UNDEFINED if complaints else "the repro runs that program"
-            if files := _complete(attempts, ready, index, roots, complaints) & excluded:
+            if files := _complete(attempts, ready, roots, complaints) & excluded:
                 return Growth(files, reason)
         # No object of ours refers to `main`, or to what the repro's own code calls.
-        suspects, reason = index.defining_missed(complaints) & excluded, _UNDEFINED
+        suspects, reason = ready.index.defining_missed(complaints) & excluded, _UNDEFINED
         if not suspects:
-            suspects, names = suspects_of(run, index, excluded)
+            suspects, names = _suspects(run, ready.index, excluded)
             reason = f"the repro asks for {names}" if names else "they hold words of the failure"
         if _aimed(suspects, excluded):
-            return Growth(_complete(attempts, ready, index, kept | suspects) & excluded, reason)
+            return Growth(_complete(attempts, ready, kept | suspects) & excluded, reason)
     return None
 
 
+def _suspects(run: Run, index: SourceIndex, among: Collection[str]) -> tuple[set[str], str]:
+    """Find the files that a failure points at, and the names that they register, if that is why."""
+    said = run.output.rstrip()[-_LONGEST_FAILURE:]
+    # The summary or the last line usually has the name, and a traceback many other rare words.
+    texts = [run.detail, said.rpartition("\n")[2], said]
+    if registered := index.registering(texts, among):
+        return set().union(*registered.values()), ", ".join(registered)
+    return next(filter(None, (index.named_in(text, among) for text in texts)), set()), ""
+
+
 def _complete(
-    attempts: Attempts,
-    ready: Configured,
-    index: SourceIndex,
-    roots: frozenset[str],
-    complaints: str = "",
+    attempts: Attempts, ready: Configured, roots: frozenset[str], complaints: str = ""
 ) -> frozenset[str]:
     """Compile the roots and all that they refer to, and return those files. Nothing is linked."""
-    tools, graph, targets = ready.tools, ready.graph, ready.tools.targets
+    tools, graph, index, targets = ready.tools, ready.graph, ready.index, ready.tools.targets
     symbols, missed = Symbols(tools, graph), words_in(complaints)
     programs = graph.linked("EXECUTABLE", targets).values()
     libraries = graph.linked("SHARED_LIBRARY", targets).values()

@@ -4,15 +4,15 @@ import math
 import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from bisector.builders.cmake import ninja
 from bisector.builders.cmake.configure import configure
 from bisector.builders.cmake.graph import GENERATED
 from bisector.builders.cmake.provider import Configured
-from bisector.builders.cmake.slim.attempts import Attempt, Attempts, entry_points, suspects_of
+from bisector.builders.cmake.slim.attempts import Attempt, Attempts, entry_points
 from bisector.builders.cmake.slim.symbols import Symbols
-from bisector.builders.cmake.source_text import SourceIndex, closure
+from bisector.builders.cmake.source_text import closure
 from bisector.builders.runner import BuildFailed
 from bisector.model import Outcome, Run
 from bisector.progress import Progress
@@ -21,15 +21,6 @@ from bisector.store.snapshot import Snapshot
 _FEWEST_RUNS, _MOST_RUNS = 3, 10  # on the fuller build, for the rate at which the bug shows
 _MISSED_BY_CHANCE = 0.05  # It keeps a group that could have gone, which costs only time.
 _LEAST_SHARE = 0.01  # of the compiling: a group that takes less is not worth a trial
-
-
-@dataclass(frozen=True)
-class Trial:
-    """How the repro did without some files."""
-
-    works: bool
-    suspects: Collection[str] = ()
-    """The files that its failure points at."""
 
 
 def correct_exclusions(
@@ -59,7 +50,6 @@ def correct_exclusions(
         needs = {file: used & nodes for file, used in references.items() if file in nodes}
         units = ninja.measure(ready.tools, ready.graph, {}, ready.merged).units
         costs = {file: units[file][0] for file in kept}
-        index = SourceIndex(job.sources.folder, kept)
 
         def report(decided: int, total: int) -> None:
             text = "Learning what the repro can do without: files decided"
@@ -67,10 +57,10 @@ def correct_exclusions(
 
         # This revision says nothing of the listed files that it does not have.
         return (listed - kept) | learn_exclusions(
-            listed & kept - entry_points(attempts, ready, index),
+            listed & kept - entry_points(attempts, ready),
             needs,
             costs,
-            lambda files: _try_without(cured.excluded | files, attempts, ready, index, tries),
+            lambda files: _works_without(cured.excluded | files, attempts, ready, tries),
             lambda: time.monotonic() < deadline,
             least_seconds=_LEAST_SHARE * sum(costs.values()),
             report=report,
@@ -95,12 +85,11 @@ def _count_tries(attempts: Attempts, cured: Attempt) -> int:
     return math.ceil(math.log(_MISSED_BY_CHANCE) / math.log(misses)) if misses else 1
 
 
-def _try_without(
-    excluded: frozenset[str], attempts: Attempts, ready: Configured, index: SourceIndex, tries: int
-) -> Trial:
+def _works_without(
+    excluded: frozenset[str], attempts: Attempts, ready: Configured, tries: int
+) -> bool:
     tools = ready.tools
     merged = [each for each in ready.merged if excluded.isdisjoint(each.files)]
-    runs: list[Run] = []
     is_built = False
 
     def run_once() -> Run:
@@ -111,48 +100,44 @@ def _try_without(
             )
             tools.check_products()
         before = Snapshot(tools.folder)
-        runs.append(attempts.run_on(None))
+        run = attempts.run_on(None)
         is_built = not before.remove_changes()
         if not is_built:
             configure(tools, None)  # Ninja may not know how to make what the repro has spoilt.
-        return runs[-1]
+        return run
 
     try:
-        works = attempts.shows_expected(run_once, tries)
-    except BuildFailed as failure:
-        return Trial(works=False, suspects=index.named_in(failure.detail, excluded))
-    if works or attempts.is_ordinary(runs[-1]):
-        return Trial(works)
-    return Trial(works, suspects_of(runs[-1], index, excluded)[0])
+        return attempts.shows_expected(run_once, tries)
+    except BuildFailed:
+        return False
 
 
 def learn_exclusions(
     candidates: Collection[str],
     needs: Mapping[str, set[str]],
     seconds: Mapping[str, float],
-    try_without: Callable[[frozenset[str]], Trial],
+    works_without: Callable[[frozenset[str]], bool],
     may_go_on: Callable[[], bool],
     *,
     least_seconds: float = 0,
     report: Callable[[int, int], None] = lambda decided, total: None,
 ) -> frozenset[str]:
-    """Drop all candidates, and take back those that each failure names.
+    """Drop groups of the candidates, the dearest first, and halve a group that is missed.
 
-    If a failure names none, drop groups of the rest, the dearest first, and split a group that is
-    missed. A group that takes less than `least_seconds` to compile stays without a trial.
+    A group that takes less than `least_seconds` to compile stays without a trial.
 
     A file stays as long as one that stays refers to it. So trials are spent only on finding the
     few that nothing refers to and that matter all the same: `main`, and what registers itself.
     """
-    failed: dict[frozenset[str], Trial] = {}
+    failed = [frozenset(needs)]
 
-    def judge(without: frozenset[str]) -> Trial:
-        if without >= needs.keys():
-            return Trial(works=False)
+    def works(without: frozenset[str]) -> bool:
         # What failed without some files will fail without more.
-        known = next((trial for files, trial in failed.items() if files <= without), None)
-        trial = known or try_without(without)
-        return trial if trial.works else failed.setdefault(without, trial)
+        if any(files <= without for files in failed):
+            return False
+        if not (has_worked := works_without(without)):
+            failed.append(without)
+        return has_worked
 
     def left_out(roots: set[str]) -> frozenset[str]:
         return frozenset(needs.keys() - closure(roots, needs.get))
@@ -160,45 +145,25 @@ def learn_exclusions(
     def cost(files: list[str]) -> float:
         return sum(seconds.get(file, 0) for file in files)
 
-    roots = set(needs)
-    unnamed = roots & set(candidates)
-    total = len(unnamed)
-    # These trials link the least, and a failure that names its cause needs only one of them.
-    while may_go_on():
-        report(total - len(unnamed), total)
-        without = left_out(roots - unnamed)
-        if not without or (trial := judge(without)).works:
-            return without
-        if not (named := without.intersection(trial.suspects)):
-            break
-        unnamed -= named
-
-    excluded: frozenset[str] = frozenset()
-    # A file that was named may only have shared a word with the message.
-    groups = [sorted(unnamed), sorted(roots.intersection(candidates) - unnamed)]
+    roots, excluded = set(needs), frozenset[str]()
+    groups = [sorted(roots.intersection(candidates))]
+    total = len(groups[0])
     while (groups := [g for g in groups if g and cost(g) >= least_seconds]) and may_go_on():
         report(total - len(set().union(*groups)), total)
         group = max(groups, key=cost)
         groups.remove(group)
         fewer = roots.difference(group)
         without = left_out(fewer)
-        if without == excluded or (trial := judge(without)).works:
+        if without == excluded or works(without):
             roots, excluded = fewer, without
         elif len(group) > 1:
-            groups += _split(group, trial.suspects)
+            groups += [group[: len(group) // 2], group[len(group) // 2 :]]
         else:
             # It may matter only for holding others in, which were dropped as it referred to them.
             held = {
                 file for file in without - excluded if group[0] not in closure([file], needs.get)
             }
-            if held and judge(without := left_out(fewer | held)).works:
+            if held and works(without := left_out(fewer | held)):
                 roots, excluded = fewer | held, without
                 groups.append(sorted(held))
     return excluded
-
-
-def _split(group: list[str], suspects: Collection[str]) -> list[list[str]]:
-    others = [file for file in group if file not in suspects]
-    if len(group) / 2 <= len(others) < len(group):
-        return [others, [file for file in group if file in suspects]]
-    return [group[: len(group) // 2], group[len(group) // 2 :]]

@@ -5,23 +5,22 @@ import random
 
 import pytest
 
-from bisector.builders.cmake.slim.relinking import Trial, learn_exclusions
+from bisector.builders.cmake.slim.relinking import learn_exclusions
 from bisector.builders.cmake.source_text import SourceIndex, closure
 
 FILES = [f"{number:03}.c" for number in range(200)]
 
 
-def learned(needs, vital, *, names_them=False, most_trials=math.inf):
+def learned(needs, vital, *, most_trials=math.inf):
     trials = []
 
-    def try_without(excluded):
+    def works_without(excluded):
         trials.append(excluded)
-        missed = sorted(vital & excluded)
-        return Trial(not missed, missed[:1] if names_them else ())
+        return not vital & excluded
 
     seconds = dict.fromkeys(needs, 1)
     excluded = learn_exclusions(
-        needs, needs, seconds, try_without, lambda: len(trials) < most_trials
+        needs, needs, seconds, works_without, lambda: len(trials) < most_trials
     )
     return needs.keys() - excluded, len(trials)
 
@@ -36,38 +35,18 @@ def test_keeps_only_what_matters_and_what_that_refers_to(seed):
     assert trials < len(FILES) / 2
 
 
-def test_a_failure_that_names_its_file_saves_trials():
-    needs, vital = {file: set() for file in FILES}, set(FILES[7::50])
-    (blind, many), (aimed, few) = learned(needs, vital), learned(needs, vital, names_them=True)
-    assert blind == aimed == vital
-    assert few < many / 2
-
-
-def test_failures_that_name_their_files_take_one_trial_each():
-    needs, vital = {file: set() for file in FILES}, set(FILES[7::50])
-    trials = []
-
-    def try_without(excluded):
-        trials.append(excluded)
-        return Trial(not vital & excluded, sorted(vital & excluded)[:1])
-
-    excluded = learn_exclusions(FILES[1:], needs, {}, try_without, lambda: True)
-    assert excluded == set(FILES[1:]) - vital
-    assert len(trials) == len(vital) + 1
-
-
 def test_progress_counts_the_files_decided_and_cheap_groups_get_no_trial():
     needs, vital, reports, trials = {file: set() for file in FILES}, set(FILES[7::50]), [], []
 
-    def try_without(excluded):
+    def works_without(excluded):
         trials.append(excluded)
-        return Trial(not vital & excluded)
+        return not vital & excluded
 
     excluded = learn_exclusions(
         FILES,
         needs,
         dict.fromkeys(FILES, 1),
-        try_without,
+        works_without,
         lambda: True,
         least_seconds=4,
         report=lambda decided, total: reports.append(decided / total),

@@ -23,7 +23,7 @@ from bisector.engine.axes import CommitAxis
 from bisector.engine.dependencies import is_by_date, own_step, package_step
 from bisector.engine.follow_ups import reduce_to_hunks, trace_backports, try_revert
 from bisector.engine.forks import choose_axes
-from bisector.engine.judge import Judge, Located, Refusal, Remark, Step
+from bisector.engine.judge import Judge, Located, Refusal, Remark
 from bisector.engine.narrow import narrow
 from bisector.engine.proof import prove, why_untestable
 from bisector.engine.ranges import RangeFinder
@@ -187,7 +187,7 @@ class Bisection:
             # Nothing inside the part is proved, but the commit that moves it still may be.
             return self._prove(replace(suspect, step=outer[-1], remarks=remarks), is_last=True)
         if not outcome.is_final:
-            step, remarks = _everything(suspect.located), (*remarks, Remark("given up"))
+            step, remarks = suspect.located.whole(), (*remarks, Remark("given up"))
         return replace(suspect, step=outcome.remaining or step.levels()[0], remarks=remarks)
 
     def _announce(self, answer: Answer) -> None:
@@ -225,13 +225,6 @@ class Bisection:
             answers[index] = answer = try_revert(answer)
             for fuller in reduce_to_hunks(answer):
                 answers[index] = fuller
-
-
-def _everything(located: Located) -> Step:
-    """Make a step from end to end, for a search that every proof has contradicted."""
-    axis = located.axis
-    candidates = tuple(axis.candidates(0, len(axis) - 1))
-    return Step(located, 0, len(axis) - 1, axis.bug_is_new, 0, candidates=candidates)
 
 
 def _worth_telling(answers: list[Answer], *, is_complete: bool) -> list[Answer]:

@@ -326,7 +326,10 @@ class FailureJudge(Judge):
             is_quick = all(s.setup_hint and s.ran and s.grade is Grade.QUICK for s in runs)
             if runs and is_quick and self.may_be_stale:
                 self._run_once(end, Grade.CAREFUL)
-        refuse_broken_setup(self.read(good) if good else [], self.read(bad))
+        at_bad = self.read(bad)
+        # Where the bad end runs, the set-up works, and the search moves inwards from the good one.
+        may_blame_setup = at_bad and not any(seen.is_usable for seen in at_bad)
+        refuse_broken_setup(self.read(good) if good and may_blame_setup else [], at_bad)
 
     def _has_tried_enough(self, located: Counted) -> bool:
         """Whether both ends have run, the bug has never shown, and the time for that is used up.
@@ -487,8 +490,7 @@ class FailureJudge(Judge):
         has_alarms = any(seen.outcome is Outcome.BUG for seen in self.read(step.good))
         if not has_alarms or outcomes[Outcome.OTHER] <= outcomes[Outcome.BUG]:
             return None
-        top = step.chain()[0]
-        left = replace(top, candidates=tuple(top.axis.candidates(0, len(top.axis) - 1)))
+        left = step.chain()[0].located.whole()
         return Refusal(Remark("mostly other failure", revision=step.bad), True, left)
 
     def confirm(self, located: Located, step: Step | None) -> Iterator[Remark]:

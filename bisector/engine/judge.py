@@ -91,6 +91,11 @@ class Located:
     def steps(self, outer: "Step | None" = None) -> list["Step"]:
         return [Step(self, *change, outer=outer) for change in self.changes]
 
+    def whole(self) -> "Step":
+        """Make a step from end to end, which clears nothing."""
+        axis, last = self.axis, len(self.axis) - 1
+        return Step(self, 0, last, axis.bug_is_new, 0, candidates=tuple(axis.candidates(0, last)))
+
     def has(self, step: "Step") -> bool:
         return any(each.bounds == step.bounds for each in self.steps())
 
@@ -125,6 +130,11 @@ class Step:
     def pair(self) -> Axis:
         """The last revision that was tested before the change, and the first after it."""
         return self.axis.pair(self.before, self.after)
+
+    @property
+    def change(self) -> Axis:
+        """The pair whose difference is to blame: one commit's own, or that of a whole range."""
+        return self.axis.pair(self.after - 1, self.after) if self.cherry_picked else self.pair
 
     @property
     def bounds(self) -> tuple[Target, Target]:

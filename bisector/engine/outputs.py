@@ -6,7 +6,6 @@ line is then searched for like any failure, until commits have been found that e
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice, takewhile
 from typing import NamedTuple, Self
 
 from bisector.engine.axes import Axis
@@ -23,7 +22,8 @@ _RUNS_WHEN_STEADY = 3
 _RUNS_BEFORE_SAME = 12
 _RUNS_WHEN_UNSTEADY = 20
 _MOST_FAILED_TRIES = 3
-_CHANGES_OF_A_COUNTER = 3
+_VALUES_OF_A_COUNTER = 4
+_NEAR = 5  # commits on either side of a step, among which those values are looked for
 
 
 class Part(NamedTuple):
@@ -163,31 +163,29 @@ class OutputJudge(FailureJudge):
         """Notice a line that each commit around a step changes, as it does a build number."""
         axis, sign = located.axis, self.parts[0].sign if self.parts else None
         shape = sign and _numbered_shape(sign)
-        if not (shape and located.changes) or len(axis) <= _CHANGES_OF_A_COUNTER:
+        if not (shape and located.changes) or len(axis) < _VALUES_OF_A_COUNTER:
             return None
         assert isinstance(sign, Pattern)
 
-        def read_lines(position: int) -> set[Pattern] | None:
+        def read_lines(position: int) -> frozenset[Pattern]:
             self._run_until_judged(axis[position], 1)
-            for run in self._transcripts(
-                [s for s in self.runs.of(axis[position]) if s.is_usable][-1:]
-            ):
-                return {Pattern.of(run.lines[at]).masking(sign.mask) for at in run.find(shape)}
-            return None
+            runs = self._transcripts([s for s in self.runs.of(axis[position]) if s.is_usable][-1:])
+            lines = (run.lines[at] for run in runs for at in run.find(shape))
+            return frozenset(Pattern.of(line).masking(sign.mask) for line in lines)
 
-        def is_changed_at(position: int) -> bool | None:
-            before, after = read_lines(position - 1), read_lines(position)
-            return None if before is None or after is None else before != after
-
-        first = min(max(located.changes[0].after - 1, 1), len(axis) - _CHANGES_OF_A_COUNTER)
-        # Those that have been run come first, as one that is unchanged settles it.
-        around = range(first, first + _CHANGES_OF_A_COUNTER)
-        by_cost = sorted(around, key=lambda at: not {at - 1, at} <= located.testable.keys())
-        # The next commits stand in for any that cannot be compared with their parents.
-        beyond = (at for far in (1, 2, 3) for at in (around[-1] + far, first - far))
-        changes = map(is_changed_at, [*by_cost, *(at for at in beyond if 0 < at < len(axis))])
-        known = islice((each for each in changes if each is not None), _CHANGES_OF_A_COUNTER)
-        return shape if len(list(takewhile(bool, known))) == _CHANGES_OF_A_COUNTER else None
+        # A counter never takes a value twice. Commits that lack the line say nothing of it.
+        after = located.changes[0].after
+        around = range(max(after - _NEAR, 0), min(after + _NEAR, len(axis)))
+        # Those that have been run come first among equals, as one repeated value settles it.
+        near = sorted(around, key=lambda at: (abs(at - after + 0.5), at not in located.testable))
+        values: set[frozenset[Pattern]] = set()
+        for lines in filter(None, map(read_lines, near)):
+            if lines in values:
+                break
+            values.add(lines)
+            if len(values) == _VALUES_OF_A_COUNTER:
+                return shape
+        return None
 
     def doubts(self, located: Located) -> bool:
         return isinstance(located, Counted) and super().doubts(located)

@@ -11,10 +11,12 @@ A proof has four parts, and only `prove` makes one:
 A part that fails gives a `Refusal`, which sends the search on or leaves a range.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import TypeVar
 
 from bisector.builders.base import BuildKind
 from bisector.diagnosis.failures import are_alike, failure_of
@@ -32,8 +34,11 @@ _SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
 _MOST_LEEWAY = 32  # positions by which a sample may move to one that is cheaper
 _MOST_REVERTS = 2
+_MOST_TRACED = 16  # candidates of a range whose reverts are looked for
 _MOST_HIDDEN_CAUSES = 3
 _CHEAP_REVERT_SECONDS = 10
+
+_Item = TypeVar("_Item")
 
 _UNEQUAL: dict[str, Callable[[Observation], object]] = {
     "unequal files": lambda seen: seen.left_out,
@@ -61,10 +66,15 @@ def prove(step: Step, judge: Judge, *, needs_fresh_runs: bool = True) -> Proof |
         return refusal
     if not step.is_bounded:
         return _why_bound_is_stale(step, judge) or Refusal(Remark("unbounded"), is_final=True)
-    for each in step.chain():
-        if refusal := _why_not_lasting(each, step, judge):
-            return refusal
+    doubts = (_why_not_lasting(each, step, judge) for each in step.chain())
+    if (not_lasting := next(filter(None, doubts), None)) and not not_lasting.is_final:
+        return not_lasting
+    # The range that a final refusal leaves begins at this step, so the step must be real.
     compared = _compare(step, judge, needs_fresh_runs)
+    if isinstance(compared, Refusal) and not compared.is_final:
+        return compared
+    if not_lasting:
+        return not_lasting
     if isinstance(compared, Refusal):
         return compared
     difference, remarks = compared
@@ -143,9 +153,10 @@ def _why_not_lasting(step: Step, innermost: Step, judge: Judge) -> Refusal | Non
         return Refusal(Remark("undone"))
     # The commit that made the change in this repository, wherever it was merged.
     culprit = next(level for level in innermost.levels() if step in level.chain())
-    if not (isinstance(axis, CommitAxis) and culprit.is_exact):
+    if not (isinstance(axis, CommitAxis) and culprit.may_be_blamed):
         return None
-    return _why_reverted(step, culprit, judge) or _why_dropped(step, culprit, judge)
+    refusal = _why_reverted(step, culprit, judge)
+    return refusal or (_why_dropped(step, culprit, judge) if culprit.is_exact else None)
 
 
 def _stands_after_samples(
@@ -166,7 +177,7 @@ def can_sample(judge: Judge) -> bool:
 
 
 def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None:
-    """Choose the far end if it was taken on trust, and else halve the widest later stretch."""
+    """Choose the far end if it was taken on trust, and else divide the widest later stretch."""
     size, affordable = len(step.axis), judge.probes_within(_SAMPLING_SECONDS)
     if not affordable:
         return None
@@ -176,10 +187,10 @@ def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None
     share = (
         _FINEST_SHARE if step.after - step.before == 1 or step.cherry_picked else _SHARE_AFTER_RANGE
     )
-    widest = max(size * share, (size - step.after) / (affordable + 1), 2)
-    if width <= widest:
+    widest = math.ceil(max(size * share, (size - step.after) / (affordable + 1), 2))
+    if (pieces := math.ceil(width / widest)) <= 1:
         return None
-    middle, leeway = start + width // 2, min(width // 4, _MOST_LEEWAY)
+    middle, leeway = start + width * (pieces // 2) // pieces, min(width // 4, _MOST_LEEWAY)
     near = sorted(range(middle - leeway, middle + leeway + 1), key=lambda at: abs(at - middle))
     return (
         judge.runs.planner.cheapest(step.axis, near)
@@ -192,36 +203,40 @@ def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
     """Run where the history undoes the change. If runs cannot tell, the files do."""
     axis, grade = step.axis, step.located.grade
     assert isinstance(axis, CommitAxis)
-    commits = {culprit.candidates[0], axis.hashes[step.after]}
-    reverts = sorted({at for commit in commits for at in axis.reverts_of(commit)} - {step.after})
-    if not reverts:
+    commits = {*_spread(culprit.candidates, _MOST_TRACED), axis.hashes[step.after]}
+    reverted = {at: commit for commit in sorted(commits) for at in axis.reverts_of(commit)}
+    if not (reverts := sorted(at for at in reverted if not step.before < at <= step.after)):
         return None
     later = [position for position in reverts if position > step.after]
     # An earlier one cannot change the answer, so it is worth only cheap probes.
-    for position in (reverts if judge.probes_within(_SAMPLING_SECONDS) > 3 else later)[
-        -_MOST_REVERTS:
-    ]:
-        if position:
-            judge.locate(axis.pair(position - 1, position), grade)
+    worth_running = reverts if judge.probes_within(_SAMPLING_SECONDS) > 3 else later
+    for position in filter(None, worth_running[-_MOST_REVERTS:]):
+        judge.locate(axis.pair(position - 1, position), grade)
     located = judge.locate(axis, grade, step.outer)
     if not located.has(step):
         return Refusal(Remark("undone"))
     for position in later:
-        left = _revert(culprit, axis.hashes[position])
         still_shows = located.testable.get(position, False)
-        if not left.commit and not (left.conflicts and still_shows):
-            tested = (
-                at for at, can_test in located.testable.items() if can_test and at >= position
-            )
-            stop = min(tested, default=len(axis) - 1)
-            # The range clears all later commits, which a lucky run of a flaky repro may not decide.
-            if located.testable.get(stop) and not judge.adds_up:
-                pair, confidence = axis.pair(step.before, stop), judge.settings.confidence
-                if not judge.compare(pair, step, confidence, needs_fresh_runs=True):
-                    return Refusal(Remark("undone"))
-            candidates = axis.candidates(step.after, stop)
-            remark = Remark("reverted", commit=culprit.candidates[0], by=axis.hashes[position])
-            return Refusal(remark, True, replace(step, candidates=tuple(candidates)))
+        if culprit.is_exact:
+            left = _revert(culprit, axis.hashes[position])
+            if left.commit or (left.conflicts and still_shows):
+                continue
+        elif still_shows:  # Then another of the candidates is the cause.
+            continue
+        tested = (at for at, can_test in located.testable.items() if can_test and at >= position)
+        stop = min(tested, default=len(axis) - 1)
+        # The range clears all later commits, which a lucky run of a flaky repro may not decide.
+        if located.testable.get(stop) and not judge.adds_up:
+            pair, confidence = axis.pair(step.before, stop), judge.settings.confidence
+            if not judge.compare(pair, step, confidence, needs_fresh_runs=True):
+                return Refusal(Remark("undone"))
+        candidates, by = axis.candidates(step.after, stop), axis.hashes[position]
+        if culprit.is_exact:
+            remark = Remark("reverted", commit=culprit.candidates[0], by=by)
+        else:
+            candidates = [*culprit.candidates, *candidates]
+            remark = Remark("candidate reverted", commit=reverted[position], by=by)
+        return Refusal(remark, True, replace(step, candidates=tuple(candidates)))
     return None
 
 
@@ -256,13 +271,14 @@ def _revert(culprit: Step, onto: str) -> Applied:
 
 
 def undo_at(
-    step: Step, onto: Target, subject: str, *, always_reverts: bool = False
+    step: Step, onto: Target, subject: str, *, always_reverts: bool = False, restores: bool = False
 ) -> tuple[Axis | None, tuple[str, ...]]:
     """Take the bug out of a revision, by reverting the culprit or by applying the fix.
 
     Returns that revision paired with the result, unless nothing changes, and the files that had to
     stay as they were. It is done in the deepest repository that the revision has too.
-    With `always_reverts` a fix is reverted as well, which puts the bug back.
+    With `always_reverts` a fix is reverted as well, which puts the bug back. With `restores` the
+    files are put back whole, so that nothing conflicts and their later changes are lost.
     """
     levels = [level for level in step.levels() if isinstance(level.axis, CommitAxis)]
     for level in reversed(levels):
@@ -272,12 +288,19 @@ def undo_at(
             repository, base = axis.project.trees.of(onto).repositories.get(path, (None, ""))
             if not (repository and repository.folder == axis.repository.folder):
                 continue
-        change = axis.pair(level.after - 1, level.after)
+        change = level.change
+        assert isinstance(change, CommitAxis)
         reverts = level.adds_bug or always_reverts
         with_bug, without = change.hashes[::-1] if reverts else change.hashes
         if change[reverts] == onto:
             return replace(change.between(with_bug, without), bug_is_new=False), ()
-        made, conflicts = apply_around_conflicts(axis.repository, with_bug, without, base, subject)
+        if restores:
+            files = dict(axis.repository.changed_files(with_bug, without))
+            made, conflicts = Applied(commit_files(axis.repository, base, files, subject))
+        else:
+            made, conflicts = apply_around_conflicts(
+                axis.repository, with_bug, without, base, subject
+            )
         pair = made and replace(axis.with_made_commit(base, made, onto), bug_is_new=False)
         return pair or None, conflicts
     return None, ()
@@ -300,20 +323,24 @@ def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     # Of several steps in a number, no single revert takes it back to where it was.
     if package_step(step) or (judge.adds_up and len(top.located.changes) > 1):
         return None
-    if not (is_wanted and has_later_commits and step.is_exact):
+    if not (is_wanted and has_later_commits and step.may_be_blamed):
         return None
     testable = judge.locate(top.axis, top.located.grade).testable
     newest = top.axis[max(at for at in testable if testable[at])]
     if newest == step.bounds[1] or not isinstance(step.axis, CommitAxis):
         return True
-    # The revert of a fix serves only this check, which is needless if every later commit has run.
-    if not step.adds_bug and all(map(judge.read, _later_commits(step, newest))):
+    # Only a culprit's revert is reported. Any other is needless once every later commit has run.
+    is_reported = step.adds_bug and step.is_exact
+    if not is_reported and all(map(judge.read, _later_commits(step, newest))):
         return None
     pair, conflicts = undo_at(step, newest, "Reverting it", always_reverts=True)
     shows = judge.shows(pair[1], step, Grade.CAREFUL) if pair else True
     if shows is False:
         return True
-    is_uncured = bool(shows and not conflicts)
+    if shows and conflicts:  # What is left of the change in those files may be why.
+        pair, _ = undo_at(step, newest, "Restoring its files", always_reverts=True, restores=True)
+        shows = judge.shows(pair[1], step, Grade.CAREFUL) if pair else None
+    is_uncured = bool(shows)
     for each in step.chain():
         wanted = _choose_later_commits(each, step, judge, is_uncured)
         if not _stands_after_samples(each, judge, partial(_first_untried, wanted)):
@@ -340,26 +367,27 @@ def _why_repair_may_hide(step: Step, newest: Target, judge: Judge) -> Refusal | 
 
 def _why_undone_aside(step: Step, newest: Target, judge: Judge) -> Refusal | None:
     """A later merge may bring both a repair and a new cause, which no first parent then shows."""
-    top, culprit = step.chain()[0], step.levels()[0].candidates[0]
+    top, suspects = step.chain()[0], step.levels()[0].candidates
     if not isinstance(axis := top.axis, CommitAxis):
         return None
     aside = [each.commit for each in _later_commits(step, newest) if each.key not in axis.positions]
     most = min(_MOST_WHEN_UNCURED, judge.probes_within(_SECONDS_WHEN_UNCURED))
     for position in _spread(range(len(aside)), most):
         if judge.shows(axis.location.target(aside[position]), step, Grade.CAREFUL) is False:
-            left = (culprit, *axis.repository.between(aside[position], newest.commit))
-            remark = Remark("undone aside", commit=culprit, by=aside[position])
+            left = (*suspects, *axis.repository.between(aside[position], newest.commit))
+            remark = Remark("undone aside", commit=suspects[-1], by=aside[position])
             return Refusal(remark, True, replace(top, candidates=left))
     return None
 
 
 def _later_commits(step: Step, newest: Target) -> list[Target]:
-    """List the culprit's descendants up to the newer end, on any branch."""
-    axis, culprit = step.chain()[0].axis, step.levels()[0].candidates[0]
+    """List the candidates' descendants up to the newer end, on any branch."""
+    axis, suspects = step.chain()[0].axis, step.levels()[0].candidates
     if not isinstance(axis, CommitAxis):
         return []
-    listed = axis.repository.git("rev-list", "--ancestry-path", newest.commit, f"^{culprit}")
-    return list(map(axis.location.target, listed.split()))
+    span = (newest.commit, f"^{suspects[0]}")
+    listed = axis.repository.git("rev-list", "--ancestry-path", *span).split()
+    return [axis.location.target(commit) for commit in listed if commit not in suspects]
 
 
 def _first_untried(wanted: Sequence[int], tried: Sequence[int]) -> int | None:
@@ -368,10 +396,10 @@ def _first_untried(wanted: Sequence[int], tried: Sequence[int]) -> int | None:
 
 def _choose_later_commits(step: Step, innermost: Step, judge: Judge, is_uncured: bool) -> list[int]:
     """List those that touch the culprit's files, and if its revert is no cure, the others too."""
-    axis, change = step.axis, next(each for each in innermost.levels() if step in each.chain())
-    if not (isinstance(axis, CommitAxis) and isinstance(change.axis, CommitAxis)):
+    axis, level = step.axis, next(each for each in innermost.levels() if step in each.chain())
+    if not (isinstance(axis, CommitAxis) and isinstance(change := level.change, CommitAxis)):
         return []
-    paths = axis.repository.changes(change.axis.hashes[change.after - 1 : change.after + 1])[1]
+    paths = axis.repository.changes(change.hashes)[1]
     touching = axis.touching(step.after, sorted(paths)[:1000])
     most = _MOST_WHEN_UNCURED if is_uncured else _MOST_AFTER_CONFLICT
     most = min(
@@ -383,8 +411,8 @@ def _choose_later_commits(step: Step, innermost: Step, judge: Judge, is_uncured:
     return [*_spread(touching, most), *_spread(others, most)]
 
 
-def _spread(positions: Sequence[int], most: int) -> Sequence[int]:
-    return positions[:: -(-len(positions) // most)] if positions and most else ()
+def _spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:
+    return items[:: math.ceil(len(items) / most)] if items and most else ()
 
 
 # It differs

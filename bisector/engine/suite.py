@@ -54,6 +54,8 @@ class SuiteBisection(Bisection):
         self._suites: dict[Target, SuiteRuns] = {}
         self._searches = 0
         self._last: Ends | None = None
+        self._never_passed: list[Answer] = []
+        """Ranges behind an untestable good end. They are told only if nothing else is found."""
         self._record = (_KNOWN_CULPRITS, project.repository.folder.name)
         self._known: dict[str, list[str]] = self._runs.log.database.get(*self._record) or {}
         """For each test, the revisions between which an earlier search has found it to change."""
@@ -341,15 +343,13 @@ class SuiteBisection(Bisection):
             )
             self._settle(suite, ends, tests, status, answer.commit)
             self._tell(trace_backports(answer, self._project))
-        else:
-            self._settle(
-                suite,
-                ends,
-                tests,
-                "unsettled",
-                between=tuple(at.commit for at in step.levels()[0].bounds),
-            )
+        elif any(seen.outcome is Outcome.PASS for seen in answer.judge.cited()):
+            between = tuple(at.commit for at in step.levels()[0].bounds)
+            self._settle(suite, ends, tests, "unsettled", between=between)
             self._tell(answer)
+        else:  # A good end does not vouch for every test, so these may always have failed.
+            self._settle(suite, ends, tests, "unsettled")
+            self._never_passed.append(answer)
         if is_named and not ends.axis:
             self._known |= {test: [at.key for at in step.chain()[0].bounds] for test in tests}
             self._runs.log.database.put(*self._record, self._known)
@@ -369,6 +369,8 @@ class SuiteBisection(Bisection):
 
     def _follow_up(self) -> None:
         answers, tests = self._status.answers, self._status.tests
+        for answer in () if answers else self._never_passed:
+            self._tell(answer)
         if not answers and self._last:
             answers.append(
                 Conclusion(self._last.kind, "no-difference", self._last.good, self._last.bad)

@@ -49,6 +49,10 @@ _WORDS = {
         "The runs change at {commit:.10}, but {by:.10} reverts that commit. The cause of the bad "
         "end's failure came later, where runs cannot show it."
     ),
+    "candidate reverted": _Words(
+        "{by:.10} reverts {commit:.10}, one of the candidates, and cannot be tested. The change "
+        "may have gone there and come back."
+    ),
     "uncured": _Words(
         "The runs change at {commit}, but a revert at the newer end does not undo that, and later "
         "commits cannot be tested. The change may have gone and come back among those."

@@ -191,6 +191,8 @@ def _fate(test: SuiteTest, result: Result) -> Line:
     if test.status != "unsettled":
         return line("broken by " if is_new else "fixed by ", commit or "a dependency")
     if not test.between:
+        if test.bad_runs and not test.good_runs:
+            return line("not settled, and not tested at the good end")
         return line("not settled" if test.bad_runs else "cannot be tested")
     before, after = (_commit(each, result.web) for each in test.between)
     return line("not settled: it changed after ", before, ", no later than ", after)

@@ -59,10 +59,12 @@ def _shows(marks):
 
 def _grade_finding(story, setup, finding, result):
     named = finding["commit"]
-    if not named:
-        return Verdict.RANGE if story.culprit in finding["candidates"] else Verdict.WRONG_RANGE
-    if named == story.repaired and _may_miss_the_repair(story, setup, result):
+    if not named and story.culprit in finding["candidates"]:
+        return Verdict.RANGE
+    if story.repaired in finding["candidates"] and _may_miss_the_repair(story, setup, result):
         return Verdict.REPAIRED
+    if not named:
+        return Verdict.WRONG_RANGE
     if (named, finding["kind"]) != (story.culprit, story.kind):
         return Verdict.INNOCENT
     inner, original = finding["submodule"], finding["original"]

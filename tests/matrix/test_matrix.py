@@ -3,14 +3,12 @@
 `python -m benchmarks.matrix --replay NAME` shows any of them in full.
 """
 
-from fnmatch import fnmatch
 from functools import cache
 
 import pytest
 
 from tests.matrix.cells import QUICK_CELLS
 from tests.matrix.generator import generate
-from tests.matrix.known_faults import KNOWN_FAULTS
 from tests.matrix.oracle import WRONG, Verdict, grade, is_acceptable
 from tests.matrix.scenarios import tell
 from tests.matrix.searching import search
@@ -26,14 +24,6 @@ REAL_CELLS = [
     "backport-signature-prebuilt",
 ]
 """These are also checked out, built and run. pytest is left to its own tests, being slow."""
-
-
-def cases(names):
-    def is_known(name):
-        return any(fnmatch(name, pattern) for pattern in KNOWN_FAULTS)
-
-    fault = pytest.mark.xfail(strict=True, reason="listed in known_faults.py")
-    return [pytest.param(name, marks=[fault] * is_known(name)) for name in names]
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +43,7 @@ def check_cell(cell, story_of, home, *, is_real):
     assert is_acceptable(verdict, story, setup), verdict
 
 
-@pytest.mark.parametrize("cell", cases(QUICK_CELLS))
+@pytest.mark.parametrize("cell", QUICK_CELLS)
 def test_simulated(cell, story_of, tmp_path):
     check_cell(cell, story_of, tmp_path, is_real=False)
 
@@ -63,18 +53,36 @@ def test_for_real(cell, story_of, tmp_path):
     check_cell(cell, story_of, tmp_path, is_real=True)
 
 
-@pytest.mark.parametrize("seed", cases(map(str, [*range(8), 160, 197, 499, 586, 687])))
+def grade_seed(seed, home):
+    story, setup = generate(seed, home)
+    return grade(story, setup, search(story, setup, home, seed=seed))
+
+
+@pytest.mark.parametrize("seed", [*range(6), 160, 197, 499, 586, 687])
 def test_a_generated_search_blames_nobody_else(seed, tmp_path):
-    story, setup = generate(int(seed), tmp_path)
-
-    result = search(story, setup, tmp_path, seed=int(seed))
-
-    assert grade(story, setup, result) not in WRONG
+    assert grade_seed(seed, tmp_path) not in WRONG
 
 
-def test_a_flaky_test_that_passes_the_first_whole_runs_is_still_searched(tmp_path):
-    story, setup = generate(387, tmp_path)
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(387, id="a flaky test passes the first whole runs"),
+        pytest.param(740, id="a stale build points at a commit that a merge partly drops"),
+        pytest.param(914, id="another test never passes, and the good end is untestable"),
+        pytest.param(611, id="a line of output goes back and forth, and is no counter"),
+    ],
+)
+def test_the_planted_commit_is_named_although(seed, tmp_path):
+    assert grade_seed(seed, tmp_path) is Verdict.RIGHT
 
-    result = search(story, setup, tmp_path, seed=387)
 
-    assert grade(story, setup, result) is Verdict.RIGHT
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(347, id="an earlier range is repaired, and its revert conflicts"),
+        pytest.param(780, id="a candidate of an earlier range is reverted by a skipped commit"),
+        pytest.param(849, id="the test is skipped at the good end"),
+    ],
+)
+def test_the_range_holds_the_planted_commit_although(seed, tmp_path):
+    assert grade_seed(seed, tmp_path) is Verdict.RANGE

@@ -36,6 +36,7 @@ from bisector.text import count
 _MOST_ROUNDS = 16
 _MOST_OVERTURNED = 3
 _MOST_ANSWERS = 6
+_PASSES_REPEATED_ALONE = 3
 _WRITE_UP_SECONDS = 0.5
 # After these the search takes no more short cuts.
 _QUICK_BUILD_FAULTS = ("overturned", "stale build")
@@ -67,9 +68,12 @@ class Bisection:
         self._follow_up()
 
     def _check_parallel_runs(self) -> None:
-        """Repeat alone the failure that is nearest to the good end of each axis."""
+        """Repeat alone the failure nearest to each axis's good end, or a bad end that passed."""
         judge = self._status.judge or self._judge
         for located in list(judge.trail.values()):
+            if located.verdict == "all-good":
+                bad_end = located.axis.bad_end
+                judge.pass_alone(bad_end, judge.read(bad_end)[-_PASSES_REPEATED_ALONE:])
             for at in sorted(located.testable, reverse=not located.axis.bug_is_new):
                 if any(seen.outcome is not Outcome.PASS for seen in judge.read(located.axis[at])):
                     judge.repeat_alone(located.axis[at])

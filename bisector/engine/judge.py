@@ -59,7 +59,7 @@ class StaleRuns(Exception):
 
 
 class DisturbedRuns(Exception):
-    """A failure shows only beside other runs. Its text says where."""
+    """A run has another outcome beside other runs than alone. Its text says where."""
 
 
 class Change(NamedTuple):
@@ -283,6 +283,17 @@ class Judge(ABC):
                 raise DisturbedRuns(f"{target} fails beside other runs, but not so alone")
             self.runs.run_once(target, like.grade, self.read, watched=like.watched)
 
+    def pass_alone(self, target: Target, passes: Sequence[Observation]) -> None:
+        """Raise DisturbedRuns if passes that all had company are owed to it, as a race's may be."""
+        if not passes or not all(seen.in_company for seen in passes):
+            return
+        if any(seen.in_company and seen.outcome is Outcome.BUG for seen in self.cited()):
+            return
+        while len(alone := [s for s in self.read(target) if not s.in_company]) < len(passes):
+            self.runs.run_once(target, passes[-1].grade, self.read)
+        if any(seen.outcome is Outcome.BUG for seen in alone):
+            raise DisturbedRuns(f"{target} passes beside other runs, but fails alone")
+
     def doubts(self, located: Located) -> bool:
         """Whether a search of quick builds may have missed a change, which clean ones show."""
         return False
@@ -309,10 +320,13 @@ class Judge(ABC):
 
     def probes_within(self, seconds: float) -> int:
         """Count the further revisions that can be tested in this time, by those tested so far."""
-        firsts = {seen.revision: seen for seen in reversed(self.runs.cited()) if seen.is_usable}
-        if self.by_hand or not firsts:
+        costs: dict[str, float] = {}
+        for seen in filter(lambda seen: seen.is_usable, self.runs.cited()):
+            costs.setdefault(seen.revision, seen.seconds + seen.build_seconds)
+        if self.by_hand or not costs:
             return 0
-        usual = median(seen.seconds + seen.build_seconds for seen in firsts.values())
+        # Late probes are cheap only because their neighbours are built.
+        usual = median(list(costs.values())[: len(costs) // 2 + 1])
         return int(seconds / max(usual, 0.001))
 
     def harmless_obstacles(self, failing: Target | None = None) -> set[Obstacle]:

@@ -5,7 +5,7 @@ A proof has four parts, and only `prove` makes one:
 - It lasts. Neither a run nor a revert in the history shows the change undone before the end.
 - It differs. Fresh runs of the two sides differ, on clean builds and under equal conditions.
 - It is not our doing. The failing side met no refusal or kill that the passing runs did not, and
-  it fails with no other run beside it.
+  neither side owes its outcome to other runs beside it.
 - It is this bug. It fails as the bad end does.
 
 A part that fails gives a `Refusal`, which sends the search on or leaves a range.
@@ -80,6 +80,7 @@ def prove(step: Step, judge: Judge, *, needs_fresh_runs: bool = True) -> Proof |
     difference, remarks = compared
     remarks += judge.confirm(step.located, step) if needs_fresh_runs else []
     judge.repeat_alone(step.bad)
+    judge.pass_alone(step.good, difference.good)
     if refusal := _why_our_doing(step, difference, judge):
         return refusal
     is_cured = _try_own_revert(step, judge)

@@ -1,6 +1,7 @@
 """Commits that carry the same change: originals, backports, reverts and re-applications."""
 
 import re
+from bisect import bisect_left
 from typing import Literal
 
 from bisector.git.command import GitError
@@ -66,13 +67,17 @@ def reverts_and_reapplications(
 ) -> list[str]:
     """Other commits after `old`, up to `new`, that make or undo the same change.
 
-    In a very long range only later commits are read. Earlier ones cannot change an answer.
+    In a very long range only later commits are read, as earlier ones cannot change an answer, and
+    a revert that does not call itself one is looked for only in the nearest of those.
     """
-    facts, span = repository.facts(commit), [new, f"^{old}"]
-    in_range = repository.between(old, new)
+    facts, in_range = repository.facts(commit), repository.between(old, new)
+    span = near = [new, f"^{old}"]
     if len(in_range) > _LONG_RANGE:
-        span.append(f"^{commit}")
-    same = {commit, *(other.commit for other in _same_patch(repository, facts, span, undo=True))}
+        span = [*span, f"^{commit}"]
+        line = repository.line(old, new)
+        arrival = bisect_left(line, True, key=lambda at: repository.is_ancestor(commit, at))
+        near = [line[min(arrival + _LONG_RANGE, len(line) - 1)], *span[1:]]
+    same = {commit, *(other.commit for other in _same_patch(repository, facts, near, undo=True))}
     quoted = f'"{facts.subject}"'
     reverts = repository.log("--regexp-ignore-case", "--extended-regexp", _UNDOING, *span)
     same |= {other.commit for other in reverts if quoted in other.subject}

@@ -12,6 +12,8 @@ from bisector.git.command import GitError, git
 from bisector.network import retry_transient
 from bisector.text import one_line
 
+_PROTOCOLS = ("file", "git", "http", "https", "ssh")
+"""Those that run no command of a URL's choosing. The user's GIT_ALLOW_PROTOCOL narrows them."""
 _MAY_PASS = re.compile(
     r"resolve host|name resolution|unable to look up|failed to connect|unable to connect"
     r"|connection (refused|reset|closed|timed out)|timed out|network is unreachable|no route"
@@ -149,10 +151,11 @@ def contact(
     url: str, *args: str | Path, stdin: str = "", settings: Sequence[tuple[str, str]] = ()
 ) -> str:
     """Run a git command that talks to `url`, again and again if the fault may pass."""
+    allowed = os.environ.get("GIT_ALLOW_PROTOCOL", ":".join(_PROTOCOLS)).split(":")
     env = {
         "GIT_HTTP_LOW_SPEED_LIMIT": "100",
         "GIT_HTTP_LOW_SPEED_TIME": "120",
-        "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",
+        "GIT_ALLOW_PROTOCOL": ":".join(each for each in _PROTOCOLS if each in allowed),
     }
     # Settings may hold tokens, which a command line would show to every user.
     for number, (key, value) in enumerate(settings, int(os.environ.get("GIT_CONFIG_COUNT") or 0)):

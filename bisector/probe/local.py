@@ -101,7 +101,9 @@ class LocalExecutor(Pool):
         """Note the most that our descendants hold together. A short run is never looked at."""
 
         def watch() -> None:
-            while not is_over.wait(_LEAST_RUN_SECONDS / 4):
+            # Each look reads all of /proc, so they grow rarer as a probe goes on.
+            started = time.monotonic()
+            while not is_over.wait(max(_LEAST_RUN_SECONDS, time.monotonic() - started) / 4):
                 with suppress(psutil.Error):
                     processes = psutil.Process().children(recursive=True)
                     held = sum(process.memory_info().rss for process in processes)

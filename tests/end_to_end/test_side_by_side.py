@@ -57,6 +57,18 @@ def test_a_failure_that_needs_company_convicts_nobody(tmp_path, app, first_to_lo
     assert any("one at a time" in line for line in said)
 
 
+def test_a_bug_that_company_hides_clears_nobody(tmp_path, app):
+    """A run that meets another, early or late, passes."""
+    (tmp_path / "lock").touch()
+    meets_nobody = (
+        'exec 9<"$0"; flock -s 9; sleep 0.5; flock -n -x 9 || { flock -s 9; sleep 1; exit 0; }'
+    )
+    script = f"{meets_nobody}; test $(cat n) -lt 2"
+    finding, said = search(tmp_path, app, script, str(tmp_path / "lock"), parallel=3, steady=True)
+    assert finding.commit == app.line[2]
+    assert any("one at a time" in line for line in said)
+
+
 @pytest.mark.parametrize("option", ["unconfined", "network"])
 def test_runs_that_share_the_machine_stay_one_at_a_time(tmp_path, app, option):
     options = FEW_RUNS | {option: True}

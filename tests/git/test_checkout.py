@@ -204,3 +204,11 @@ def test_an_unreachable_remote_is_tried_again_and_hides_its_password(mirrors, mo
             mirrors.updated(f"http://me:secret@127.0.0.1:{closed.getsockname()[1]}/app.git")
     assert [pause for pause in pauses if pause >= 1] == [1, 2, 4]
     assert "secret" not in str(caught.value)
+
+
+def test_the_users_limit_on_protocols_holds(mirrors, monkeypatch):
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(MachineError, match="transport 'http' not allowed"):
+            mirrors.updated(f"http://127.0.0.1:{closed.getsockname()[1]}/app.git")

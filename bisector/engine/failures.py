@@ -391,17 +391,22 @@ class FailureJudge(Judge):
 
     # Questions about single revisions
 
-    def sample(self, step: Step, position: int) -> None:
-        """Run it until it behaves as it should, or has not for too long to be chance."""
+    def sample(self, step: Step, positions: Sequence[int]) -> None:
+        """Run each until it behaves as it should, or has not for too long to be chance."""
         assert isinstance(step.located, Counted)
-        target, grade, line = step.axis[position], step.located.grade, step.located.line
+        grade, line = step.located.grade, step.located.line
+        targets = [step.axis[position] for position in positions]
+        if len(untried := [target for target in targets if not self.read(target)]) > 1:
+            watched = self._is_to_watch(untried[0], None)
+            self.runs.run_side_by_side(untried, grade, self.read, watched=watched)
         rate = min(step.located.found.bad_rate, 0.9)
         most = 1 if line.steady else math.ceil(_EVIDENCE_OF_A_REPAIR / -math.log1p(-rate))
-        while (counted := tally(self.read(target), self._grades(grade))).usable < most:
-            is_as_expected = counted.bugs if step.adds_bug else counted.passes and not counted.bugs
-            if is_as_expected or counted.other or counted.broken:
-                break
-            self._run_once(target, grade)
+        for target in targets:
+            while (counted := tally(self.read(target), self._grades(grade))).usable < most:
+                is_as_expected = bool(counted.bugs) == step.adds_bug and counted.usable
+                if is_as_expected or counted.other or counted.broken:
+                    break
+                self._run_once(target, grade)
 
     def shows(self, target: Target, step: Step, grade: Grade) -> bool | None:
         """Half a change fails in more ways than a real commit, so only its very failure counts."""

@@ -28,7 +28,9 @@ class Forecast:
     def update(
         self, axis: Axis, grade: Grade, line: Line, found: Assessment, prices: Prices
     ) -> None:
-        seconds, compiles = found.runs_needed * prices.run, self._runs.builder.compiles
+        # Side by side, n runs leave one part in n + 1 of the range.
+        seconds = found.runs_needed * prices.run / math.log2(self._runs.width + 1)
+        compiles = self._runs.builder.compiles
         total = sum(line.tallies.values(), Tally())
         if grade.is_proof:
             seconds += self._price_pair(axis, line, grade, 1, prices.run)

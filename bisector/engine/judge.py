@@ -235,8 +235,8 @@ class Judge(ABC):
         """
 
     @abstractmethod
-    def sample(self, step: Step, position: int) -> None:
-        """Run a later position, so that `locate` notices if the step is undone there."""
+    def sample(self, step: Step, positions: Sequence[int]) -> None:
+        """Run later positions, so that `locate` notices if the step is undone at any."""
 
     @abstractmethod
     def shows(self, target: Target, step: Step, grade: Grade) -> bool | None:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from statistics import fmean, median
 from typing import Self, TypeVar
@@ -203,13 +203,13 @@ class NumberJudge(Judge):
         has_rest = located.verdict != "flat" and bool(located.search.remainder)
         return located.verdict == "unlocated" or (has_rest and bool(self._verifier.failures))
 
-    def sample(self, step: Step, position: int) -> None:
+    def sample(self, step: Step, positions: Sequence[int]) -> None:
         assert isinstance(step.located, Measured)
-        search = step.located.search
-        try:
-            _retrying(lambda: search.differs((step.before, position)))
-        except Untestable as untestable:
-            self.samples.untestable.add(untestable.revision)
+        for position in positions:
+            try:
+                _retrying(partial(step.located.search.differs, (step.before, position)))
+            except Untestable as untestable:
+                self.samples.untestable.add(untestable.revision)
 
     def shows(self, target: Target, step: Step, grade: Grade) -> bool | None:
         names = (step.bounds[0].key, target.key)

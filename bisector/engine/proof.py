@@ -145,9 +145,9 @@ def _why_not_lasting(step: Step, innermost: Step, judge: Judge) -> Refusal | Non
     """A binary search assumes one change, and may have stepped over the end of this one."""
     axis = step.axis
     # A later run that the step does not explain may be no accident. Those revisions are built.
-    for position, can_test in () if judge.adds_up else step.located.testable.items():
-        if can_test and position > step.after:
-            judge.sample(step, position)
+    if not judge.adds_up:
+        tested = (at for at, can_test in step.located.testable.items() if can_test)
+        judge.sample(step, [at for at in tested if at > step.after])
     if len(axis) > 2 and not _stands_after_samples(
         step, judge, partial(_choose_sample, step, judge)
     ):
@@ -165,11 +165,16 @@ def _stands_after_samples(
 ) -> bool:
     sampled: set[int] = set()
     while (located := judge.locate(step.axis, step.located.grade, step.outer)).has(step):
-        later = sorted(at for at in {*located.testable, *sampled} if at >= step.after)
-        if (position := choose(later)) is None:
+        later = [at for at in {*located.testable, *sampled} if at >= step.after]
+        chosen: list[int] = []
+        while len(chosen) < judge.runs.width:
+            if (position := choose(sorted([*later, *chosen]))) is None:
+                break
+            chosen.append(position)
+        if not chosen:
             return True
-        judge.sample(step, position)
-        sampled.add(position)
+        judge.sample(step, chosen)
+        sampled.update(chosen)
     return False
 
 
@@ -191,7 +196,8 @@ def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None
     widest = math.ceil(max(size * share, (size - step.after) / (affordable + 1), 2))
     if (pieces := math.ceil(width / widest)) <= 1:
         return None
-    middle, leeway = start + width * (pieces // 2) // pieces, min(width // 4, _MOST_LEEWAY)
+    middle = start + width * (pieces // 2) // pieces
+    leeway = min((middle - start) // 2, _MOST_LEEWAY)
     near = sorted(range(middle - leeway, middle + leeway + 1), key=lambda at: abs(at - middle))
     return (
         judge.runs.planner.cheapest(step.axis, near)

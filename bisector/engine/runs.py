@@ -231,6 +231,27 @@ class Runs:
             self.record(probe, probed, read)
         return probed
 
+    def run_side_by_side(
+        self, targets: Sequence[Target], grade: Grade, read: Read | None = None, **options: Any
+    ) -> list[Observation]:
+        """Run each target once, as many at a time as the executor takes."""
+        pending: dict[str, Probe] = {}
+        made = []
+        try:
+            for target in targets:
+                shortcut = self.planner.shortcut(grade, self.cited(read), None, target)
+                probe = self.submit(target, grade, shortcut=shortcut, **options)
+                pending[probe.id] = probe
+            while pending:
+                check_stop()
+                if probed := self.wait(pending):
+                    self.record(pending.pop(probed.observation.id), probed, read)
+                    made.append(probed.observation)
+        finally:
+            for probe in pending.values():
+                self.cancel(probe)
+        return made
+
     def submit(self, target: Target, grade: Grade, **options: Any) -> Probe:
         check_stop()
         if self.runs_left <= 0:

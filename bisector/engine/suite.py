@@ -29,7 +29,6 @@ from bisector.engine.suite_runs import ABSENT, OneTestRuns, SuiteRuns
 from bisector.engine.walk_back import WalkBack
 from bisector.git.project import NamedCommit, Project
 from bisector.model import Grade, Observation, Outcome, Target, TestStatus, Verdict
-from bisector.probe.executor import Probe
 from bisector.search.line import Line, Tally
 from bisector.search.shared import choose_shared, odds_of_a_rise
 from bisector.stopping import check_stop
@@ -233,26 +232,13 @@ class SuiteBisection(Bisection):
         return tests
 
     def _probe_together(self, targets: list[Target], suite: SuiteRuns, tests: list[str]) -> None:
-        runs, pending = self._runs, dict[str, Probe]()
-        try:
-            for target in targets:
-                probe = runs.submit(
-                    target, Grade.QUICK, tests=suite.selection(tests), watched=suite.is_steady
-                )
-                pending[probe.id] = probe
-            while pending:
-                check_stop()
-                if probed := runs.wait(pending):
-                    probe = pending.pop(probed.observation.id)
-                    runs.record(probe, probed)
-                    seen = [each for test in tests for each in suite.of(test, probe.target)[-1:]]
-                    counted = tally(seen)
-                    said = f"{counted.bugs} of {count(counted.usable, 'open test')} failed"
-                    untestable = f"cannot be tested: {one_line(probed.observation.detail)}"
-                    self._progress.say(f"{probe.target} {said if counted.usable else untestable}")
-        finally:
-            for probe in pending.values():
-                runs.cancel(probe)
+        options = {"tests": suite.selection(tests), "watched": suite.is_steady}
+        for made in self._runs.run_side_by_side(targets, Grade.QUICK, None, **options):
+            target = Target.from_key(made.revision)
+            counted = tally(each for test in tests for each in suite.of(test, target)[-1:])
+            said = f"{counted.bugs} of {count(counted.usable, 'open test')} failed"
+            untestable = f"cannot be tested: {one_line(made.detail)}"
+            self._progress.say(f"{target} {said if counted.usable else untestable}")
 
     def _tallies(
         self, suite: SuiteRuns, ends: Ends, axis: Axis, test: str, positions: Sequence[int] = ()

@@ -119,4 +119,4 @@ def test_the_forecast_is_within_a_factor_of_two(rate):
 def test_more_workers_finish_sooner_on_the_simulated_clock():
     sooner = speed_up(searches=3)
     assert sooner["3 workers"] >= 1.6
-    assert sooner["7 workers"] >= 2.1  # The later samples of a proof run one at a time.
+    assert sooner["7 workers"] >= 2.2

@@ -223,26 +223,26 @@ def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
     if not located.has(step):
         return Refusal(Remark("undone"))
     for position in later:
+        tested = (at for at, can_test in located.testable.items() if can_test and at >= position)
+        stop, by = min(tested, default=len(axis) - 1), axis.hashes[position]
         still_shows = located.testable.get(position, False)
         if culprit.is_exact:
-            left = _revert(culprit, axis.hashes[position])
+            left = _revert(culprit, by)
             if left.commit or (left.conflicts and still_shows):
                 continue
-        elif still_shows:  # Then another of the candidates is the cause.
-            continue
-        tested = (at for at, can_test in located.testable.items() if can_test and at >= position)
-        stop = min(tested, default=len(axis) - 1)
+            candidates = axis.candidates(step.after, stop)
+            remark = Remark("reverted", commit=culprit.candidates[0], by=by)
+        else:
+            since = axis.candidates(position - 1, stop)
+            if still_shows or since == [by]:  # Then another of the candidates is the cause.
+                continue
+            candidates = [*culprit.candidates, *since]
+            remark = Remark("candidate reverted", commit=reverted[position], by=by)
         # The range clears all later commits, which a lucky run of a flaky repro may not decide.
         if located.testable.get(stop) and not judge.adds_up:
             pair, confidence = axis.pair(step.before, stop), judge.settings.confidence
             if not judge.compare(pair, step, confidence, needs_fresh_runs=True):
                 return Refusal(Remark("undone"))
-        candidates, by = axis.candidates(step.after, stop), axis.hashes[position]
-        if culprit.is_exact:
-            remark = Remark("reverted", commit=culprit.candidates[0], by=by)
-        else:
-            candidates = [*culprit.candidates, *candidates]
-            remark = Remark("candidate reverted", commit=reverted[position], by=by)
         return Refusal(remark, True, replace(step, candidates=tuple(candidates)))
     return None
 

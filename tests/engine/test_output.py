@@ -48,7 +48,9 @@ def test_a_changed_digit_is_found_among_noise_and_shown_everywhere(tmp_path):
 
 
 def test_the_same_output_is_a_quick_answer(tmp_path):
-    finding, _, result = compare(tmp_path, NOISE, None, None, steady=False)
+    # A minute that happens to begin late in the search would rightly cost more runs.
+    noise = NOISE.replace("%T.%N", "%N")
+    finding, _, result = compare(tmp_path, noise, None, None, steady=False)
     assert (result.state, finding.status) == ("inconclusive", "not-reproduced")
     assert "same output" in finding.notes[0]
     assert result.stats.runs == 17

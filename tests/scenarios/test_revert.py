@@ -37,7 +37,7 @@ def patched_runs(result):
         ({"src/a": None, "src/moved": BROKEN + "more\n"}, "cures", "cures the bad end", 1),
         (None, "cures", "cures the bad end", 0),
         ({"src/b": "bug\n"}, "does-not-cure", "does not cure", 1),
-        ({"src/a": "bug, reworded\n" + LINES}, "conflicts", "conflicts in `src/a`", 0),
+        ({"src/a": "bug, reworded\n" + LINES}, "conflicts", "conflicts in `src/a`", 1),
     ],
 )
 def test_each_outcome_is_told_and_not_run_twice(tmp_path, later, outcome, words, runs):

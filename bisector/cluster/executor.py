@@ -16,11 +16,7 @@ from bisector.cluster import worker as remote
 from bisector.cluster.address import SchedulerAddress
 from bisector.cluster.connection import Connection, WorkerLost
 from bisector.cluster.histories import Export, History
-from bisector.cluster.worker import (
-    Lacking,
-    Order,
-    identify_tools,
-)
+from bisector.cluster.worker import Lacking, Order, identify_tools
 from bisector.context import Context
 from bisector.errors import BisectorError, MachineError, UsageError
 from bisector.git.repository import Repository

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from bisector.git import lfs
 from bisector.git.mirrors import Mirrors, repository_key
+from bisector.git.packs import tips_of
 from bisector.git.remotes import without_credentials
 from bisector.git.repository import PARTIAL_MARK, Repository, create_git_folder
 from bisector.progress import Progress
@@ -68,7 +69,7 @@ class Export:
         """Write a pack of all that the refs and `commits` reach and the worker's tips do not."""
         tips = [tip for tip in worker_tips if not tip.startswith(_FILES_OF)]
         shared = [f"^{tip}" for tip in self.repository.sizes(tips)]
-        wanted = [*_tips(self.refs), *commits, *shared]
+        wanted = [*tips_of(self.refs), *commits, *shared]
         if not self.history.is_on_demand:
             return self._write_pack(wanted, folder, "--revs")
 
@@ -117,7 +118,7 @@ class ReceivedMirrors(Mirrors):
         self._received: dict[History, Repository] = {}
         self._holders: dict[str, Repository] = {}
 
-    def holding(self, /, url: str, commit: str) -> Repository | None:
+    def holding(self, url: str, commit: str) -> Repository | None:
         return self._holders.get(commit)
 
     def lacking(self, commits: dict[str, History]) -> dict[History, list[str]]:
@@ -138,7 +139,7 @@ class ReceivedMirrors(Mirrors):
                 self._holders[commit] = repository
             else:
                 listings = (f.read_text(errors="replace") for f in refs.parent.glob("refs-*"))
-                lacking[history] = sorted(set().union(*map(_tips, listings)))
+                lacking[history] = sorted(set().union(*map(tips_of, listings)))
                 lacking[history] += [_FILES_OF + file.name for file in delivered.glob("*")]
         return lacking
 
@@ -189,7 +190,3 @@ def _mirror_creator(history: History) -> Callable[[Path], None]:
             (folder / PARTIAL_MARK).touch()
 
     return make
-
-
-def _tips(refs: str) -> set[str]:
-    return {row.partition(" ")[0] for row in refs.split("\n") if row}

@@ -36,7 +36,7 @@ from bisector.recipe.schema import Recipe
 from bisector.repro.programs import environment_of
 from bisector.stopping import Stopped, check_stop, stop_when
 from bisector.store.cache import Cache
-from bisector.store.files import UUID_GLOB, digest
+from bisector.store.files import digest
 
 _BUNDLE_KEY = "bundle.{}"
 _IDLE_SECONDS = 600
@@ -44,6 +44,8 @@ _IDLE_SECONDS = 600
 _STALE_SECONDS = 3600
 PROGRESS_TOPIC = "bisector"
 """The Dask event topic on which workers report progress."""
+_UUID_GLOB = "[0-9a-f]" * 32
+"""Tells files that we named at random from a user's files in the same folder."""
 
 
 @cache
@@ -247,7 +249,7 @@ def receive(name: str, offset: int, data: bytes) -> None:
     """Write a piece of a file at its offset, so that receiving it twice is harmless."""
     file = _incoming(name)
     file.parent.mkdir(parents=True, exist_ok=True)
-    for other in file.parent.glob(f"{UUID_GLOB}*"):
+    for other in file.parent.glob(f"{_UUID_GLOB}*"):
         with suppress(FileNotFoundError):
             if time.time() - other.stat().st_mtime > _STALE_SECONDS:
                 other.unlink()

@@ -18,6 +18,7 @@ from bisector.git.command import GitError, git, parse_config
 from bisector.git.remotes import local_path, unreadable
 from bisector.git.repository import LIST_REFS, THEIR_HEAD
 from bisector.progress import Progress
+from bisector.recipe.decoding import exists
 
 _ABOUT_CONNECTIONS = re.compile(r"(url|http|credential|ssh)\.|core\.sshcommand$")
 _MOST_REFUSALS = 20
@@ -183,7 +184,7 @@ class Clone:
 
 def clones_in(folder: Path, depth: int = 2) -> Iterator[Path]:
     """The clones in a folder, which may also be sorted by owner, or be a clone itself."""
-    is_clone = _is_there(folder / ".git") or _is_git_folder(folder)
+    is_clone = exists(folder / ".git") or _is_git_folder(folder)
     if is_clone:
         yield folder
     if depth == 2 or (depth and not is_clone):
@@ -202,11 +203,7 @@ def _modules(folder: Path) -> Iterator[Path]:
 
 
 def _is_git_folder(folder: Path) -> bool:
-    return _is_there(folder / "HEAD") and _is_there(folder / "objects")
-
-
-def _is_there(path: Path) -> bool:
-    return os.access(path, os.F_OK)  # Path.exists raises in a folder that is closed to us.
+    return exists(folder / "HEAD") and exists(folder / "objects")
 
 
 class Promisors:
@@ -225,9 +222,8 @@ class Promisors:
                 return
 
     def _fetch_from(self, url: str, wanted: set[str]) -> bool:
-        self._progress.working(
-            f"Fetching files from {remotes.without_credentials(url)}", is_slow=True
-        )
+        shown = remotes.without_credentials(url)
+        self._progress.working(f"Fetching files from {shown}", is_slow=True)
         for refusals in range(_MOST_REFUSALS):
             try:
                 self._request(url, wanted)

@@ -3,7 +3,10 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from bisector.errors import DiskFullError, MachineError
@@ -79,6 +82,19 @@ def git(*args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None
             stderr=stderr,
         )
     return os.fsdecode(output)
+
+
+def own_git(folder: Path, *args: str | Path, stdin: str = "", **env: str) -> str:
+    """Run git in one of bisector's own bare repositories, where no setting of the user's counts."""
+    return git("--git-dir", folder, *args, stdin=stdin, env=WITHOUT_USER_CONFIG | env)
+
+
+@contextmanager
+def on_spare_index(folder: Path, **env: str) -> Iterator[Callable[..., str]]:
+    """Yield a way to run git in such a repository, on an empty index that lasts for the block."""
+    with tempfile.TemporaryDirectory() as scratch:
+        # From the root, since git applies a patch only below the current folder.
+        yield partial(own_git, folder, "-C", "/", GIT_INDEX_FILE=f"{scratch}/index", **env)
 
 
 def ask(folder: Path, *args: str | Path, stdin: str = "") -> str:

@@ -5,11 +5,10 @@ The content becomes a blob in the mirror, so that a checkout treats it like any 
 
 import hashlib
 import re
-import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from bisector.git.command import WITHOUT_USER_CONFIG, git
+from bisector.git.command import on_spare_index
 from bisector.git.repository import Files, Repository
 from bisector.store.files import write_atomically
 
@@ -75,14 +74,10 @@ def _filtered(repository: Repository, commit: str, paths: list[str]) -> list[str
     """The paths that .gitattributes hands to LFS. Any other pointer is just text."""
     if not paths:
         return []
-    with tempfile.TemporaryDirectory() as folder:
-        env = {**WITHOUT_USER_CONFIG, "GIT_INDEX_FILE": f"{folder}/index"}
-        git("--git-dir", repository.folder, "read-tree", commit, env=env)
-        fields = git(
-            *("--git-dir", repository.folder, "check-attr", "--cached", "-z", "--stdin", "filter"),
-            stdin="".join(f"{path}\0" for path in paths),
-            env=env,
-        ).split("\0")
+    with on_spare_index(repository.folder) as git:
+        git("read-tree", commit)
+        asked = "".join(f"{path}\0" for path in paths)
+        fields = git("check-attr", "--cached", "-z", "--stdin", "filter", stdin=asked).split("\0")
     return [path for path, value in zip(fields[::3], fields[2::3], strict=False) if value == "lfs"]
 
 

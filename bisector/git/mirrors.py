@@ -4,10 +4,9 @@ import functools
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
 
 from bisector.errors import DiskFullError, MachineError
 from bisector.git import remotes
@@ -27,8 +26,6 @@ from bisector.store.cache import Cache
 from bisector.store.files import digest, emptied, remove_tree, write_atomically
 
 _GRAPH_LOCK = "objects/info/commit-graphs/commit-graph-chain.lock"
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 _REFSPECS = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 
@@ -41,19 +38,6 @@ def repository_key(url: str) -> str:
     return f"{name[:30] or 'repo'}-{digest(remotes.without_credentials(url))[:10]}"
 
 
-def _in_turn(
-    method: "Callable[Concatenate[Mirrors, _P], _T]",
-) -> "Callable[Concatenate[Mirrors, _P], _T]":
-    """Let one thread at a time change the mirrors."""
-
-    @functools.wraps(method)
-    def locked(self: "Mirrors", /, *args: _P.args, **keywords: _P.kwargs) -> _T:
-        with self._lock:
-            return method(self, *args, **keywords)
-
-    return locked
-
-
 class Mirrors(ExitStack):
     """Holds the mirrors that it opens against pruning until it is closed. Threads may share it."""
 
@@ -63,6 +47,7 @@ class Mirrors(ExitStack):
     def __init__(self, cache: Cache, progress: Progress) -> None:
         super().__init__()
         self._lock = threading.RLock()
+        """One thread at a time may change the mirrors."""
         self._cache = cache
         self._progress = progress
         self._opened: dict[str, Repository] = {}
@@ -93,43 +78,43 @@ class Mirrors(ExitStack):
             self._warnings.add(warning)
             self._progress.warn(warning)
 
-    @_in_turn
     def updated(self, url: str) -> Repository:
         """When the remote cannot be reached, an earlier copy serves, with a warning."""
-        repository = self._open(url)
-        try:
-            self._update(repository)
-        except (DiskFullError, DamagedMirrorError):
-            raise
-        except MachineError as error:
-            self._fresh.add(url)
-            self._progress.warn(f"{error.cause} Going on with the copy in the cache.")
-        return repository
+        with self._lock:
+            repository = self._open(url)
+            try:
+                self._update(repository)
+            except (DiskFullError, DamagedMirrorError):
+                raise
+            except MachineError as error:
+                self._fresh.add(url)
+                self._progress.warn(f"{error.cause} Going on with the copy in the cache.")
+            return repository
 
-    @_in_turn
     def holding(self, url: str, commit: str) -> Repository | None:
         """The mirror, if it has or can fetch the commit. No network is used when it has."""
-        repository = self._open(url)
-        if (url, commit) in self._held:
+        with self._lock:
+            repository = self._open(url)
+            if (url, commit) in self._held:
+                return repository
+            if self.clone_at(url):
+                self.updated(url)  # The user may have fetched more since, or dropped a commit.
+            if not repository.lookup(commit):
+                self._update(repository)
+                if not repository.lookup(commit) and not self._fetch_commit(repository, commit):
+                    return None
+            self._held.add((url, commit))
             return repository
-        if self.clone_at(url):
-            self.updated(url)  # The user may have fetched more since, or dropped a commit.
-        if not repository.lookup(commit):
-            self._update(repository)
-            if not repository.lookup(commit) and not self._fetch_commit(repository, commit):
-                return None
-        self._held.add((url, commit))
-        return repository
 
-    @_in_turn
     def visible(self, repository: Repository, commit: str) -> Path:
         """The bare repository that a command on this commit may read in the mirror's place."""
-        try:
+        with self._lock:
+            try:
+                return self._make_visible(repository, commit)
+            except GitError as error:
+                if not repository.repair(error.stderr):
+                    raise
             return self._make_visible(repository, commit)
-        except GitError as error:
-            if not repository.repair(error.stderr):
-                raise
-        return self._make_visible(repository, commit)
 
     def _make_visible(self, repository: Repository, commit: str) -> Path:
         if repository not in self._visible:
@@ -194,35 +179,35 @@ class Mirrors(ExitStack):
             create_git_folder(emptied(folder), "sha256")
             self._update(Repository(url, folder))
 
-    @_in_turn
     def _rebuild(self, repository: Repository) -> None:
         """Fetch a damaged mirror afresh. It keeps its folder, which checkouts borrow from."""
-        url, folder = repository.url, repository.folder
-        damaged = f"The cache's copy of {remotes.without_credentials(url)} is damaged"
-        with self._cache.exclusively(f"rebuild-{folder.name}"):
-            new = emptied(folder / f"new-{folder.name}")
-            try:
-                self._create(url, new)
-            except DiskFullError:
-                raise
-            except MachineError as error:
-                cause = f"{damaged}, and cannot be fetched again. {error.cause}"
-                raise DamagedMirrorError(cause, error.cure) from None
-            # Without HEAD it is no repository, so a kill in between leads to another rebuild.
-            (folder / "HEAD").unlink(missing_ok=True)
-            for old in set(folder.iterdir()) - {new}:
-                remove_tree(old)
-            for part in sorted(new.iterdir(), key=lambda part: part.name == "HEAD"):
-                part.rename(folder / part.name)
-            new.rmdir()
-        repository.forget_history()
-        self._progress.warn(f"{damaged}, so it was fetched again.")
-        for held_url, commit in list(self._held):
-            if held_url == url and not repository.lookup(commit):
-                self._fetch_commit(repository, commit)
-        if history := self._visible.get(repository):
-            with self._locked(repository):
-                history.fill()
+        with self._lock:
+            url, folder = repository.url, repository.folder
+            damaged = f"The cache's copy of {remotes.without_credentials(url)} is damaged"
+            with self._cache.exclusively(f"rebuild-{folder.name}"):
+                new = emptied(folder / f"new-{folder.name}")
+                try:
+                    self._create(url, new)
+                except DiskFullError:
+                    raise
+                except MachineError as error:
+                    cause = f"{damaged}, and cannot be fetched again. {error.cause}"
+                    raise DamagedMirrorError(cause, error.cure) from None
+                # Without HEAD it is no repository, so a kill in between leads to another rebuild.
+                (folder / "HEAD").unlink(missing_ok=True)
+                for old in set(folder.iterdir()) - {new}:
+                    remove_tree(old)
+                for part in sorted(new.iterdir(), key=lambda part: part.name == "HEAD"):
+                    part.rename(folder / part.name)
+                new.rmdir()
+            repository.forget_history()
+            self._progress.warn(f"{damaged}, so it was fetched again.")
+            for held_url, commit in list(self._held):
+                if held_url == url and not repository.lookup(commit):
+                    self._fetch_commit(repository, commit)
+            if history := self._visible.get(repository):
+                with self._locked(repository):
+                    history.fill()
 
     def _update(self, repository: Repository) -> None:
         if repository.url in self._fresh:

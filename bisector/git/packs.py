@@ -15,9 +15,10 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
-from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
+from bisector.git.command import GitError, own_git
 from bisector.git.repository import PARTIAL_MARK, THEIR_HEAD, Repository, create_git_folder
 from bisector.store.files import emptied, remove_tree, write_atomically
 
@@ -36,10 +37,7 @@ class _Packer:
 
     def __init__(self, mirror: Repository, folder: Path) -> None:
         self._mirror = mirror
-        self._folder = folder
-
-    def git(self, *args: str | Path, stdin: str = "") -> str:
-        return git("--git-dir", self._folder, *args, stdin=stdin, env=WITHOUT_USER_CONFIG)
+        self.git = partial(own_git, folder)
 
     def leads_to(self, tips: Collection[str], others: Iterable[str]) -> bool:
         unknown = [other for other in others if other not in tips]
@@ -85,7 +83,7 @@ def pack_reachable(
     Objects come from the mirror and the folders in `sources`. The `fetched` packs are replaced.
     The caller holds the mirror's lock.
     """
-    tips = _tips(refs)
+    tips = tips_of(refs)
     packed_tips, packed_shallow, old = _read_layers(mirror.folder)
     if (packed_tips, packed_shallow) == (tips, shallow) and not fetched:
         return [layer.pack for layer in old]
@@ -99,7 +97,7 @@ def pack_reachable(
             layers.append(layer)
         outdated = old[len(layers) :]
         # Tags and the main branch seldom lose a commit. As the first layer they are packed once.
-        for group in (_tips(refs, lasting=True), tips):
+        for group in (tips_of(refs, lasting=True), tips):
             covered = {tip for layer in layers for tip in layer.tips}
             if (new := group - covered) and (name := packer.pack(new, covered, mirror.folder)):
                 layers.append(_Layer(name, sorted(new)))
@@ -122,7 +120,7 @@ def copy_objects(mirror: Repository, sources: Sequence[Path], names: Collection[
         rows = packer.git("cat-file", "--batch-check", stdin=asked).splitlines()
         kinds = {name: kind for name, kind, *_ in map(str.split, rows) if kind != "missing"}
         if kinds:
-            known = _tips(mirror.refs) if "commit" in kinds.values() else ()
+            known = tips_of(mirror.refs) if "commit" in kinds.values() else ()
             packer.pack(kinds, known, mirror.folder)
 
 
@@ -166,7 +164,7 @@ class VisibleHistory:
         if not (is_there or self._has(commit)):
             # Git would walk down from the refs to find what they lack. The parents are nearer.
             parents = mirror.facts(commit).parents
-            known = parents if all(map(self._has, parents)) else _tips(mirror.refs)
+            known = parents if all(map(self._has, parents)) else tips_of(mirror.refs)
             with _packer(mirror, mirror.shallow) as packer:
                 packer.pack([commit], [*known, *self._commits], self.folder)
         if mirror.is_partial:
@@ -176,8 +174,8 @@ class VisibleHistory:
         self._commits[commit] = None
 
     def _has(self, commit: str) -> bool:
-        check = ("--git-dir", self.folder, "cat-file", "--batch-check")
-        return "missing" not in git(*check, stdin=f"{commit}\n", env=WITHOUT_USER_CONFIG)
+        found = own_git(self.folder, "cat-file", "--batch-check", stdin=f"{commit}\n")
+        return "missing" not in found
 
 
 def _read_layers(mirror: Path) -> tuple[set[str], str, list[_Layer]]:
@@ -193,7 +191,8 @@ def _read_layers(mirror: Path) -> tuple[set[str], str, list[_Layer]]:
         return set(), "", []
 
 
-def _tips(refs: str, *, lasting: bool = False) -> set[str]:
+def tips_of(refs: str, *, lasting: bool = False) -> set[str]:
+    """Collect the objects that a packed-refs file names, or only its tags' and its HEADs'."""
     rows = [row.partition(" ")[::2] for row in refs.split("\n") if row]
     return {
         tip

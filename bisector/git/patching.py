@@ -6,7 +6,6 @@ not fit is reported as left out, so that the commit at which it stops fitting is
 
 import os
 import re
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from bisector.errors import UsageError
 from bisector.git.changes import ConflictError, apply_change
-from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
+from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git, on_spare_index
 from bisector.git.repository import Changes, Files, Repository, index_info
 from bisector.recipe.schema import BuildSettings, Replacement, Source
 from bisector.store.files import file_digest
@@ -61,13 +60,7 @@ def cherry_pick(
 def patch_files(mirrors: Sequence[Repository], files: Files, patch: Path, patched: Patched) -> None:
     """Apply a patch to the files, unless they have it. New blobs go into the first mirror."""
     borrowed = ":".join(f'"{mirror.folder}/objects"' for mirror in mirrors[1:])
-    with tempfile.TemporaryDirectory() as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_ALTERNATE_OBJECT_DIRECTORIES": borrowed}
-
-        def on_index(*args: str, stdin: str = "") -> str:
-            where = ("-C", "/", "--git-dir", mirrors[0].folder)
-            return git(*where, *args, stdin=stdin, env=WITHOUT_USER_CONFIG | env)
-
+    with on_spare_index(mirrors[0].folder, GIT_ALTERNATE_OBJECT_DIRECTORIES=borrowed) as on_index:
         # Only the files that it names, so that the cost does not grow with the tree.
         before: Changes = {path: files[path] for path in patched_paths(patch) if path in files}
         on_index("update-index", "-z", "--index-info", stdin=index_info(before))

@@ -9,7 +9,7 @@ from functools import cache, cached_property, lru_cache
 from itertools import count, pairwise
 from pathlib import Path
 
-from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
+from bisector.git.command import GitError, own_git
 
 GITLINK = "160000"
 Files = dict[str, tuple[str, str]]
@@ -80,7 +80,7 @@ class Repository:
         return self._git(*args, stdin=stdin)
 
     def _git(self, *args: str | Path, stdin: str = "") -> str:
-        return git("--git-dir", self.folder, *args, stdin=stdin, env=WITHOUT_USER_CONFIG)
+        return own_git(self.folder, *args, stdin=stdin)
 
     def repair(self, complaint: str) -> bool:
         """Rebuild the mirror if git's complaint comes from damage to it. Says whether it did."""

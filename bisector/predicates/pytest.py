@@ -27,8 +27,8 @@ from bisector.predicates.outcome import (
 from bisector.predicates.reports import Reports, SuitePredicate, judge_tests, with_test_list
 from bisector.predicates.signatures import Signatures
 from bisector.recipe.schema import Repro
+from bisector.repro.caller import active_environment, python_with_pytest, site_packages
 from bisector.repro.launcher import ReproLauncher
-from bisector.repro.python import active_environment, python_with_pytest, site_packages
 from bisector.sandbox.command import Command, Completed
 from bisector.store.files import emptied
 

@@ -21,10 +21,10 @@ from bisector.probe.runner import STASH_CURE
 from bisector.recipe.contents import build_settings, repro_digest
 from bisector.recipe.decoding import nearest_path
 from bisector.recipe.schema import Recipe
+from bisector.repro.caller import active_environment
 from bisector.repro.clone import in_checkout, work_tree
 from bisector.repro.inputs import Inputs, inputs_of
 from bisector.repro.programs import find_program
-from bisector.repro.python import active_environment
 from bisector.repro.scripts import text_of
 from bisector.repro.snapshot import take_snapshot
 from bisector.store import keys

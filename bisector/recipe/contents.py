@@ -47,18 +47,22 @@ def repro_paths(recipe: Recipe) -> list[Path]:
 
 def local_paths(recipe: Recipe) -> list[Path]:
     """List every local file and folder that the recipe refers to, except the repository."""
-    paths = [*repro_paths(recipe), *recipe.repro.overlay.values(), *recipe.source.patches]
+    paths = [*repro_paths(recipe), *recipe.repro.overlay.values(), *patch_paths(recipe)]
     paths += [Path(url) for url in recipe.source.redirects.values() if not is_remote(url)]
     if recipe.releases:
         paths += recipe.releases.find_links
-    paths += [patch for settings in build_settings(recipe) for patch in settings.patches]
     if recipe.build and recipe.build.unneeded:
         paths.append(recipe.build.unneeded)
     return list(dict.fromkeys(paths))
 
 
+def patch_paths(recipe: Recipe) -> list[Path]:
+    """List the patches of the recipe's source, its build and its eras."""
+    return [*recipe.source.patches, *(p for each in build_settings(recipe) for p in each.patches)]
+
+
 def with_moved_patches(recipe: Recipe, move: Callable[[Path], Path]) -> Recipe:
-    """Return the recipe with another path for each patch, of its source, its build and its eras."""
+    """Return the recipe with another path for each of its patches."""
 
     def moved(table: _Patched) -> _Patched:
         return table.changed(patches=list(map(move, table.patches)))

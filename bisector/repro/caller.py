@@ -1,17 +1,19 @@
-"""What the caller's own set-up adds to a sandboxed command: programs and toolchains."""
+"""What the caller's own set-up adds to a sandboxed command: programs, toolchains and Python."""
 
 import os
 import re
+import shutil
+import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from bisector.environment.programs import PROGRAM_FOLDERS, installed_parts, is_shared
 from bisector.git.command import ask
 from bisector.repro.clone import in_checkout
 from bisector.repro.programs import interpreter_of
-from bisector.repro.python import active_environment, editable_folders
 from bisector.sandbox.command import SYSTEM_PATH, Command
 
 _VERSION_MANAGER = "bin libexec lib plugins shims versions version *.d"
@@ -65,7 +67,7 @@ def caller_setup(clone: Path | None) -> CallerSetup:
     path = [_on_path(folder, clone) for folder in dict.fromkeys(folders)]
     prefixes = [folder.parent for folder in path if (folder.parent / "pyvenv.cfg").is_file()]
     prefixes += [active] if active else []
-    editable = [in_checkout(f, clone) for prefix in prefixes for f in editable_folders(prefix)]
+    editable = [in_checkout(f, clone) for prefix in prefixes for f in _editable_folders(prefix)]
     readable = _toolchain_files([folder for folder in path if folder.is_absolute()])
     readable += [folder for folder in editable if folder.is_absolute() and not is_shared(folder)]
     # The clone's own files would stand in for the revision's.
@@ -175,3 +177,58 @@ def _leads_to(program: Path) -> list[Path]:
 
 def _matches(folder: Path, patterns: str) -> list[Path]:
     return [path for pattern in patterns.split() for path in sorted(folder.glob(pattern))]
+
+
+def active_environment() -> Path | None:
+    """Return the virtual or conda environment that the caller has activated."""
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if os.environ.get(name) and Path(os.environ[name], "bin/python").exists():
+            return Path(os.environ[name]).absolute()
+    return None
+
+
+def site_packages(prefix: Path) -> list[Path]:
+    return sorted(prefix.glob("lib/python*/site-packages"))
+
+
+def python_with_pytest(clone: Path | None) -> Path | None:
+    """Return the Python that the caller has chosen for the project, if it has pytest."""
+    if active := active_environment():
+        return _if_it_has_pytest(str(active / "bin/python"), clone)
+    found = shutil.which("python3") or shutil.which("python")
+    if not found:
+        return None
+    is_pinned = "PYENV_VERSION" in os.environ or bool(
+        clone and (clone / ".python-version").exists()
+    )
+    is_virtual = (Path(found).parent.parent / "pyvenv.cfg").exists()
+    return _if_it_has_pytest(found, clone) if is_pinned or is_virtual else None
+
+
+@cache
+def _if_it_has_pytest(python: str, clone: Path | None) -> Path | None:
+    # From the clone, where a shim reads `.python-version`, but importing nothing from there.
+    code = "import sys; del sys.path[0]; import _pytest; print(sys.executable)"
+    try:
+        command = [python, "-EBc", code]
+        return Path(
+            subprocess.check_output(
+                command, cwd=clone or "/", text=True, stderr=subprocess.DEVNULL, timeout=60
+            ).strip()
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+
+
+def _editable_folders(prefix: Path) -> list[Path]:
+    """Return the folders from which an environment's editable installs are imported."""
+    folders: list[Path] = []
+    for site in site_packages(prefix):
+        for file in [*site.glob("*.pth"), *site.glob("__editable__*finder.py")]:
+            with suppress(OSError):
+                text = file.read_text(errors="replace")
+                if file.suffix == ".pth":
+                    folders += map(Path, re.findall(r"(?m)^/.*\S", text))
+                for mapping in re.findall(r"(?m)^MAPPING\b.*", text):
+                    folders += [Path(path).parent for path in re.findall(r"'(/[^']+)'", mapping)]
+    return folders

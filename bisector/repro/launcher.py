@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 from bisector.context import Options
@@ -19,13 +20,14 @@ from bisector.repro.clone import UserFile, files_in, in_checkout, lay_files
 from bisector.repro.inputs import as_given, inputs_of
 from bisector.repro.log_paths import LogPaths
 from bisector.repro.programs import ProgramNeeds, needs_of, own_python
-from bisector.repro.python import import_folders
 from bisector.sandbox.command import SYSTEM_PATH, Command, Completed, Limits, Sandbox, Watcher
+from bisector.store.files import emptied
 
 GIT_SETTINGS = Path(__file__).with_name("gitconfig")
 # The sandbox tells the JVM where its home is, and the JVM says so at every start.
 _JVM_NOTICE = re.compile(r"(?m)^Picked up JAVA_TOOL_OPTIONS: -Duser\.home=.*\n")
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+_STANDARD = {name + end for name in sys.stdlib_module_names - {"test"} for end in ("", ".py")}
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,7 @@ class ReproLauncher:
             entries.append(str(subject.build))
         inner = [*(self.caller.imports if self.caller else ()), Path("src"), Path()]
         folders = [subject.source / folder for folder in inner]
-        entries += map(str, import_folders(folders, subject.scratch / "imports"))
+        entries += map(str, _import_folders(folders, subject.scratch / "imports"))
         return os.pathsep.join(dict.fromkeys(filter(None, entries)))
 
     def _named_folders(self, words: Sequence[str], checkout: Path) -> list[UserFile]:
@@ -220,3 +222,30 @@ def _expand_word(word: str, before: str, variables: Mapping[str, str]) -> str:
     is_script = re.fullmatch(r"-[a-z]*c", before) and not re.fullmatch(r"[$\w{}/.+-]+", word)
     is_ours = re.fullmatch(r"(-[\w,-]+=?)?\$\{?\w+\}?(/.*)?", word) and not is_script
     return expand(word, variables) if is_ours else word
+
+
+def _import_folders(folders: Iterable[Path], scratch: Path) -> list[Path]:
+    """Return these folders of a checkout in a form that is safe to put on PYTHONPATH.
+
+    That comes before the standard library, so a folder with a `types.py`, for instance, is
+    replaced by a folder of links to its other entries.
+    """
+    safe = []
+    for number, folder in enumerate(filter(Path.is_dir, dict.fromkeys(folders))):
+        if not (hiding := _find_standard_modules(folder)):
+            safe.append(folder)
+            continue
+        safe.append(emptied(scratch / str(number)))
+        for entry in folder.iterdir():
+            if entry.name not in hiding:
+                (safe[-1] / entry.name).symlink_to(entry)
+    return safe
+
+
+def _find_standard_modules(folder: Path) -> set[str]:
+    """Name the entries that would hide a standard module, without listing a huge folder."""
+    with os.scandir(folder) as entries:
+        names = {entry.name for entry in islice(entries, len(_STANDARD))}
+    suspects = names & _STANDARD if len(names) < len(_STANDARD) else _STANDARD
+    modules = {name: name if name.endswith(".py") else f"{name}/__init__.py" for name in suspects}
+    return {name for name, file in modules.items() if os.access(f"{folder}/{file}", os.F_OK)}

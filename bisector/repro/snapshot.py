@@ -16,8 +16,8 @@ from bisector.errors import UsageError
 from bisector.git.command import ask
 from bisector.recipe.contents import (
     MOST_BYTES,
-    build_settings,
     is_left_out,
+    patch_paths,
     repro_digest,
     repro_paths,
     with_moved_patches,
@@ -52,14 +52,14 @@ def take_snapshot(context: Context, recipe: Recipe) -> Recipe:
     root, repro, options = emptied(folder) / "root", recipe.repro, context.options
     clone = work_tree(recipe.source.repo)
     caller = caller_setup(clone) if repro.caller_setup else None
-    named, patches = _list_named(recipe), _list_patches(recipe)
+    named, patches = _list_named(recipe), patch_paths(recipe)
     lasting = [path for path in named if any(map(path.is_relative_to, options.writable))]
     small = [path for path in named if not (stays_in_place(path) or path in lasting)]
     scripts = [path for path in small if path.is_file() and not is_compiled(path)]
     outside = [file for file in scripts if not (clone and file.resolve().is_relative_to(clone))]
     beside = [path for path in _list_beside(outside, context.cache.root) if path not in named]
     beside = [path for path in beside if not any(map(path.is_relative_to, options.writable))]
-    on_path = _list_scripts_in(caller.path, clone) if caller else []
+    on_path = _list_scripts_in(caller.path) if caller else []
     text = " ".join(map(text_of, [*scripts, *on_path]))
     listed = {script.parent for script in on_path}
     copied = [*small, *beside, *on_path, *patches]
@@ -138,10 +138,6 @@ def _list_named(recipe: Recipe) -> list[Path]:
     return sorted({*repro_paths(recipe), *recipe.repro.overlay.values(), *in_build})
 
 
-def _list_patches(recipe: Recipe) -> list[Path]:
-    return [*recipe.source.patches, *(p for each in build_settings(recipe) for p in each.patches)]
-
-
 def _list_beside(scripts: list[Path], cache_root: Path) -> list[Path]:
     """List what lies beside these scripts.
 
@@ -174,7 +170,7 @@ def _is_small(paths: Collection[Path]) -> bool:
     return len(entries) < MOST_HELPERS and size <= MOST_BYTES // 4
 
 
-def _list_scripts_in(path: Iterable[Path], clone: Path | None) -> list[Path]:
+def _list_scripts_in(path: Iterable[Path]) -> list[Path]:
     """List the user's own helpers on PATH. Installed programs work only where they are."""
     scripts = []
     for folder in filter(Path.is_absolute, path):

@@ -116,6 +116,11 @@ class Cache:
                             self._discard(kind, key)
                     return
 
+    def is_taken(self, kind: str, key: str) -> bool:
+        """Whether a process has this slot now."""
+        with self._lock(kind, key, fcntl.LOCK_SH, wait=False) as locked:
+            return not locked
+
     @contextmanager
     def exclusively(self, name: str, *, wait: bool = True) -> Iterator[bool]:
         """A named lock across processes. Without `wait`, yields whether it was had."""

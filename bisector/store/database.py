@@ -108,10 +108,8 @@ class Database:
         """
         if not self._is_alone():
             return 0
-        size, starts = (
-            self.path.stat().st_size,
-            {n: self.get("starts", n) for n in self.names("starts")},
-        )
+        size = self.path.stat().st_size
+        starts = {name: self.get("starts", name) for name in self.names("starts")}
         attached = (self.get("attachments", name) or {} for name in self.names("attachments"))
         cited = {seen for each in attached for seen in each.get("logs", {}).values()}
         dead = []
@@ -206,9 +204,9 @@ def _observation(facts: dict[str, Any]) -> Observation:
     known = {name: facts[name] for name in Observation.__dataclass_fields__ if name in facts}
     known["grade"] = Grade(facts["grade"])
     known["outcome"] = Outcome(facts["outcome"])
-    known["patches"] = tuple(facts["patches"])
+    for name in ("patches", "left_out", "selection"):
+        known[name] = tuple(facts.get(name, ()))
     known["read"] = tuple(map(tuple, facts.get("read", ())))
-    known["left_out"] = tuple(facts.get("left_out", ()))
     known["obstacles"] = tuple(Obstacle(**each) for each in facts.get("obstacles", ()))
     if failure := facts.get("failure"):
         lists = {name: tuple(failure[name]) for name in ("tests", "build_errors")}
@@ -217,5 +215,4 @@ def _observation(facts: dict[str, Any]) -> Observation:
     known["tests"] = tuple(
         TestResult(name, Verdict(verdict), text) for name, verdict, text in tests
     )
-    known["selection"] = tuple(facts.get("selection", ()))
     return Observation(**known)

@@ -10,9 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-UUID_GLOB = "[0-9a-f]" * 32
-"""Tells files that we named at random from a user's files in the same folder."""
-
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,14 +14,14 @@ _DEFAULT_AGE = 30 * 86400
 
 
 @dataclass(frozen=True)
-class Usage:
+class KindUsage:
     kind: str
     entries: int
     size: int
     prunable: bool
 
 
-def usage_of(cache: Cache) -> list[Usage]:
+def usage_of(cache: Cache) -> list[KindUsage]:
     observations = database_size = 0
     if cache.root.is_dir():
         with Database(cache) as database:
@@ -30,12 +30,12 @@ def usage_of(cache: Cache) -> list[Usage]:
     usage = []
     for kind in KINDS:
         entries = cache.entries(kind)
-        usage.append(Usage(kind, len(entries), sum(entry.size for entry in entries), True))
+        usage.append(KindUsage(kind, len(entries), sum(entry.size for entry in entries), True))
     out = cache.out_folder(None)
     return [
         *usage,
-        Usage("observations", observations, database_size, False),
-        Usage("write-ups", len(list(out.glob("*/result.json"))), folder_size(out), False),
+        KindUsage("observations", observations, database_size, False),
+        KindUsage("write-ups", len(list(out.glob("*/result.json"))), folder_size(out), False),
     ]
 
 

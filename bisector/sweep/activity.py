@@ -1,15 +1,12 @@
 """Records what is running now, for `bisector status`.
 
-Each process keeps a record in the cache and holds a lock beside it. The kernel drops the lock
-however the process ends, so kills, reused process IDs and other containers cannot leave a record
-that looks alive.
+Each process keeps a record in a slot of the cache. The kernel drops a slot's lock however the
+process ends, so kills, reused process IDs and other containers leave no record that looks alive.
 """
 
-import fcntl
 import os
 import time
-import uuid
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
@@ -17,10 +14,9 @@ from pydantic import BaseModel
 
 from bisector.progress import Event, Narrowed, Progress, Working
 from bisector.store.cache import Cache
-from bisector.store.files import UUID_GLOB
 from bisector.text import one_line
 
-_FOLDER = "running"
+_KIND, _SLOT, _RECORD = "running", "process", "record.json"
 
 
 class ActivityRecord(BaseModel):
@@ -29,7 +25,7 @@ class ActivityRecord(BaseModel):
     is_sweep: bool = True
     pid: int = 0
     started_at: float = 0
-    doing: str = ""
+    doing: str = "Starting"
     done: int = 0
     total: int = 0
     commits_left: int | None = None
@@ -43,37 +39,27 @@ class Activity(Progress):
     def __init__(self, cache: Cache, shown: Progress, *, is_sweep: bool = True) -> None:
         self._shown = shown
         self._is_sweep = is_sweep
-        self._path = cache.root / _FOLDER / f"{uuid.uuid4().hex}.lock"
-        self._descriptor: int | None = None
+        self._cache = cache
+        self._held = ExitStack()
+        self._folder: Path | None = None
         self._record = ActivityRecord()
         self._written_at = 0.0
 
     def __enter__(self) -> Self:
         with suppress(OSError):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            for lock in self._path.parent.glob(f"{UUID_GLOB}.lock"):
-                if not _is_held(lock):
-                    _remove(lock)
-            # Lock it before renaming it, or another process could remove it as stale.
-            unnamed = self._path.with_suffix(".new")
-            self._descriptor = os.open(unnamed, os.O_RDWR | os.O_CREAT, 0o666)
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
-            unnamed.rename(self._path)
+            self._folder = self._held.enter_context(self._cache.slot(_KIND, _SLOT, is_kept=False))
         self.set_issue(None)
         return self
 
     def __exit__(self, *_: object) -> None:
         with suppress(OSError):
-            _remove(self._path)
-        if self._descriptor is not None:
-            os.close(self._descriptor)
+            self._held.close()
 
     def set_issue(self, issue: str | None) -> None:
         """Start a new record for an issue. None means that no issue is being worked on."""
         self._record = ActivityRecord(
-            issue=issue, pid=os.getpid(), started_at=time.time(), doing="Starting"
+            issue=issue, is_sweep=self._is_sweep, pid=os.getpid(), started_at=time.time()
         )
-        self._record.is_sweep = self._is_sweep
         self._write()
 
     def paused(self) -> AbstractContextManager[None]:
@@ -95,36 +81,20 @@ class Activity(Progress):
 
     def _write(self) -> None:
         self._written_at = time.monotonic()
-        with suppress(OSError):
-            # Not flushed to disk: it is written often, and means nothing after a crash.
-            partial = self._path.with_suffix(".partial")
-            partial.write_text(self._record.model_dump_json(), encoding="utf-8")
-            partial.replace(self._path.with_suffix(".json"))
+        if self._folder:
+            with suppress(OSError):
+                # Not flushed to disk: it is written often, and means nothing after a crash.
+                partial = self._folder / "partial"
+                partial.write_text(self._record.model_dump_json(), encoding="utf-8")
+                partial.replace(self._folder / _RECORD)
 
 
 def running_now(cache: Cache) -> list[ActivityRecord]:
     """Read the records of the processes that are running with this cache."""
     records = []
-    for lock in (cache.root / _FOLDER).glob(f"{UUID_GLOB}.lock"):
+    for key in cache.keys(_KIND, _SLOT):
         with suppress(OSError, ValueError):
-            if _is_held(lock):
-                records.append(
-                    ActivityRecord.model_validate_json(lock.with_suffix(".json").read_bytes())
-                )
+            if cache.is_taken(_KIND, key):
+                text = (cache.path(_KIND, key) / _RECORD).read_bytes()
+                records.append(ActivityRecord.model_validate_json(text))
     return records
-
-
-def _is_held(lock: Path) -> bool:
-    try:
-        with lock.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False
-
-
-def _remove(lock: Path) -> None:
-    for suffix in (".partial", ".json", ".lock"):
-        lock.with_suffix(suffix).unlink(missing_ok=True)

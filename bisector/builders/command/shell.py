@@ -28,12 +28,11 @@ from bisector.errors import DiskFullError, MachineError
 from bisector.git.mirrors import repository_key
 from bisector.recipe.schema import Recipe
 from bisector.repro.caches import CompilerCaches, forget_results
-from bisector.repro.caller import cargo_files
+from bisector.repro.caller import active_environment, cargo_files
 from bisector.repro.clone import UserFile, lay_files, work_tree
 from bisector.repro.inputs import inputs_of
 from bisector.repro.launcher import GIT_SETTINGS
 from bisector.repro.programs import ProgramNeeds, environment_of, find_program, needs_of
-from bisector.repro.python import active_environment
 from bisector.repro.scripts import named_paths
 from bisector.sandbox.capacity import fitting_jobs
 from bisector.sandbox.command import SYSTEM_PATH, Command, Limits

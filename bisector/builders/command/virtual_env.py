@@ -17,7 +17,7 @@ from bisector.environment.programs import installed_parts
 from bisector.environment.provider import Environments
 from bisector.errors import DiskFullError, MachineError
 from bisector.process import run_child
-from bisector.repro.python import site_packages
+from bisector.repro.caller import site_packages
 
 _NAMES_PYTHON = re.compile(r"(?<![\w./-])(python3?|pip3?|uv|maturin|poetry|pdm)(?![\w./-])")
 _INSTALLS = re.compile(r"\bpip3?\b|\bsetup\.py\b")

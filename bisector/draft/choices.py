@@ -22,7 +22,7 @@ from bisector.errors import BisectorError
 from bisector.recipe.schema import Choices
 from bisector.text import one_line
 
-_OLDER_BY = (1, 3, 7, 15)
+_OLDER_BY = (1, 3, 9)
 _MOST_SCANNED = 40
 _MOST_LINES = 40
 _ALIKE = 0.5
@@ -156,7 +156,8 @@ class Trial:
             for line in step.text.split("\n") if tells(step) else ():
                 label = self._label(step.source, line)
                 is_noise = line not in again or own_name.search(line) or "Warning: " in line
-                if label in ("error", "wrong") or line == step.error or not is_noise:
+                is_error = step.error and line.startswith(step.error)
+                if is_error or label in ("error", "wrong") or not is_noise:
                     kept.append(line)
                     labels |= {(at, line): label} if line.strip() else {}
             steps[at] = step._replace(text="\n".join(kept))
@@ -252,9 +253,9 @@ class Trial:
 
     def _unnamed_reading(self, command: tuple[str, ...], run: _Run, tried: list[str]) -> Reading:
         runs = self._runs(command, [*tried, *self._around([run.name])])
+        working = self._working(run, runs)
         for other in runs:
-            is_alike = all(_is_printed(_mark(run, line), other) for line in self._signs(run))
-            if is_alike and other.name in self._good:
+            if other.name in self._good and other not in working and not self._lost(run, other):
                 raise _left_open(other, run)
         return self._reading(command, run, runs)
 
@@ -266,6 +267,10 @@ class Trial:
         if errors and run.steps[errors[-1][0]].source and errors[-1][0] == shown[-1][0]:
             return errors[-1:]  # An error that a session goes on from may be as it should be.
         return shown or run.lines("quoted") or run.lines()
+
+    def _lost(self, bad: _Run, run: _Run) -> list[Line]:
+        """List the signs of the bug that another release does not show."""
+        return [line for line in self._signs(bad) if not _is_printed(_mark(bad, line), run)]
 
     def _working(self, bad: _Run, runs: list[_Run]) -> list[_Run]:
         """List the releases that are shown to be without the bug, the named ones first."""
@@ -283,18 +288,17 @@ class Trial:
         is_older = self._age(run.name) < self._age(bad.name)
         is_named = run.name in self._good or (run.name in self._bad and is_older)
         is_expected = _is_better(run, bad)
-        lost = [line for line in signs if not _is_printed(_mark(bad, line), run)]
+        lost = self._lost(bad, run)
         crashes = {(at, bad.steps[at].error) for at, _ in signs if bad.steps[at].error}
         known = set(bad.errors) - {each for each in crashes if not each[1].startswith("exit")}
         if new := [at for at, e in run.errors if (at, e) not in known and at <= max(places)]:
             step = run.steps[new[0]]
-            if not step.is_deliberate:
+            if not (step.is_deliberate or (step.is_inside and step.error == "ValueError")):
                 return bool(lost) and (is_expected or (is_named and step.error.startswith("exit")))
             # To refuse the input is a common fix, unless a result is expected.
             was_refused = any(bad.steps[at].is_deliberate for at, _ in crashes)
-            is_fix = (
-                is_newest and not was_refused and _likeness(bad, places, self._right.texts) < _ALIKE
-            )
+            is_result_expected = _likeness(bad, places, self._right.texts) >= _ALIKE
+            is_fix = is_newest and not (was_refused or is_result_expected)
             is_asked_for = any(step.error in text for text in self._right.texts)
             return is_asked_for or is_fix or (is_named and step.error in self._mentioned)
         if is_named or is_expected:
@@ -303,11 +307,13 @@ class Trial:
             return any(line in lost for line in bad.lines("error"))
         if self._crash(bad):
             return bool(lost)
-        changed = [
-            (run.steps[at], bad.steps[at]) for at in places if run.steps[at] != bad.steps[at]
-        ]
-        is_gone = lost or sum(run.reproduced) < sum(bad.reproduced)
-        if not is_gone or all(_is_restyled(one.text, other.text) for one, other in changed):
+        is_gone = bool(lost) or sum(run.reproduced) < sum(bad.reproduced)
+        return is_gone and self._is_mended(run, bad, places, is_newest=is_newest)
+
+    def _is_mended(self, run: _Run, bad: _Run, places: set[int], *, is_newest: bool) -> bool:
+        """Whether an output that the report does not call right is so all the same."""
+        pairs = ((run.steps[at].text, bad.steps[at].text) for at in places)
+        if all(one == other or _is_restyled(one, other) for one, other in pairs):
             return False
         # A change in the very release that the report names first is hardly another one.
         is_last_before = self._bad and self._age(run.name) + 1 == self._age(self._bad[0])
@@ -323,20 +329,19 @@ class Trial:
         working = self._working(bad, runs)
         self._refuse_rivals(bad, working)
         signs = self._signs(bad)
-        lost = [[e for e in signs if not _is_printed(_mark(bad, e), run)] for run in working]
+        lost = [self._lost(bad, run) for run in working]
         signs = [e for e in signs if all(e in each for each in lost)] or lost[0] if lost else signs
         signs = ([e for e in signs if bad.labels[e] == "error"] or signs)[:_MOST_LINES]
         is_error = bool(signs and bad.steps[signs[0][0]].error)
         is_error = is_error and bool(bad.labels[signs[0]] == "error" or self._crash(bad))
-        marks = [_mark(bad, line, self._patterns) for line in signs] or _whole(bad, working[0])
+        marks = [_mark(bad, line, self._patterns) for line in signs]
+        if not (marks := marks or _whole(bad, [*working, bad][0])):
+            raise _left_open(bad, runs[0])
         what = f"prints “{one_line(signs[0][1], 80)}”" if signs else "prints what it does"
         reason = f"{bad.name} {what}" + (f", unlike {working[0].name}" if working else "")
         names = [bad.name, *(run.name for run in working[:1])]
-        if (
-            self._patterns
-            and is_error
-            and any(each.kind < Kind.EXCEPTION for each in symptoms(signs[0][1]))
-        ):
+        is_native = is_error and any(each.kind < Kind.EXCEPTION for each in symptoms(signs[0][1]))
+        if is_native and self._patterns:
             return Reading(list(command), self._patterns, reason, names)  # It may come and go.
         places = {at for at, _ in marks}
         earlier = [error for error in bad.errors if error[0] < min(places)]
@@ -391,7 +396,9 @@ def _mark(run: _Run, line: Line, patterns: Sequence[str] = ()) -> Line:
     step = run.steps[at]
     forms = [f"^{escaped(text[:LONGEST_LINE])}{'$' * (len(text) <= LONGEST_LINE)}"]
     forms += patterns if run.labels[line] == "error" else []
-    if step.is_inside and text.startswith(step.error):
+    if step.error in _ASSERTIONS and not step.is_inside and text.startswith(step.error):
+        forms.append(f"^{step.error}")
+    elif step.is_inside and text.startswith(step.error):
         forms.append(f"^{escaped(step.text.splitlines()[-1])}$")
     return at, "|".join(forms)
 

@@ -55,6 +55,7 @@ _MOST_LOOKED_UP = 8
 _MOST_NAMED = 4
 # The last that runs most old releases, and the first that runs most of today's code.
 _MIDDLE_PYTHON = 9
+_OLDEST_PYTHON = 7
 
 
 @dataclass(frozen=True)
@@ -226,7 +227,7 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
     # The commits to search are of the bad release's time. The newest knows where they are now.
     then = _read_or(subject.releases[bad[-1]], subject.metadata) if bad else subject.metadata
     typical = [published[len(published) // 2], *good, *bad][-1]
-    minor = _choose_python(subject.releases[typical], then if bad else Metadata(), report)
+    minor = _choose_python(subject.releases[typical], then if bad else None, report)
     extras = _find_extras(subject.name, report.text)
     needed = [text for each in then.requirements if (text := _if_needed(each, minor, extras))]
     listed = {package_key(Requirement(text).name) for text in needed}
@@ -280,11 +281,14 @@ def _if_needed(requirement: Requirement, minor: int, extras: list[str]) -> str:
     return text if text.isprintable() else ""
 
 
-def _choose_python(files: list[PublishedFile], then: Metadata, report: BugReport) -> int:
+def _choose_python(files: list[PublishedFile], then: Metadata | None, report: BugReport) -> int:
     """Return the minor version of the report's Python, or else of one that suits a release."""
     named = [re.match(r"3\.(\d+)", v.number) for v in report.versions if v.name == "python"]
-    reported = [int(each[1]) for each in named if each and int(each[1]) > _MIDDLE_PYTHON - 3]
+    # Without a named release the requirements are the newest one's, which an old Python lacks.
+    oldest = _OLDEST_PYTHON if then else _MIDDLE_PYTHON
+    reported = [int(each[1]) for each in named if each and int(each[1]) >= oldest]
+    requires = then.requires_python if then else ""
     day = released_at(files) or datetime.now(UTC)
     usual = max(_MIDDLE_PYTHON, int(choose_python(day, "")[2:]))
     wanted = [*reported, usual][0]
-    return int(choose_python(day, then.requires_python, wheel_pythons(files), wanted)[2:])
+    return int(choose_python(day, requires, wheel_pythons(files), wanted)[2:])

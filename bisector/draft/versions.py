@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 _NUMBER = re.compile(
-    r"(?<![\w./~])[vV]?(\d{1,4}(?:\.\d{1,4}){1,3}(?:[-.]?(?:a|b|rc|post|dev)\d+)?)"
+    r"(?<![\w./~])[vV]?(\d{1,4}(?:\.\d{1,4}){1,3}(?:[-.]?(?:a|b|rc|post|dev)\d+|b\b)?)"
     r"(?![\w/%]|\.\d|-\d+[a-z]"
     r"| ?(?:[KMG]i?B|[MG]Hz|ms|s|secs?|seconds|minutes|times)\b)"
 )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 FEW = 3
-"""How many items of a list are named in a sentence."""
+"""How many items of a list are named in a sentence. Stored runs have such sentences."""
 
 _ESCAPES = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # colours and cursor moves

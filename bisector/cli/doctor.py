@@ -6,7 +6,7 @@ import typer
 
 from bisector.cli import options as shared
 from bisector.cli.output import print_json
-from bisector.probe.doctor import examine
+from bisector.probe.machine import examine
 from bisector.report.terminal import table
 from bisector.store.cache import Cache
 

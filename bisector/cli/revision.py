@@ -21,7 +21,7 @@ from bisector.diagnosis.build_log import around_first_error
 from bisector.engine.runs import ObservationLog
 from bisector.errors import UsageError
 from bisector.model import Outcome
-from bisector.probe.checks import check_recipe, repro_key_of
+from bisector.probe.checks import repro_key_of
 from bisector.probe.single import SingleRevision
 from bisector.progress import Progress
 from bisector.recipe.schema import Recipe
@@ -204,8 +204,7 @@ def _single(recipe: Recipe, cache: Path | None, options: Options) -> Iterator[Si
 
 def _list_unneeded(context: Context, recipe: Recipe) -> list[str]:
     """Read back what earlier searches have learned. Nothing is fetched or built."""
-    source = recipe.source.changed(good=None, bad=None)
-    recipe = check_recipe(context, recipe.changed(source=source))
+    recipe = SingleRevision(context, recipe).recipe
     with Database(context.cache) as database:
         key = repro_key_of(recipe, context.options)
         log = ObservationLog(database, key, retry_untestable=False)

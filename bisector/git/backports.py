@@ -5,6 +5,7 @@ from bisect import bisect_left
 from typing import Literal
 
 from bisector.git.command import GitError
+from bisector.git.packs import tips_of
 from bisector.git.repository import CommitFacts, Repository
 
 Match = Literal["trailer", "patch-id", "subject"]
@@ -42,8 +43,7 @@ def originals(repository: Repository, commit: str, main: str) -> list[tuple[str,
 def backports(repository: Repository, commit: str, main: str) -> list[CommitFacts]:
     """Copies of a main-line commit on other branches."""
     # An old tag would make git walk all the way down to it, only to find it on the main line.
-    tips = {row.partition(" ")[0] for row in repository.refs.splitlines()}
-    if all(repository.is_known_ancestor(tip, main) for tip in tips):
+    if all(repository.is_known_ancestor(tip, main) for tip in tips_of(repository.refs)):
         return []
     elsewhere = ["--branches", "--tags", "--remotes", f"^{main}", f"^{commit}"]
     elsewhere.append(f"--max-age={_earliest_copy(repository, commit)}")

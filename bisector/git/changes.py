@@ -7,7 +7,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
+from bisector.git.command import GitError, on_spare_index, own_git
 from bisector.git.repository import Repository, index_info
 
 Entry = tuple[str, str] | None
@@ -47,10 +47,9 @@ def _merge_following_renames(
     repository: Repository, before: str, after: str, onto: str, subject: str, conflict: str
 ) -> str:
     """Let git's own merge try, which follows renamed files. Before 2.38 git cannot do that here."""
-    env = WITHOUT_USER_CONFIG | _IDENTITY
 
     def run(*args: str, stdin: str = "") -> str:
-        return git("--git-dir", repository.folder, *args, stdin=stdin, env=env).strip()
+        return own_git(repository.folder, *args, stdin=stdin, **_IDENTITY).strip()
 
     try:
         # Two children of a root have it as their merge base, and git has no history to walk.
@@ -64,15 +63,11 @@ def _merge_following_renames(
 
 def commit_files(repository: Repository, onto: str, entries: dict[str, Entry], subject: str) -> str:
     """Make a child of `onto` in which these paths have these contents."""
-    with tempfile.TemporaryDirectory() as folder:
-        env = WITHOUT_USER_CONFIG | _IDENTITY | {"GIT_INDEX_FILE": f"{folder}/index"}
-
-        def run(*args: str, stdin: str = "") -> str:
-            return git("--git-dir", repository.folder, *args, stdin=stdin, env=env).strip()
-
-        run("read-tree", onto)
-        run("update-index", "-z", "--index-info", stdin=index_info(entries, len(onto)))
-        return run("commit-tree", run("write-tree", "--missing-ok"), "-p", onto, stdin=subject)
+    with on_spare_index(repository.folder, **_IDENTITY) as git:
+        git("read-tree", onto)
+        git("update-index", "-z", "--index-info", stdin=index_info(entries, len(onto)))
+        tree = git("write-tree", "--missing-ok").strip()
+        return git("commit-tree", tree, "-p", onto, stdin=subject).strip()
 
 
 def _merge_file(repository: Repository, sides: tuple[Entry, Entry, Entry]) -> Entry:

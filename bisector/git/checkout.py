@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
+from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git, own_git
 from bisector.git.patching import apply_edits
 from bisector.git.repository import (
     GITLINK,
@@ -316,11 +316,10 @@ def _show_history(folder: Path, mirror: Repository, history: Path, commit: str) 
     for name in ("packed-refs", "shallow"):
         copy_entry(history / name, folder / name)
     (folder / "HEAD").write_text(f"{commit}\n")
-    git("--git-dir", folder, "read-tree", commit, env=WITHOUT_USER_CONFIG)
+    own_git(folder, "read-tree", commit)
 
 
 def _move_head(folder: Path, commit: str, changed: Changes) -> None:
     (folder / "HEAD").write_text(f"{commit}\n")
     entries = index_info(changed, len(commit))
-    update = ("update-index", "-z", "--index-info")
-    git("-C", folder.parent, "--git-dir", folder, *update, stdin=entries, env=WITHOUT_USER_CONFIG)
+    own_git(folder, "-C", folder.parent, "update-index", "-z", "--index-info", stdin=entries)

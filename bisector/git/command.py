@@ -85,7 +85,7 @@ def git(*args: str | Path, stdin: str = "", env: Mapping[str, str] | None = None
 
 
 def own_git(folder: Path, *args: str | Path, stdin: str = "", **env: str) -> str:
-    """Run git in one of bisector's own bare repositories, where no setting of the user's counts."""
+    """Run git in one of bisector's own repositories, where no setting of the user's counts."""
     return git("--git-dir", folder, *args, stdin=stdin, env=WITHOUT_USER_CONFIG | env)
 
 

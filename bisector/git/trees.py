@@ -15,15 +15,15 @@ from bisector.git.repository import GITLINK, Files, Repository
 from bisector.git.submodules import Declared, MissingSubmoduleError, Origin, Submodules
 from bisector.model import Target
 from bisector.recipe.schema import Source
+from bisector.text import some_of
 
 __all__ = ["MissingSubmoduleError", "Tree", "Trees", "differing_paths"]
 
 _PARTIAL_CURE = "make the clone's remote reachable, or use a full clone"
-_PATHS_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class Step:
+class TreeChange:
     """Two trees' files, and the only paths at which they can differ."""
 
     old: Files
@@ -31,7 +31,7 @@ class Step:
     paths: set[str]
 
 
-def differing_paths(old: Files, new: Files, step: Step | None) -> set[str]:
+def differing_paths(old: Files, new: Files, step: TreeChange | None) -> set[str]:
     """List the paths that differ. All are compared, unless the step is between just these two."""
     if step and step.old is old and step.new is new:
         return {path for path in step.paths if old.get(path) != new.get(path)}
@@ -54,7 +54,7 @@ class Tree:
     absent_files: list[str] = field(default_factory=list)
     lfs_pointers: list[str] = field(default_factory=list)
     patched: Patched = field(default_factory=Patched)
-    step: Step | None = field(default=None, compare=False, repr=False)
+    step: TreeChange | None = field(default=None, compare=False, repr=False)
     """From the tree that was asked for before this one."""
 
     @property
@@ -119,7 +119,7 @@ class Trees:
             self._last = (tree.files, listings)
             if last and last[1] == listings:
                 moved = {path for listing in listings for path in listing.moved}
-                tree.step = Step(last[0], tree.files, moved)
+                tree.step = TreeChange(last[0], tree.files, moved)
         return tree
 
     def _add(self, tree: Tree, at: str, origin: Origin, commit: str, pins: dict[str, str]) -> None:
@@ -233,6 +233,4 @@ def _list_files(repository: Repository, commit: str) -> Files:
 
 def _some(paths: list[str]) -> str:
     # The sentence is stored and shown, and a file's name need not be UTF-8.
-    shown = ", ".join(sorted(paths)[:_PATHS_SHOWN]).encode(errors="replace").decode()
-    more = len(paths) - _PATHS_SHOWN
-    return f"{shown} and {more:,} more" if more > 0 else shown
+    return some_of(sorted(paths)).encode(errors="replace").decode()

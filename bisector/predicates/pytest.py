@@ -17,13 +17,7 @@ from bisector.diagnosis.symptoms import last_words
 from bisector.environment.programs import is_shared
 from bisector.masking import mask
 from bisector.model import Outcome, Run, TestResult, Verdict
-from bisector.predicates.outcome import (
-    as_run,
-    as_setup_failure,
-    judge,
-    run_watching,
-    setup_of,
-)
+from bisector.predicates.outcome import as_run, as_setup_failure, judge, run_watching, setup_of
 from bisector.predicates.reports import Reports, SuitePredicate, judge_tests, with_test_list
 from bisector.predicates.signatures import Signatures
 from bisector.recipe.schema import Repro

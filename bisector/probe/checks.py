@@ -137,9 +137,8 @@ def _own_program(recipe: Recipe) -> str:
 
 
 def check_program(recipe: Recipe) -> None:
-    program = (
-        recipe.repro.command or [test.partition("::")[0] for test in recipe.repro.pytest] or [""]
-    )[0]
+    test_files = [test.partition("::")[0] for test in recipe.repro.pytest]
+    program = next(iter(recipe.repro.command or test_files), "")
     if program.startswith("/"):
         if not Path(program).exists():
             raise UsageError(f"{program} does not exist.", nearest_path(Path(program)))

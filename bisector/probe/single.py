@@ -45,14 +45,9 @@ class SingleRevision:
         """Build a revision. Returns None when that worked, and else why it did not."""
         context, recipe = self._context, self.recipe
         context.mirrors.check_names(recipe.source.repo, [name])
-        project, builder = (
-            Project(context.mirrors, recipe, context.progress),
-            builder_for(context, recipe),
-        )
-        target, workspace = (
-            Target(project.resolve(name).commit),
-            Workspace(context, recipe, builder),
-        )
+        project = Project(context.mirrors, recipe, context.progress)
+        workspace = Workspace(context, recipe, builder_for(context, recipe))
+        target = Target(project.resolve(name).commit)
         self.description = str(target)
         grade = Grade.PROOF if clean else Grade.QUICK
         try:

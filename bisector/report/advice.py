@@ -15,8 +15,8 @@ from bisector.model import Observation, Outcome
 from bisector.predicates.output import find_steady_difference
 from bisector.recipe.paths import is_compiled
 from bisector.recipe.schema import Recipe
-from bisector.report.circumstances import untestable_runs
 from bisector.report.document import in_backticks
+from bisector.report.remarks import untestable_runs
 from bisector.report.result import Finding
 from bisector.repro.copying import is_installed
 from bisector.repro.inputs import as_given

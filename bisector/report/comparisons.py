@@ -10,8 +10,8 @@ from bisector.engine.judge import Located
 from bisector.engine.numbers import Measured, NumberJudge
 from bisector.engine.outputs import OutputJudge
 from bisector.model import Outcome
+from bisector.predicates.comparison import diff_runs
 from bisector.predicates.noise import Pattern
-from bisector.predicates.output_diff import diff_runs
 from bisector.report.document import in_backticks
 from bisector.report.measure_words import format_change
 from bisector.report.result import End, Finding, Level, Measure, Series, Shape

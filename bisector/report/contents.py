@@ -87,7 +87,7 @@ def contents(result: Result) -> list[Block]:
     for at, finding in enumerate(findings):
         is_new = finding.failure not in (earlier.failure for earlier in findings[:at])
         parts = _overview(finding, result, with_failure=is_new)
-        blocks += folded_for_suite(finding, result, parts) if result.tests else parts
+        blocks += folded_for_suite(finding, parts) if result.tests else parts
     if doubts := shared_caveats(result):
         blocks.append(Callout("What weakens these answers", doubts, "warning"))
     if steps := next_steps(result):

@@ -25,11 +25,10 @@ from bisector.git.repository import GITLINK, Repository
 from bisector.model import Kind, Observation, Outcome
 from bisector.recipe.schema import Recipe
 from bisector.report.advice import add_advice
-from bisector.report.circumstances import add_circumstances
 from bisector.report.comparisons import add_measure, add_output, add_unfinished_measure
 from bisector.report.excerpt import select_excerpt, shorten
 from bisector.report.forge import web_of
-from bisector.report.remarks import add_remarks
+from bisector.report.remarks import add_circumstances, add_remarks
 from bisector.report.result import (
     PATCHES,
     Change,

@@ -1,9 +1,7 @@
 """What a write-up says of a test suite: a table of culprits, and the tests that have none."""
 
-from collections import Counter
 from dataclasses import replace
 
-from bisector.model import TestStatus
 from bisector.report.document import (
     Block,
     Callout,
@@ -12,42 +10,24 @@ from bisector.report.document import (
     Line,
     Table,
     code,
+    first_few,
     joined,
     line,
     plain,
     quoted,
 )
-from bisector.report.forge import commit_url
+from bisector.report.forge import commit_link
 from bisector.report.result import Finding, Result, SuiteTest
-from bisector.text import count, one_line
+from bisector.report.summary import WITHOUT_CULPRIT, name_culprit
+from bisector.text import FEW, count, one_line
 
-_MOST_NAMED = 3
 _MOST_ROWS = 100
-_WITHOUT_CULPRIT: dict[TestStatus, str] = {
-    "since-added": "failing since being added",
-    "fails-at-good": "failing at the good end too",
-    "flaky": "flaky",
-    "unsettled": "not settled",
-}
 _REVERTS = {
     "does-not-cure": "cures none",
     "conflicts": "conflicts",
     "untestable": "cannot be tested",
     "not-run": "not tried",
 }
-
-
-def count_tests(result: Result) -> str:
-    """Count the failing tests by what has become of them, in a sentence."""
-    statuses = Counter(test.status for test in result.tests)
-    blamed = statuses["broken"] + statuses["made-flaky"]
-    if blamed == len(result.tests):
-        return f"That explains {'the' if blamed == 1 else 'all'} {count(blamed, 'failing test')}."
-    parts = [f"{blamed:,} explained"] * bool(blamed)
-    parts += [
-        f"{statuses[each]:,} {words}" for each, words in _WITHOUT_CULPRIT.items() if statuses[each]
-    ]
-    return f"Of {count(len(result.tests), 'failing test')}: {', '.join(parts)}."
 
 
 def suite_blocks(result: Result) -> list[Block]:
@@ -57,53 +37,57 @@ def suite_blocks(result: Result) -> list[Block]:
         if all(finding.kind == "first-fixed" for finding in culprits):
             head[-1] = "Backport"
         blocks.append(Table(head, [_culprit_row(finding, result) for finding in culprits]))
-    if others := [test for test in result.tests if test.status in _WITHOUT_CULPRIT]:
+    if others := [test for test in result.tests if test.status in WITHOUT_CULPRIT]:
         blocks += [Heading(line("Tests with no culprit")), _table_of(others, result)]
-    blamed = [test for test in result.tests if test.status not in _WITHOUT_CULPRIT]
-    if any(len(finding.tests) > _MOST_NAMED for finding in culprits):
+    blamed = [test for test in result.tests if test.status not in WITHOUT_CULPRIT]
+    if any(len(finding.tests) > FEW for finding in culprits):
         blocks.append(
             Folded(f"The {len(blamed):,} tests with a culprit", [_table_of(blamed, result)], False)
         )
     return blocks
 
 
-def folded_for_suite(finding: Finding, result: Result, overview: list[Block]) -> list[Block]:
+def folded_for_suite(finding: Finding, overview: list[Block]) -> list[Block]:
     """Fold a finding's overview, since the table has its gist. A doubt stays in sight."""
     if not finding.tests:
         return []
     doubts = [each for each in overview if isinstance(each, Callout)]
     rest: list[Block] = [each for each in overview if not isinstance(each, Callout | Heading)]
     if not _is_named(finding):
-        return [
-            *doubts,
-            Folded(f"A range of {count(len(finding.candidates), 'commit')}", rest, False),
-        ]
+        title = f"A range of {count(len(finding.candidates), 'commit')}"
+        return [*doubts, Folded(title, rest, False)]
     name = (finding.commit or "")[:10] or "the dependency"
     titled = [replace(each, title=f"What weakens the answer {name}") for each in doubts]
     return [*titled, Folded(f"More on {name}", rest, False)]
 
 
-def tests_of(finding: Finding, result: Result) -> list[str]:
+def describe_tests(finding: Finding, result: Result) -> list[str]:
     """Say which tests a finding explains, for a terminal."""
     if not (tests := _tests_of(finding, result)):
         return []
     verb = "Broken" if finding.kind == "first-bad" else "Fixed"
     lines = [f"{verb} by {plain(_culprit(finding, result))}:" if _is_named(finding) else "For:"]
-    lines += [f"  {plain(_name(test))}" for test in tests[:_MOST_NAMED]]
-    lines += [f"  and {count(len(tests) - _MOST_NAMED, 'more test')}"] * bool(tests[_MOST_NAMED:])
-    lines += [f"The failure: {one_line(tests[0].failure, 160)}"] * bool(tests[0].failure)
-    if not finding.revert or finding.revert.outcome not in ("cures", "does-not-cure"):
-        return [*lines, one_line(finding.revert.summary, 1000)] if finding.revert else lines
-    action = "Reverting it" if finding.kind == "first-bad" else "Applying the fix"
-    return [*lines, f"{action} at the bad end {_revert_of(finding, result)}."]
+    lines += [f"  {plain(_name(test))}" for test in tests[:FEW]]
+    if len(tests) > FEW:
+        lines.append(f"  and {count(len(tests) - FEW, 'more test')}")
+    if tests[0].failure:
+        lines.append(f"The failure: {one_line(tests[0].failure, 160)}")
+    if finding.revert and finding.revert.outcome in ("cures", "does-not-cure"):
+        action = "Reverting it" if finding.kind == "first-bad" else "Applying the fix"
+        lines.append(f"{action} at the bad end {_revert_of(finding, result)}.")
+    elif finding.revert:
+        lines.append(one_line(finding.revert.summary, 1000))
+    return lines
 
 
 def tests_without_culprit(result: Result) -> list[tuple[str, str]]:
     """List some of them for a terminal, each with the reason."""
-    others = [test for test in result.tests if test.status in _WITHOUT_CULPRIT]
-    most = 4 * _MOST_NAMED
+    others = [test for test in result.tests if test.status in WITHOUT_CULPRIT]
+    most = 4 * FEW
     rows = [(plain(_name(test)), plain(_fate(test, result))) for test in others[:most]]
-    return rows + [(f"and {count(len(others) - most, 'more test')}", "")] * bool(others[most:])
+    if len(others) > most:
+        rows.append((f"and {count(len(others) - most, 'more test')}", ""))
+    return rows
 
 
 def _is_named(finding: Finding) -> bool:
@@ -115,29 +99,20 @@ def _tests_of(finding: Finding, result: Result) -> list[SuiteTest]:
     return [test for test in result.tests if test.name in names and test.kind == finding.kind]
 
 
-def _commit(commit: str, web: str | None) -> Line:
-    return line(code(commit[:10], commit_url(web, commit)))
-
-
 def _culprit(finding: Finding, result: Result) -> Line:
-    outer = _commit(finding.commit or "", result.web)
     if package := finding.dependency:
-        return joined(", pulled in by ", [code(f"{package.name} {package.after}"), outer])
-    if inner := finding.submodule:
-        return line(
-            _commit(inner.commit, inner.web), " in ", code(inner.path), ", pulled in by ", outer
-        )
-    return outer
+        bump = commit_link(result.web, finding.commit or "")
+        return joined(", pulled in by ", [code(f"{package.name} {package.after}"), bump])
+    return name_culprit(finding, result.web)
 
 
 def _culprit_row(finding: Finding, result: Result) -> list[Line]:
     tests = _tests_of(finding, result)
     details = (finding.submodule and finding.submodule.details) or finding.details
-    more = f" and {len(tests) - _MOST_NAMED:,} more" if tests[_MOST_NAMED:] else ""
     return [
         _culprit(finding, result),
         line(quoted(one_line(details.subject if details else "", 80))),
-        line(joined(", ", map(_name, tests[:_MOST_NAMED])), more),
+        first_few(list(map(_name, tests))),
         line(quoted(one_line(next((test.failure for test in tests if test.failure), ""), 120))),
         line(_revert_of(finding, result)),
     ]
@@ -153,11 +128,9 @@ def _revert_of(finding: Finding, result: Result) -> str:
 
 
 def _name(test: SuiteTest) -> Line:
-    remarks = (
-        [line("made flaky" if test.kind == "first-bad" else "was flaky")]
-        if test.status == "made-flaky"
-        else []
-    )
+    remarks = []
+    if test.status == "made-flaky":
+        remarks.append(line("made flaky" if test.kind == "first-bad" else "was flaky"))
     if test.needs:
         others = f" and {count(len(test.needs) - 1, 'other test')}" if test.needs[1:] else ""
         remarks.append(line("only after ", code(one_line(test.needs[0], 120)), others))
@@ -176,7 +149,7 @@ def _table_of(tests: list[SuiteTest], result: Result) -> Table:
 
 
 def _fate(test: SuiteTest, result: Result) -> Line:
-    commit, is_new = _commit(test.commit or "", result.web), test.kind == "first-bad"
+    commit, is_new = line(commit_link(result.web, test.commit or "")), test.kind == "first-bad"
     if test.status == "since-added":
         return line(
             "fails since it was added, in " if is_new else "failed until it was removed, in ",
@@ -194,5 +167,5 @@ def _fate(test: SuiteTest, result: Result) -> Line:
         if test.bad_runs and not test.good_runs:
             return line("not settled, and not tested at the good end")
         return line("not settled" if test.bad_runs else "cannot be tested")
-    before, after = (_commit(each, result.web) for each in test.between)
+    before, after = (commit_link(result.web, each) for each in test.between)
     return line("not settled: it changed after ", before, ", no later than ", after)

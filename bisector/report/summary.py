@@ -1,10 +1,11 @@
 """What the terminal and the pages both say: the answer, what weakens it, and what to try next."""
 
 import math
+from collections import Counter
 from datetime import date
 from itertools import groupby
 
-from bisector.model import Kind, Target
+from bisector.model import Kind, Target, TestStatus
 from bisector.report.document import (
     Line,
     code,
@@ -18,7 +19,6 @@ from bisector.report.document import (
 from bisector.report.forge import commit_link
 from bisector.report.measure_words import measure_clause
 from bisector.report.result import Dependency, End, Evidence, Finding, Result, Stats
-from bisector.report.suite import count_tests
 from bisector.text import count, format_duration, one_line
 
 _MOST_RANGES = 6
@@ -43,6 +43,12 @@ _BY_STATUS = {
         "Run again when there is a new release or a likely fix: the evidence so far is kept."
     ],
     "unfinished": [_RESUME],
+}
+WITHOUT_CULPRIT: dict[TestStatus, str] = {
+    "since-added": "failing since being added",
+    "fails-at-good": "failing at the good end too",
+    "flaky": "flaky",
+    "unsettled": "not settled",
 }
 
 
@@ -94,6 +100,19 @@ def affected_releases(result: Result) -> str:
     return "none" if any(row.verdict == "good" for row in result.releases) else "unknown"
 
 
+def count_tests(result: Result) -> str:
+    """Count the failing tests by what has become of them, in a sentence."""
+    statuses = Counter(test.status for test in result.tests)
+    blamed = statuses["broken"] + statuses["made-flaky"]
+    if blamed == len(result.tests):
+        return f"That explains {'the' if blamed == 1 else 'all'} {count(blamed, 'failing test')}."
+    parts = [f"{blamed:,} explained"] if blamed else []
+    parts += [
+        f"{statuses[each]:,} {words}" for each, words in WITHOUT_CULPRIT.items() if statuses[each]
+    ]
+    return f"Of {count(len(result.tests), 'failing test')}: {', '.join(parts)}."
+
+
 def percent(probability: float) -> str:
     """Rounded down, and never 100%: runs cannot make anything certain."""
     if probability >= 0.9995:
@@ -113,14 +132,13 @@ def ends_in_order(finding: Finding) -> tuple[End | None, End | None]:
 
 def _clause(finding: Finding, web: str | None) -> Line:
     if finding.measure:
-        commit = finding.commit
-        culprit = line(_culprit(finding, commit, web), _certainty(finding)) if commit else []
+        culprit = line(name_culprit(finding, web), _certainty(finding)) if finding.commit else []
         return measure_clause(finding, culprit, _between(finding))
     verb = "broken" if finding.kind == "first-bad" else "fixed"
     if finding.status == "dependency" and finding.dependency:
         return line(f"{verb} by ", _release(finding.dependency, finding.kind))
     if finding.status == "found" and finding.commit:
-        return line(f"{verb} by ", _culprit(finding, finding.commit, web), _certainty(finding))
+        return line(f"{verb} by ", name_culprit(finding, web), _certainty(finding))
     if finding.unverified:
         suspect = commit_link(web, finding.unverified)
         return line(f"probably {verb} by ", suspect, " (unverified)")
@@ -197,10 +215,11 @@ def _no_commit(finding: Finding) -> str:
     return f"the search for where it was {verb} is unfinished{left}"
 
 
-def _culprit(finding: Finding, commit: str, web: str | None) -> Line:
-    outer = commit_link(web, commit)
+def name_culprit(finding: Finding, web: str | None) -> Line:
+    """Link to the commit, and before it to the one inside a submodule."""
+    outer = commit_link(web, finding.commit or "")
     if not (inner := finding.submodule):
-        return [outer]
+        return line(outer)
     path = code(one_line(inner.path, 80))
     return line(commit_link(inner.web, inner.commit), " in ", path, ", pulled in by ", outer)
 
@@ -317,7 +336,7 @@ def next_steps(result: Result) -> list[Line]:
 def _usual_advice(finding: Finding, result: Result) -> list[str]:
     if result.tests and finding.status == "no-difference":
         is_old = any(test.status == "fails-at-good" for test in result.tests)
-        return [*[_OLDER_GOOD_END] * is_old, _ONE_TEST]
+        return [_OLDER_GOOD_END, _ONE_TEST] if is_old else [_ONE_TEST]
     if finding.status != "range":
         return _BY_STATUS.get(finding.status, [])
     if not finding.candidates:

@@ -10,7 +10,7 @@ from bisector.report.document import (
     prose,
 )
 from bisector.report.result import Finding, Result
-from bisector.report.suite import tests_of, tests_without_culprit
+from bisector.report.suite import describe_tests, tests_without_culprit
 from bisector.report.summary import (
     describe_cost,
     describe_hunks,
@@ -90,7 +90,7 @@ def _finding_text(finding: Finding, result: Result) -> str:
         lines += ["The output changes:", *(f"  {row}" for row in difference[:_MOST_DIFF_LINES])]
         if len(difference) > _MOST_DIFF_LINES:
             lines.append("  … the write-up has more")
-    lines += tests_of(finding, result)
+    lines += describe_tests(finding, result)
     if finding.revert and not finding.tests:
         lines.append(one_line(finding.revert.summary, 1000))
     lines += _hunk_lines(finding)

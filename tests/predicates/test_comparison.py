@@ -2,10 +2,9 @@ import random
 
 import pytest
 
-from bisector.predicates.comparison import Comparison
+from bisector.predicates.comparison import Comparison, diff_runs
 from bisector.predicates.noise import Transcript
-from bisector.predicates.output_diff import diff_runs
-from bisector.predicates.transcript import hide_commit
+from bisector.predicates.output import hide_commit
 
 
 def runs(program, value, rng, times=5):

@@ -49,7 +49,6 @@ class Rules(TypedDict):
     readable: list[str]
     writable: list[str]
     devices: list[str]
-    shared_memory: str | None
     """The machine's own folder for it, if the command may make files there."""
     network: bool
     watched: bool
@@ -90,8 +89,8 @@ class Report(TypedDict):
     killed: list[str]
     """The programs that died of a SIGKILL which no other process of the command sent."""
     full_disk: str | None
-    met_settings: bool
-    """Whether it looked for a file above its folder that it may not read."""
+    needs_lookups: bool
+    """Whether it looked for a file above its folder that it may not read, or used /dev/shm."""
     fault: str
 
 

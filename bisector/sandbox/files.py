@@ -1,17 +1,18 @@
 """The supervisor's part in a command's calls on files.
 
-It guards what Landlock does not: a file's mode, owner, times and attributes, and what is left in
-/dev/shm. And for a watched command it works out which paths the sandbox is about to refuse.
+It guards what Landlock does not: a file's mode, owner, times and attributes. And for a watched
+command it works out which paths the sandbox is about to refuse.
 """
 
 from __future__ import annotations
 
 import errno
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from bisector.sandbox import kernel
+from bisector.sandbox import kernel, shared_memory
 from bisector.sandbox.call import Call
 
 TYPE_CHECKING = False
@@ -77,20 +78,25 @@ class Files:
         self._readable = prefixes(rules["readable"]) + self._writable + self._devices
         self._stand_ins = prefixes(rules["stand_ins"])
         self._home = f"{plan['scratch']}/home/"
-        self._left_in_shared_memory: set[str] = set()
+        self.shared_memory = shared_memory.SharedMemory()
+        is_granted = f"{self.shared_memory.folder}/".startswith(self._writable)
+        self._serves_shared_memory = not (self._has_mounts or is_granted)
         self.has_started = False  # Until then, the calls are bubblewrap's own.
 
     def see(self, call: Call) -> None:
         """Look at a call that the kernel confines by itself."""
+        uses = []
         for folder, index, use in PATHS[call.name]:
-            if not (name := call.text(index)):
-                continue
-            path = call.absolute(name, kernel.AT_FDCWD if folder is None else call.integer(folder))
-            use = _use_of_open(call, index + 1) if use == "open" else use
+            if name := call.text(index):
+                start = kernel.AT_FDCWD if folder is None else call.integer(folder)
+                use = _use_of_open(call, index + 1) if use == "open" else use
+                uses.append((call.absolute(name, start), use))
+        is_whole = len(uses) == len(PATHS[call.name])
+        if self._serves_shared_memory and is_whole and call.name in shared_memory.CALLS:
+            self.shared_memory.serve(call, [path for path, _ in uses])
+        for path, use in () if call.is_settled else uses:
             self.has_started |= use == "run" and path == _SHELL
-            if use in ("create", "replace"):
-                self._note_shared_memory(path)
-            elif use in ("find", "read") and self._is_hidden_setting(path):
+            if use in ("find", "read") and self._is_hidden_setting(path):
                 self.met_settings = True
                 if self._rules["hides_settings"]:
                     self._refuse("find" if use == "find" else "read", self._name(path))
@@ -107,7 +113,9 @@ class Files:
         first = 2 if target == "both" else 1
         has_path = target != "descriptor" and (call.arguments[first - 1] or first == 1)
         path = call.text(first - 1) if has_path else ""
-        if self._has_mounts:  # Those that are not its own are read-only.
+        if self._has_mounts:  # Those that are not its own are read-only, but for devices.
+            if function == "chmod" and _is_machines_device(call, path, folder):
+                raise kernel.error(errno.EROFS)
             with suppress(OSError):
                 self._watch(call, call.absolute(path, folder).rstrip("/"), "write")
             return
@@ -130,21 +138,9 @@ class Files:
         if self._has_mounts:
             return not os.statvfs(pinned).f_flag & os.ST_RDONLY
         real = os.readlink(pinned)
-        if f"{real}/".startswith(self._writable) or real in self._left_in_shared_memory:
+        if f"{real}/".startswith(self._writable) or real in self.shared_memory.files:
             return True
         return not real.startswith("/") or not os.stat(pinned).st_nlink
-
-    def clean_up(self) -> None:
-        for path in self._left_in_shared_memory:
-            with suppress(OSError):
-                os.unlink(path)
-
-    def _note_shared_memory(self, path: str) -> None:
-        folder, name = os.path.split(path)
-        shared = self._rules["shared_memory"]
-        with suppress(OSError):
-            if shared and os.path.samefile(folder or "/", shared) and not os.path.lexists(path):
-                self._left_in_shared_memory.add(f"{shared}/{name}")
 
     def _is_hidden_setting(self, path: str) -> bool:
         """Whether it is a file like ../../Cargo.toml or ../.cargo/config.toml, and unreadable."""
@@ -192,10 +188,8 @@ class Files:
             if use == "replace":
                 self._watch(call, path, "write")
         elif os.access(folder, os.W_OK) and not self._may_write(call, folder):
-            is_file = not call.name.startswith(("mkdir", "symlink"))
-            if not (is_file and os.path.realpath(folder) == self._rules["shared_memory"]):
-                exists = use != "remove" and os.path.isdir(path)
-                self._refuse("create", self._name(path if exists else folder))
+            exists = use != "remove" and os.path.isdir(path)
+            self._refuse("create", self._name(path if exists else folder))
 
     def _may_read(self, call: Call, path: str, action: Action) -> bool:
         if not (pinned := _pin(call, path)):
@@ -206,14 +200,12 @@ class Files:
         if self._has_mounts:  # A folder on the way to a mount shows nothing else of what it holds.
             is_on_the_way = any(shown.startswith(f"{real}/") for shown in self._readable)
             return real == "/tmp" or not is_on_the_way
-        return os.path.dirname(real) == self._rules["shared_memory"]
+        return False
 
     def _may_write(self, call: Call, path: str) -> bool:
         if not (pinned := _pin(call, path)):
             return False
-        real = os.readlink(pinned)
-        is_shared = os.path.dirname(real) == self._rules["shared_memory"]
-        return is_shared or f"{real}/".startswith(self._devices) or self.is_own(pinned)
+        return f"{os.readlink(pinned)}/".startswith(self._devices) or self.is_own(pinned)
 
     def _name(self, path: str) -> str:
         """The real path, unless it is a link on the way that is missing."""
@@ -233,6 +225,14 @@ def _pin(call: Call, path: str) -> str | None:
         return call.pin(path)
     except OSError:
         return None
+
+
+def _is_machines_device(call: Call, path: str, folder: int) -> bool:
+    """Whether it is a node such as /dev/null, which bubblewrap cannot mount read-only."""
+    with suppress(OSError):
+        pinned = call.pin(path, folder)
+        return stat.S_ISCHR(os.stat(pinned).st_mode) and "/pts/" not in os.readlink(pinned)
+    return False
 
 
 def _use_of_open(call: Call, index: int) -> str:

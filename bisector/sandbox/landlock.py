@@ -21,12 +21,7 @@ OLDEST_ABI = 2
 
 # The rights of linux/landlock.h.
 _EXECUTE, _WRITE, _READ, _LIST = 1 << 0, 1 << 1, 1 << 2, 1 << 3
-_REMOVE_FILE, _MAKE_CHARACTER_DEVICE, _MAKE_FILE, _MAKE_BLOCK_DEVICE = (
-    1 << 5,
-    1 << 6,
-    1 << 8,
-    1 << 11,
-)
+_MAKE_CHARACTER_DEVICE, _MAKE_BLOCK_DEVICE = 1 << 6, 1 << 11
 _TRUNCATE, _CONTROL_DEVICE, _CONNECT = 1 << 14, 1 << 15, 1 << 16
 _SCOPE_ABSTRACT_SOCKETS, _SCOPE_SIGNALS = 1 << 0, 1 << 1
 
@@ -47,11 +42,12 @@ class Landlock(Supervised):
     def __init__(self, newest_abi: int | None = None) -> None:
         """With `newest_abi`, it does without what later kernels added."""
         this_machine()
-        self._needs_hiding: dict[tuple[object, ...], bool] = {}
-        """For each command that has run, whether it looks for settings above its folder.
+        self._needs_lookups: dict[tuple[object, ...], bool] = {}
+        """For each command that has run, whether the supervisor must see all that it looks up.
 
-        A tool stops at a file that is there and cannot be read. Making such files seem absent
-        slows every look-up, so after a command's first run it is done only where it has mattered.
+        That makes unreadable settings above its folder seem absent, at which a tool would stop,
+        and lets it read its files in /dev/shm. It slows every look-up, so after a command's first
+        run it is done only where it has mattered.
         """
         offered = _kernel_abi()
         self.abi = min(offered, newest_abi or offered)
@@ -67,15 +63,14 @@ class Landlock(Supervised):
         ruleset = kernel.call("syscall", kernel.CREATE_RULESET, handled, len(handled), 0)
         try:
             view = view_of(command, Path(plan["scratch"]))
-            devices, shared_memory = _devices(plan), _shared_memory(view)
-            for path, rights in _grants(view, devices, shared_memory):
+            devices = _devices(plan)
+            for path, rights in _grants(view, devices):
                 _grant(ruleset, path, rights & known)
             parents = list(map(str, command.cwd.resolve().parents))
-            hides = bool(parents) and self._needs_hiding.get(_identity(command), True)
+            hides = bool(parents) and self._needs_lookups.get(_identity(command), True)
             plan["rules"] = rules_for(command, plan, view, self.abi, hides_settings=hides) | {
                 "ruleset": ruleset,
                 "devices": devices,
-                "shared_memory": shared_memory,
                 "parents": parents,
             }
             plan["env"] = _VARIABLES | plan["env"]
@@ -86,10 +81,10 @@ class Landlock(Supervised):
     def _finish(
         self, command: Command, descriptors: Sequence[int], report: Report, completed: Completed
     ) -> None:
-        if report["met_settings"]:
-            self._needs_hiding[_identity(command)] = True
+        if report["needs_lookups"]:
+            self._needs_lookups[_identity(command)] = True
         elif completed.succeeded:  # One that fails may not have got as far as looking.
-            self._needs_hiding.setdefault(_identity(command), False)
+            self._needs_lookups.setdefault(_identity(command), False)
 
 
 def _identity(command: Command) -> tuple[object, ...]:
@@ -123,21 +118,12 @@ def _devices(plan: Plan) -> list[str]:
     return devices
 
 
-def _shared_memory(view: View) -> str | None:
-    """Semaphores can live nowhere else. But rights add up, so it would open a cache there."""
-    shared = os.path.realpath("/dev/shm")
-    is_in_use = any(f"{path}/".startswith(f"{shared}/") for path in view.readable + view.writable)
-    return None if is_in_use else shared
-
-
-def _grants(view: View, devices: list[str], shared: str | None) -> Iterator[tuple[str, int]]:
+def _grants(view: View, devices: list[str]) -> Iterator[tuple[str, int]]:
     yield from ((path, _READABLE) for path in view.readable)
     yield from ((path, _WRITABLE) for path in view.writable)
     yield from ((device, _DEVICE) for device in devices)
     # Landlock itself guards the memory, variables and descriptors of processes outside.
     yield "/proc", _READ | _LIST
-    if shared:
-        yield shared, _READ | _WRITE | _TRUNCATE | _MAKE_FILE | _REMOVE_FILE
 
 
 def _grant(ruleset: int, path: str, rights: int) -> None:

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from bisector.errors import MachineError
-from bisector.sandbox import kernel
+from bisector.sandbox import kernel, shared_memory
 from bisector.sandbox.call import PRIVILEGED
 from bisector.sandbox.files import CHANGES, LOOKUPS, OPENS, PATHS
 
@@ -77,6 +77,7 @@ class Needs:
     watched: bool = False
     hides_settings: bool = False
     disk_is_tight: bool = False
+    is_root: bool = False
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ def listening_filter(machine: str, needs: Needs) -> bytes:
         rules += map(_Rule, PRIVILEGED)
     if needs.watched and needs.abi is None:
         rules += map(_Rule, CHANGES)
+    if needs.is_root:  # It owns the machine's devices, with no capability too.
+        rules += (_Rule(call) for call in CHANGES if CHANGES[call][0] == "chmod")
     if needs.hides_settings:
         rules += _with_paths([*LOOKUPS, *OPENS])
     if needs.watched or needs.hides_settings:
@@ -176,11 +179,13 @@ def _beside_landlock(abi: int) -> Iterator[_Rule]:
             for mode in (os.O_RDONLY, os.O_ACCMODE):  # Neither asks for the right to write.
                 truncates = _Argument(flags, mode | os.O_TRUNC, mask=os.O_ACCMODE | os.O_TRUNC)
                 yield _Rule(call, (truncates,), errno.EACCES)
-    # All that can leave a file in /dev/shm.
-    for call, flags in (("open", 1), ("openat", 2)):
-        yield _Rule(call, (_Argument(flags, os.O_CREAT, mask=os.O_CREAT),))
-    yield from map(_Rule, ("creat", "openat2", "link", "linkat", "mknod", "mknodat"))
-    yield from map(_Rule, ("rename", "renameat", "renameat2"))
+    # For /dev/shm. Calls that only read are too many to hand over, unless a command needs it.
+    for call in shared_memory.CALLS:
+        if flags_at := {"open": 1, "openat": 2}.get(call):
+            writes = _Argument(flags_at, 0, equal=False, mask=os.O_ACCMODE | os.O_CREAT)
+            yield _Rule(call, (writes,))
+        else:
+            yield _Rule(call)
 
 
 def _with_paths(calls: Iterable[str]) -> Iterator[_Rule]:

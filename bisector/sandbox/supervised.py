@@ -101,7 +101,8 @@ def rules_for(
     """The rules that both sandboxes share. `abi` is Landlock's."""
     machine = seccomp.this_machine()
     watched = command.watched and not plan["interactive"]
-    needs = seccomp.Needs(abi, watched, hides_settings, any(map(is_tight, plan["disks"])))
+    is_disk_tight = any(map(is_tight, plan["disks"]))
+    needs = seccomp.Needs(abi, watched, hides_settings, is_disk_tight, is_root=not os.getuid())
     return Rules(
         ruleset=None,
         filter=seccomp.listening_filter(machine, needs),
@@ -110,7 +111,6 @@ def rules_for(
         readable=view.readable,
         writable=view.writable,
         devices=[],
-        shared_memory=None,
         network=command.network,
         watched=watched,
         stand_ins=list(map(str, command.stand_ins)),

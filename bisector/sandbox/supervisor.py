@@ -136,7 +136,7 @@ class _Listener:
         os.close(self.descriptor)
         self.kills.finish()
         self.sockets.close()
-        self.files.clean_up()
+        self.files.shared_memory.clean_up()
 
     def _see_privileged(self, call: Call) -> None:
         """Root could make this call outside, but not without its capabilities."""
@@ -167,7 +167,7 @@ def _supervise(
         "exceeded": None,
         "killed": [],
         "full_disk": None,
-        "met_settings": False,
+        "needs_lookups": False,
         "fault": "",
     }
     tree, disks, listener = Tree(), DiskWatch(plan["disks"]), None
@@ -197,7 +197,9 @@ def _supervise(
             tree.kill()
     report["cpu_seconds"] = max(report["cpu_seconds"], last_seen, tree.cpu_seconds([]))
     report["full_disk"] = disks.full
-    report["met_settings"] = bool(listener and listener.files.met_settings)
+    if listener:
+        seen = listener.files
+        report["needs_lookups"] = seen.met_settings or seen.shared_memory.was_used
     _note_kills(plan, report, status, listener, _kills_for_memory(plan) != kills_before)
     return report
 

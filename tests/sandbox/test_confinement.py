@@ -1,6 +1,7 @@
 """What a command cannot reach. Each attempt is also shown to work when nothing confines it."""
 
 import os
+import stat
 import subprocess
 import tempfile
 from pathlib import Path
@@ -179,16 +180,31 @@ def test_changing_a_path_after_the_check_leads_nowhere(require, tmp_path):
     assert (own.stat().st_mode & 0o777, users.stat().st_mode & 0o777) == (0o400, 0o600)
 
 
-def test_only_what_it_made_in_shared_memory_is_removed(sandbox):
-    with tempfile.NamedTemporaryFile(dir="/dev/shm") as earlier:
-        name, bystander = earlier.name, Path(f"{earlier.name}-bystander")
-        script = """cd /dev/shm; : >>"$1"; : >"$1-a"; ln "$1-a" "$1-b"; mv "$1-b" "$1-c"
-            chmod 600 "$1-c" && echo made; sleep 0.2"""
-        done = sandbox.run(shell(script, Path(name).name), lambda _: bystander.touch())
-        left = set(Path("/dev/shm").glob(f"{Path(name).name}*"))
+def test_shared_memory_is_its_own(sandbox, tmp_path):
+    script = """cd /dev/shm; { cat "$1"; echo lost >>"$1"; rm -f "$1"; } 2>/dev/null
+        echo made >"$1-a"; ln "$1-a" "$1-b"; mv "$1-b" "$1-c"; chmod 600 "$1-c"
+        mv "$1-a" "$1" 2>/dev/null; cat "$1-c"; sleep 0.2"""
+    with tempfile.NamedTemporaryFile("w+", dir="/dev/shm") as earlier:
+        users, bystander = Path(earlier.name), Path(f"{earlier.name}-bystander")
+        users.write_text("swordfish")
+        command = shell(script, users.name, cwd=tmp_path, writable=[tmp_path])
+        outputs = [sandbox.run(command, lambda _: bystander.touch()).output for _ in range(2)]
+        left = set(users.parent.glob(f"{users.name}*"))
         bystander.unlink()
-    assert done.output == "made\n"
-    assert left == {Path(name), bystander}
+        assert users.read_text() == "swordfish"
+    assert outputs == ["made\n"] * 2
+    assert left == {users, bystander}
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can make a device, or owns one")
+def test_root_cannot_change_the_mode_of_a_device(require, tmp_path):
+    device = tmp_path / "null"
+    try:
+        os.mknod(device, stat.S_IFCHR | 0o600, Path(os.devnull).stat().st_rdev)
+    except PermissionError:
+        pytest.skip("this container lets root make no device")
+    done = require("bubblewrap").run(shell('chmod 400 "$1"', device, writable=[tmp_path]))
+    assert (done.status, stat.S_IMODE(device.stat().st_mode)) == (1, 0o600)
 
 
 def test_settings_above_the_folder_seem_absent(sandbox, tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bisector.builders.base import Build, Builder, BuildKind, BuildRequest, Planner
 from bisector.context import Context
-from bisector.dependencies.ecosystem import Source
+from bisector.dependencies.ecosystem import SourceTree
 from bisector.dependencies.installs import Installed, Installs
 from bisector.environment.installer import NoSolution
 from bisector.model import Observation, Outcome, Run, Target
@@ -59,7 +59,7 @@ class InstallingBuilder(Builder):
             self._last = None
             key = " ".join([replace(target, held=None).key, *checked_out.patches])
             date, checkout = self._installs.date_of(target.commit), request.checkout
-            source = Source(
+            source = SourceTree(
                 checkout.folder, key, date, checkout.undoing_writes, checked_out.borrowed
             )
             try:

@@ -51,7 +51,7 @@ class Resolution(BaseModel, frozen=True, defer_build=True):
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceTree:
     """A checkout."""
 
     folder: Path
@@ -143,13 +143,13 @@ class Ecosystem(ABC):
         """Return the interpreter for a resolution's `runtime`, with a key that tells it apart."""
 
     @abstractmethod
-    def resolve(self, source: Source, wanted: Wanted) -> Resolution: ...
+    def resolve(self, source: SourceTree, wanted: Wanted) -> Resolution: ...
 
     @abstractmethod
     def install(
         self,
         resolution: Resolution,
-        source: Source,
+        source: SourceTree,
         folder: Path,
         replacement: UpstreamBuild | None,
     ) -> None:
@@ -157,12 +157,12 @@ class Ecosystem(ABC):
 
     @abstractmethod
     def attach(
-        self, resolution: Resolution, shared: Path, source: Source, folder: Path, overlay: Path
+        self, resolution: Resolution, shared: Path, source: SourceTree, folder: Path, overlay: Path
     ) -> Attached:
         """Install the project itself, into `folder`. Files for its checkout go into `overlay`."""
 
     @abstractmethod
-    def build(self, name: str, source: Source, wanted: Wanted, folder: Path) -> None:
+    def build(self, name: str, source: SourceTree, wanted: Wanted, folder: Path) -> None:
         """Make an `UpstreamBuild`'s folder from a checkout of the package's own repository."""
 
     @abstractmethod

@@ -17,7 +17,7 @@ from bisector.dependencies.ecosystem import (
     Ecosystem,
     Published,
     Resolution,
-    Source,
+    SourceTree,
     UpstreamBuild,
     Wanted,
 )
@@ -31,7 +31,7 @@ from bisector.git.checkout import Checkout
 from bisector.git.mirrors import repository_key
 from bisector.git.trees import MissingSubmoduleError, Trees
 from bisector.model import Held, Move, Target, Upstream
-from bisector.recipe import schema
+from bisector.recipe.schema import Recipe, Source
 from bisector.store.files import digest, emptied, write_atomically
 
 ECOSYSTEMS: list[type[Ecosystem]] = [Python, Node]
@@ -62,7 +62,7 @@ class Installed:
 class Installs:
     """Methods raise NoSolution where a target cannot have its dependencies."""
 
-    def __init__(self, context: Context, recipe: schema.Recipe) -> None:
+    def __init__(self, context: Context, recipe: Recipe) -> None:
         self._context = context
         self._recipe = recipe
         self._started = _STARTED.setdefault(context, time.time())
@@ -72,7 +72,7 @@ class Installs:
         self._checkouts: dict[str, tuple[Checkout, Trees]] = {}
         self._in_use = context.enter_context(ExitStack())
 
-    def resolve(self, target: Target, source: Source | None = None) -> Resolutions:
+    def resolve(self, target: Target, source: SourceTree | None = None) -> Resolutions:
         """Choose a target's versions. Without its `source`, it is checked out if need be."""
         if target.held and target.held.upstream:
             target = replace(target, held=replace(target.held, upstream=None))
@@ -139,7 +139,7 @@ class Installs:
             raise NoSolution(f"the repository has no commit {commit[:10]}")
         return datetime.fromtimestamp(repository.facts(commit).committed, UTC)
 
-    def install(self, target: Target, source: Source, folder: Path) -> Installed:
+    def install(self, target: Target, source: SourceTree, folder: Path) -> Installed:
         """Install for a target. That lasts until the next call, and `folder` is emptied for it."""
         self._in_use.close()
         overlay = emptied(emptied(folder) / "overlay")
@@ -159,7 +159,7 @@ class Installs:
             variables |= attached.variables
         return Installed(replace(environment, key=self.key(target)), variables, overlay)
 
-    def _resolve(self, target: Target, source: Source | None) -> Resolutions:
+    def _resolve(self, target: Target, source: SourceTree | None) -> Resolutions:
         recipe, held = self._recipe, target.held or Held()
         start = self.resolve(held.start) if held.start else {}
         date = datetime.fromisoformat(held.date) if held.date else self.date_of(target.commit)
@@ -207,7 +207,7 @@ class Installs:
         pattern = re.compile("|".join(kind.programs for kind in ECOSYSTEMS))
         return sorted(filter(pattern.fullmatch, words))
 
-    def _ecosystems_of(self, source: Source) -> list[Ecosystem]:
+    def _ecosystems_of(self, source: SourceTree) -> list[Ecosystem]:
         """Take those that the checkout declares. If the repro names some of them, only those."""
         paths = [*source.folder.glob("*"), *source.folder.glob("requirements/*")]
         names = [str(path.relative_to(source.folder)) for path in paths]
@@ -221,7 +221,7 @@ class Installs:
         return named or present
 
     def _shared_folder(
-        self, ecosystem: Ecosystem, resolution: Resolution, target: Target, source: Source
+        self, ecosystem: Ecosystem, resolution: Resolution, target: Target, source: SourceTree
     ) -> Path:
         upstream = target.held.upstream if target.held else None
         if upstream and upstream.ecosystem != ecosystem.name:
@@ -245,14 +245,14 @@ class Installs:
         self._context.progress.working(
             f"Building {upstream.name} at {upstream.commit[:10]}", is_slow=True
         )
-        repository = schema.Source(repo=upstream.repo, clones=self._recipe.source.clones)
+        repository = Source(repo=upstream.repo, clones=self._recipe.source.clones)
         source = self._check_out(repository, Target(upstream.commit))
         folder = emptied(source.folder.with_name("built"))
         wanted = Wanted(source.date, runtime)
         ecosystem.build(upstream.name, source, wanted, folder)
         return UpstreamBuild(upstream.name, upstream.version, folder)
 
-    def _check_out(self, repository: schema.Source, target: Target) -> Source:
+    def _check_out(self, repository: Source, target: Target) -> SourceTree:
         context = self._context
         if repository.repo not in self._checkouts:
             slot = context.cache.slot("workspaces", f"manifests-{repository_key(repository.repo)}")
@@ -265,7 +265,7 @@ class Installs:
         except MissingSubmoduleError as error:
             raise NoSolution(error.cause) from None
         date = self.date_of(target.commit, repository.repo)
-        return Source(
+        return SourceTree(
             checkout.folder, target.key, date, checkout.undoing_writes, checked_out.borrowed
         )
 

@@ -18,7 +18,7 @@ from bisector.dependencies.ecosystem import (
     Ecosystem,
     Published,
     Resolution,
-    Source,
+    SourceTree,
     UpstreamBuild,
     Wanted,
 )
@@ -88,7 +88,7 @@ class Node(Ecosystem):
             variables={**packages.variables, **_VARIABLES},
         )
 
-    def resolve(self, source: Source, wanted: Wanted) -> Resolution:
+    def resolve(self, source: SourceTree, wanted: Wanted) -> Resolution:
         manifest = _read_manifest(source)
         has_npm_lock = source.read(_LOCK) or source.read(_SHRINKWRAP)
         keeps_lock = not (wanted.start or wanted.is_unlocked)
@@ -124,7 +124,7 @@ class Node(Ecosystem):
         files[_LOCK] = json.dumps(lock)
         return Resolution(packages=packages, direct=direct, files=files, undated=undated)
 
-    def _lock(self, source: Source, wanted: Wanted, files: dict[str, str]) -> None:
+    def _lock(self, source: SourceTree, wanted: Wanted, files: dict[str, str]) -> None:
         """Have npm write the lock file. It keeps what an existing one pins."""
         words = ["npm", "install", "--package-lock-only", "--package-lock", "--lockfile-version=3"]
         words.append("--ignore-scripts")
@@ -154,7 +154,7 @@ class Node(Ecosystem):
     def install(
         self,
         resolution: Resolution,
-        source: Source,
+        source: SourceTree,
         folder: Path,
         replacement: UpstreamBuild | None,
     ) -> None:
@@ -167,7 +167,7 @@ class Node(Ecosystem):
         for modules in _module_folders(root):
             _link_modules(modules, root, folder / "links")
 
-    def _install_in_copy(self, resolution: Resolution, source: Source, root: Path) -> None:
+    def _install_in_copy(self, resolution: Resolution, source: SourceTree, root: Path) -> None:
         source.copy_to(root)
         files = dict(resolution.files)
         manager = files.pop(_MANAGER, "")
@@ -194,7 +194,7 @@ class Node(Ecosystem):
                 self._npm(["npm", "rebuild"], root, logins="none")
 
     def attach(
-        self, resolution: Resolution, shared: Path, source: Source, folder: Path, overlay: Path
+        self, resolution: Resolution, shared: Path, source: SourceTree, folder: Path, overlay: Path
     ) -> Attached:
         manifest = _read_manifest(source)
         tools = self._tools(resolution.files.get(_MANAGER, ""))
@@ -214,7 +214,7 @@ class Node(Ecosystem):
         variables = {**_VARIABLES, "PATH": f"{modules}/.bin:$PATH", "NODE_PATH": modules}
         return Attached(tools, variables)
 
-    def build(self, name: str, source: Source, wanted: Wanted, folder: Path) -> None:
+    def build(self, name: str, source: SourceTree, wanted: Wanted, folder: Path) -> None:
         files = (
             file for depth in range(4) for file in source.folder.glob("*/" * depth + "package.json")
         )
@@ -314,7 +314,7 @@ def _parse(text: str, name: str) -> dict[str, Any]:
         raise NoSolution(f"{name} cannot be read: {error}") from None
 
 
-def _read_manifest(source: Source, file: str | Path = "package.json") -> dict[str, Any]:
+def _read_manifest(source: SourceTree, file: str | Path = "package.json") -> dict[str, Any]:
     return _parse(source.read(file), "package.json")
 
 
@@ -386,7 +386,7 @@ def _locked_packages(lock: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
             yield path, name, entry["resolved"] if is_from_git else entry["version"]
 
 
-def _hold_versions(source: Source, wanted: Wanted) -> dict[str, str]:
+def _hold_versions(source: SourceTree, wanted: Wanted) -> dict[str, str]:
     """Return the files with which npm keeps the start's versions, but for the moves.
 
     An override for "name@2.0.0" applies only to dependents whose range allows that version, so

@@ -21,7 +21,7 @@ from bisector.dependencies.ecosystem import (
     Ecosystem,
     Published,
     Resolution,
-    Source,
+    SourceTree,
     UpstreamBuild,
     Wanted,
 )
@@ -55,7 +55,7 @@ class Python(Ecosystem):
     def _is_python_given(self) -> bool:
         return "python" in map(conda.package_name, self.recipe.environment.conda)
 
-    def resolve(self, source: Source, wanted: Wanted) -> Resolution:
+    def resolve(self, source: SourceTree, wanted: Wanted) -> Resolution:
         manifests = Manifests(source)
         runtime = wanted.runtime or manifests.python_version
         runtime = runtime or choose_python(wanted.date, manifests.requires_python)
@@ -88,7 +88,7 @@ class Python(Ecosystem):
         return [*self.recipe.environment.pip, *(["pytest"] if has_pytest else [])]
 
     def _locked(
-        self, source: Source, manifests: Manifests, declared: Requirements, wanted: Wanted
+        self, source: SourceTree, manifests: Manifests, declared: Requirements, wanted: Wanted
     ) -> list[str]:
         """Return the pins of a lock file that is complete. Poetry's are added as constraints."""
         has_lock = bool(source.read("uv.lock"))
@@ -110,14 +110,14 @@ class Python(Ecosystem):
             return [line.removeprefix("-e ") for line in source.read(pins).splitlines() if line]
 
     def _resolve_locked(
-        self, source: Source, wanted: Wanted, declared: Requirements, locked: list[str]
+        self, source: SourceTree, wanted: Wanted, declared: Requirements, locked: list[str]
     ) -> Resolution:
         lacking = [line for line in self._asked_for() if _name(line) not in map(_name, locked)]
         pins = Requirements([*locked, *lacking], options=declared.options)
         return self._compile(source, wanted, pins, [] if lacking else ["--no-deps"])
 
     def _resolve_by_date(
-        self, source: Source, wanted: Wanted, declared: Requirements
+        self, source: SourceTree, wanted: Wanted, declared: Requirements
     ) -> Resolution:
         """Where the project asks for a version that was not out yet, take the newest that was."""
         try:
@@ -127,7 +127,7 @@ class Python(Ecosystem):
             return self._compile(source, wanted, Requirements(capped, options=declared.options))
 
     def _resolve_from_start(
-        self, source: Source, wanted: Wanted, declared: Requirements, locked: list[str]
+        self, source: SourceTree, wanted: Wanted, declared: Requirements, locked: list[str]
     ) -> Resolution:
         assert wanted.start
         own = [line for line in locked if not _name(line) or " @ " in line]
@@ -150,7 +150,7 @@ class Python(Ecosystem):
 
     def _compile(
         self,
-        source: Source,
+        source: SourceTree,
         wanted: Wanted,
         declared: Requirements,
         options: Sequence[str] = (),
@@ -191,7 +191,7 @@ class Python(Ecosystem):
     def install(
         self,
         resolution: Resolution,
-        source: Source,
+        source: SourceTree,
         folder: Path,
         replacement: UpstreamBuild | None,
     ) -> None:
@@ -215,7 +215,7 @@ class Python(Ecosystem):
                 self._install_into(site, [pip.WITH_PKG_RESOURCES], runtime)
 
     def attach(
-        self, resolution: Resolution, shared: Path, source: Source, folder: Path, overlay: Path
+        self, resolution: Resolution, shared: Path, source: SourceTree, folder: Path, overlay: Path
     ) -> Attached:
         interpreter = self.interpreter(resolution.runtime)
         assert interpreter.python
@@ -234,7 +234,7 @@ class Python(Ecosystem):
         return Attached(environment, {"VIRTUAL_ENV": str(venv)})
 
     def _project(
-        self, source: Source, runtime: str, local: list[str]
+        self, source: SourceTree, runtime: str, local: list[str]
     ) -> AbstractContextManager[Path]:
         """Hold a folder in which the project is installed, with its `local` packages."""
         manifests = Manifests(source)
@@ -254,7 +254,7 @@ class Python(Ecosystem):
         key = digest(source.key, interpreter.key, interpreter.python, local)
         return self.context.cache.entry("artifacts", f"project-{key}", make)
 
-    def build(self, name: str, source: Source, wanted: Wanted, folder: Path) -> None:
+    def build(self, name: str, source: SourceTree, wanted: Wanted, folder: Path) -> None:
         files = [
             file.relative_to(source.folder)
             for depth in range(4)
@@ -268,7 +268,7 @@ class Python(Ecosystem):
         if not (metadata := _metadata(folder)) or canonicalize_name(metadata["Name"]) != name:
             raise NoSolution(f"the repository builds another package than {name}")
 
-    def _build_into(self, site: Path, paths: list[str], runtime: str, source: Source) -> None:
+    def _build_into(self, site: Path, paths: list[str], runtime: str, source: SourceTree) -> None:
         def install(options: Sequence[str]) -> None:
             with source.writable():
                 # uv tells builds of one folder apart by the dates of a few files only.
@@ -295,7 +295,7 @@ class Python(Ecosystem):
         site: Path,
         arguments: Sequence[str | Path],
         runtime: str,
-        source: Source | None = None,
+        source: SourceTree | None = None,
     ) -> None:
         self._uv(
             ["pip", "install", "--no-deps", f"--target={site}", *arguments], runtime, source, site
@@ -305,7 +305,7 @@ class Python(Ecosystem):
         self,
         arguments: Sequence[str | Path],
         runtime: str,
-        source: Source | None,
+        source: SourceTree | None,
         site: Path | None = None,
     ) -> None:
         from uv import find_uv_bin

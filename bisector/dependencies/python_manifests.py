@@ -13,7 +13,7 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from bisector.dependencies.ecosystem import Source
+from bisector.dependencies.ecosystem import SourceTree
 from bisector.environment.installer import NoSolution
 
 REQUIREMENTS_FILE = r"(?:[\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.txt"
@@ -36,7 +36,7 @@ class Requirements:
 
 
 class Manifests:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: SourceTree) -> None:
         self._source = source
         self._pyproject = self.toml("pyproject.toml")
         self.project: dict[str, Any] = self._pyproject.get("project", {})

@@ -7,8 +7,7 @@ import numpy as np
 
 from bisector.diagnosis.failures import failure_of, quote
 from bisector.diagnosis.hints import crash_hints
-from bisector.engine import answer as facts
-from bisector.engine.answer import Answer, Conclusion, Ends, SortedTest
+from bisector.engine.answer import Answer, Conclusion, Ends, Reduction, Revert, SortedTest
 from bisector.engine.axes import CommitAxis
 from bisector.engine.dependencies import PackageAxis, UpstreamAxis, own_step, package_step
 from bisector.engine.failures import Counted
@@ -38,12 +37,12 @@ from bisector.report.result import (
     Finding,
     Hunk,
     MovedPackage,
-    Original,
+    OriginalCommit,
     OtherChange,
     Point,
-    Reduction,
+    ReductionSummary,
     ReleaseRow,
-    Revert,
+    RevertSummary,
     Status,
     Stretch,
     Submodule,
@@ -288,7 +287,7 @@ def _name_commit(finding: Finding, answer: Answer) -> None:
     finding.diff_is_pointed_at = bool(finding.diff_pointed_at_by)
     if original := answer.original:
         (details,) = _describe_commits(repository, [original.commit])
-        finding.original = Original(
+        finding.original = OriginalCommit(
             **details.model_dump(), matched_by=original.matched_by, confirmed=bool(original.proof)
         )
     finding.backports = _describe_commits(repository, answer.backports)
@@ -360,7 +359,7 @@ def _undated(answer: Answer) -> Iterator[str]:
         )
 
 
-def _describe_revert(revert: facts.Revert, kind: Kind, answer: Answer) -> Revert:
+def _describe_revert(revert: Revert, kind: Kind, answer: Answer) -> RevertSummary:
     name, is_bad_end = one_line(revert.onto.name, 60), revert.onto == answer.ends.bad
     name = name[:10] if name == revert.onto.commit else name
     place = f"the bad end ({name})" if is_bad_end else name
@@ -380,7 +379,7 @@ def _describe_revert(revert: facts.Revert, kind: Kind, answer: Answer) -> Revert
         else f"at {place} has no conflict, and `--revert` would test it",
     }
     counted = tally(revert.runs)
-    return Revert(
+    return RevertSummary(
         outcome=revert.outcome,
         onto=revert.onto.commit,
         summary=f"{action} {summaries[revert.outcome]}.",
@@ -390,10 +389,10 @@ def _describe_revert(revert: facts.Revert, kind: Kind, answer: Answer) -> Revert
     )
 
 
-def _describe_reduction(reduction: facts.Reduction, kind: Kind) -> Reduction:
+def _describe_reduction(reduction: Reduction, kind: Kind) -> ReductionSummary:
     diff = reduction.diff
     patch = diff.patch(diff.commit(frozenset(reduction.kept)))
-    return Reduction(
+    return ReductionSummary(
         status=reduction.status,
         total_files=len(diff.files),
         total_hunks=len(diff.joined(diff.files)),
@@ -407,7 +406,7 @@ def _describe_reduction(reduction: facts.Reduction, kind: Kind) -> Reduction:
     )
 
 
-def _describe_hunk(hunk: Part, reduction: facts.Reduction, axis: CommitAxis) -> Hunk:
+def _describe_hunk(hunk: Part, reduction: Reduction, axis: CommitAxis) -> Hunk:
     file, in_checkout = hunk.file, axis.location.path_in_checkout
     removed, added = reduction.diff.changed_lines(hunk)
     signed = [b"-" + line for line in removed] + [b"+" + line for line in added]

@@ -93,7 +93,7 @@ class Dependency(BaseModel):
     """The counts of the runs on both sides."""
 
 
-class Original(Commit):
+class OriginalCommit(Commit):
     """The main line's commit of which the culprit is a backport."""
 
     matched_by: Literal["trailer", "patch-id", "subject"]
@@ -194,7 +194,7 @@ class Hunk(BaseModel):
     """The removed and the added lines, with their signs."""
 
 
-class Reduction(BaseModel):
+class ReductionSummary(BaseModel):
     """How the culprit's diff was reduced to the finding's `hunks`."""
 
     status: ReductionStatus
@@ -214,7 +214,7 @@ class Reduction(BaseModel):
     patch_content: bytes = Field(default=b"", exclude=True)
 
 
-class Revert(BaseModel):
+class RevertSummary(BaseModel):
     """What came of reverting the culprit at the bad end, or of applying the fix there."""
 
     outcome: RevertOutcome
@@ -253,7 +253,7 @@ class Finding(BaseModel):
     parent: str | None = None
     merges: list[Commit] = []
     """The merges that brought the culprit in, outermost first."""
-    original: Original | None = None
+    original: OriginalCommit | None = None
     backports: list[Commit] = []
     other_changes: list[OtherChange] = []
     proof: Literal["whole", "slim", "prebuilt", "no-build"] | None = None
@@ -273,8 +273,8 @@ class Finding(BaseModel):
     diff_pointed_at_by: Literal["crash", "hints"] | None = None
     hunks: list[Hunk] = []
     """With `--hunks`, the smallest part of the commit that makes the difference."""
-    reduction: Reduction | None = None
-    revert: Revert | None = None
+    reduction: ReductionSummary | None = None
+    revert: RevertSummary | None = None
     output_diff: str = ""
     """A unified diff of what the repro prints without the bug and with it."""
     failing_log: str = ""

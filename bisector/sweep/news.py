@@ -65,7 +65,7 @@ class Webhook:
         post_json(self._url, {"text": body["text"]}, patience)
 
 
-class Change(BaseModel):
+class NewsItem(BaseModel):
     id: str
     """Stays the same when a post is repeated, so that the receiver can drop duplicates."""
     issue: str
@@ -90,9 +90,9 @@ class News(Record):
     """Each issue's change key and state, as last reported."""
     is_posted: bool = False
     """Whether any sweep has had a webhook. If so, a sweep without one queues its changes."""
-    unposted: list[Change] = Field(default_factory=list)
+    unposted: list[NewsItem] = Field(default_factory=list)
 
-    def compare(self, statuses: Mapping[str, IssueStatus | None]) -> list[Change]:
+    def compare(self, statuses: Mapping[str, IssueStatus | None]) -> list[NewsItem]:
         """Record and return the changes in these statuses. None means that a recipe is gone."""
         changes = []
         for issue, issue_status in statuses.items():
@@ -102,7 +102,9 @@ class News(Record):
             elif issue_status or not self.told.pop(issue, None):
                 continue
             now = issue_status.row if issue_status else None
-            changes.append(Change(id=uuid.uuid4().hex, issue=issue, previous_state=state, now=now))
+            changes.append(
+                NewsItem(id=uuid.uuid4().hex, issue=issue, previous_state=state, now=now)
+            )
         if self.is_posted:
             self.unposted = [*self.unposted, *changes][-_MOST_UNPOSTED:]
         return changes

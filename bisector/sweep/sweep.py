@@ -15,7 +15,7 @@ from bisector.report.saving import INDEX, own_index
 from bisector.store.cache import Cache
 from bisector.store.database import Database
 from bisector.sweep.activity import Activity, running_now
-from bisector.sweep.news import Change, Webhook, editing_news, post_news, read_news
+from bisector.sweep.news import NewsItem, Webhook, editing_news, post_news, read_news
 from bisector.sweep.scheduler import Job, Scheduler, claim
 from bisector.sweep.state import IssueState, IssueStatus, SweepState, status_of_issue
 from bisector.sweep.suite import SuiteRecipe, catching_errors, read_suite
@@ -40,7 +40,7 @@ class Scope:
 @dataclass
 class SweepOutcome:
     rows: list[IndexRow] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[NewsItem] = field(default_factory=list)
     worked_on: list[str] = field(default_factory=list)
     unposted: int = 0
     exit_status: int = 0

@@ -154,10 +154,12 @@ def test_doctor_gives_a_cure(tmp_path):
 
 
 def test_help_and_completion_load_no_heavy_library(tmp_path):
-    done = bisector(tmp_path, "--help", PYTHONPROFILEIMPORTTIME="1", status=0)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"numpy", "pydantic", "git", "rich", "jinja2", "distributed"}
+    heavy = {"numpy", "pydantic", "git", "rich", "jinja2", "distributed"}
+    for words, needed in (([], set()), (["run"], {"pydantic"})):
+        done = bisector(tmp_path, *words, "--help", PYTHONPROFILEIMPORTTIME="1", status=0)
+        imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+        assert "typer" in imported
+        assert imported & heavy == needed
     asked = {
         "_BISECTOR_COMPLETE": "complete_bash",
         "COMP_WORDS": "bisector run --rel",

@@ -12,7 +12,7 @@ from cmarkgfm.cmark import Options
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from bisector.report.result import Evidence, Result, Revert, Status, read_result
+from bisector.report.result import Evidence, Result, RevertSummary, Status, read_result
 from bisector.report.saving import write_up
 from bisector.report.terminal import format_answer
 from bisector.text import printable
@@ -209,7 +209,7 @@ def test_the_first_screen_has_the_answer_its_proof_and_the_failure():
     finding = results.broken_by()
     finding.failure, finding.diff = "corrupted size vs. prev_size", "+code\n" * 100
     finding.failing_log = "noise\n" * 50 + results.CRASH + "noise\n" * 50
-    finding.revert = Revert(outcome="cures", summary="Reverting it cures the bug.")
+    finding.revert = RevertSummary(outcome="cures", summary="Reverting it cures the bug.")
     screen = markdown(results.answered(findings=[finding])).partition("<details>")[0]
     assert len(screen.splitlines()) <= 30
     for part in ("in 5 of 5 runs of", "0 of 5 runs of its parent", "#0 Pool", "cures"):

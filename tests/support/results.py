@@ -11,7 +11,7 @@ from bisector.report.result import (
     Evidence,
     Finding,
     Machine,
-    Original,
+    OriginalCommit,
     OtherChange,
     Point,
     ReleaseRow,
@@ -140,7 +140,7 @@ def fixed_by():
             details=commit("inner", "Check the workspace's size (#55)"),
             web="https://github.com/example/kernels",
         ),
-        original=Original(**original, matched_by="patch-id", confirmed=True),
+        original=OriginalCommit(**original, matched_by="patch-id", confirmed=True),
         proof="slim",
         stretches=[
             stretch("v1.3.x", 38, 9, "branch", fixed=True),

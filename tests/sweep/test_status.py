@@ -1,6 +1,7 @@
 from bisector.report.result import Dependency, Finding, Result
 from bisector.sweep.state import answer_digest
 from bisector.sweep.status import status_of
+from bisector.sweep.suite import read_suite
 from tests.support.running import bisector
 from tests.support.sweeping import HANGS, IS_BROKEN, Suite, wait_for
 
@@ -31,6 +32,13 @@ def test_status_follows_a_sweep_and_is_not_fooled_when_it_is_killed(tmp_path):
     assert (names(status), status["sweeps"]) == ([["a"], [], ["b", "c"]], 0)
     suite.sweep(only=["a"])
     assert list((suite.cache.root / "running").glob("[!.]*")) == []
+
+
+def test_a_given_repository_completes_a_recipe_that_has_none(tmp_path):
+    (tmp_path / "7").mkdir()
+    (tmp_path / "7/recipe.toml").write_text('source.bad = "v1"\nrepro.command = "true"')
+    (member,) = read_suite(tmp_path, repo="https://example.org/app")
+    assert member.recipe.source.repo == "https://example.org/app"
 
 
 def test_another_release_to_blame_is_another_answer():

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection
+from statistics import fmean
 
 from bisector.builders.cmake.graph import Graph, MergedObject
 from bisector.builders.cmake.source_text import share_out_reads
@@ -106,13 +107,15 @@ def recorded_seconds(tools: Tools) -> dict[str, float]:
 def measure(
     tools: Tools, graph: Graph, reads: dict[str, list[str]], merged: Collection[MergedObject] = ()
 ) -> Measures:
-    """Measure the units. Those of a merged file are taken to cost alike."""
-    seconds, reads = recorded_seconds(tools), dict(reads)
+    """Measure the units. For those of a merged file, estimate what each would take alone."""
+    seconds, reads, folder = recorded_seconds(tools), dict(reads), tools.job.sources.folder
     for each in merged:
-        apart = seconds.get(each.name, 0) / (1 + (1 - SHARED_SHARE) * (len(each.files) - 1))
-        own = share_out_reads(tools.job.sources.folder, each.files, reads.get(each.name, []))
-        for file, name in zip(each.files, each.replaces, strict=True):
-            seconds[name], reads[name] = apart, list(own[file])
+        usual = seconds.get(each.name, 0) / (1 + (1 - SHARED_SHARE) * (len(each.files) - 1))
+        own = share_out_reads(folder, each.files, reads.get(each.name, []))
+        sizes = [(folder / file).stat().st_size + 1 for file in each.files]
+        for file, name, size in zip(each.files, each.replaces, sizes, strict=True):
+            seconds[name] = usual * (SHARED_SHARE + (1 - SHARED_SHARE) * size / fmean(sizes))
+            reads[name] = list(own[file])
     units: dict[str, tuple[float, list[str]]] = {}
     for name, source in graph.units(tools.targets, tools.job.excluded).items():
         # One source may be compiled for several targets, and read other headers for each.

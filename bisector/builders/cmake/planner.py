@@ -27,11 +27,6 @@ class Feedback:
     is_merged: bool = False
     """Whether the run was made on a merged build."""
 
-    @property
-    def excluded(self) -> frozenset[str] | None:
-        """The files that slim builds can leave out, if the build has changed that list."""
-        return self.correction.excluded if self.correction else None
-
 
 class CMakePlanner(CostPlanner):
     def __init__(
@@ -61,7 +56,7 @@ class CMakePlanner(CostPlanner):
         return super().price(commits, line, grade, run_seconds)
 
     def inputs(self) -> frozenset[str] | None:
-        return self._costs.inputs(self._slim.excluded)
+        return self._costs.inputs(self.excluded)
 
     def shortcut(
         self,

@@ -69,25 +69,11 @@ class Headers:
     """Follows #include lines among some of the checkout's files, by their last names alone."""
 
     def __init__(self, folder: Path, paths: Iterable[str]) -> None:
-        by_name = defaultdict(list)
+        self._folder = folder
+        self._by_name = defaultdict(list)
         for path in paths:
-            by_name[posixpath.basename(path)].append(path)
-
-        @cache
-        def text_of(path: str) -> str:
-            return (folder / path).read_text(errors="replace") if (folder / path).is_file() else ""
-
-        @cache
-        def included_by(path: str) -> list[str]:
-            names = map(posixpath.basename, _INCLUDE.findall(text_of(path)))
-            return [found for name in names for found in by_name.get(name, ())]
-
-        @cache
-        def words_of(path: str) -> set[str]:
-            code = re.sub(_COMMENT_OR_LITERAL, " ", text_of(path), flags=re.DOTALL)
-            return set(re.findall(r"\w+", code))
-
-        self._included_by, self._words_of = included_by, words_of
+            self._by_name[posixpath.basename(path)].append(path)
+        self._included_by, self._words_of = cache(self._find_includes), cache(self._find_words)
 
     def read_by(self, file: str) -> set[str]:
         return closure([file], self._included_by)
@@ -99,6 +85,14 @@ class Headers:
         headers = self.read_by(file).difference([file], *map(self.read_by, earlier))
         return any(names & self._words_of(header) for header in headers)
 
+    def _find_includes(self, path: str) -> list[str]:
+        names = map(posixpath.basename, _INCLUDE.findall(_text_of(self._folder / path)))
+        return [found for name in names for found in self._by_name.get(name, ())]
+
+    def _find_words(self, path: str) -> set[str]:
+        code = re.sub(_COMMENT_OR_LITERAL, " ", _text_of(self._folder / path), flags=re.DOTALL)
+        return set(re.findall(r"\w+", code))
+
 
 class SourceIndex:
     """The words in some source files, and the names that each seems to define."""
@@ -109,16 +103,15 @@ class SourceIndex:
         self._registrars: dict[str, set[str]] = defaultdict(set)
         self._quoters: dict[str, set[str]] = defaultdict(set)
         for file in files:
-            if (folder / file).is_file():
-                text = (folder / file).read_text(errors="replace")
-                for word in {Path(file).stem, *re.findall(r"\w+", text)}:
-                    self._holders[word].add(file)
-                for name in _defined_in(text):
-                    self._definers[name].add(file)
-                for name in _REGISTRATION.findall(text):
-                    self._registrars[name].add(file)
-                for name in re.findall(r'"(\w+)"', text):
-                    self._quoters[name].add(file)
+            text = _text_of(folder / file)
+            for word in {Path(file).stem, *re.findall(r"\w+", text)}:
+                self._holders[word].add(file)
+            for name in _defined_in(text):
+                self._definers[name].add(file)
+            for name in _REGISTRATION.findall(text):
+                self._registrars[name].add(file)
+            for name in re.findall(r'"(\w+)"', text):
+                self._quoters[name].add(file)
 
     def registering(self, texts: Collection[str], among: Collection[str]) -> dict[str, set[str]]:
         """Find the names that a registry may have been asked for, and the files that enter them.
@@ -228,6 +221,10 @@ def _names_in_symbol(symbol: str) -> set[str]:
         return {symbol}
     lengths = re.finditer(r"\d{1,3}", symbol)
     return {symbol[found.end() : found.end() + int(found[0])] for found in lengths}
+
+
+def _text_of(file: Path) -> str:
+    return file.read_text(errors="replace") if file.is_file() else ""
 
 
 def _statements(code: str) -> Iterator[tuple[str, str]]:

@@ -123,7 +123,10 @@ def test_a_failure_that_points_at_no_file_compiles_no_whole_build_before_the_pro
             workspace.probe(Probe(Target(commit), Grade.QUICK, shortcut=slim)) for commit in commits
         )
     assert (cured.observation.outcome, cured.observation.slim) == (Outcome.PASS, True)
-    assert (cured.feedback.is_merged, cured.feedback.excluded) == (True, listed - {"lib/more2.c"})
+    assert (cured.feedback.is_merged, cured.feedback.correction.excluded) == (
+        True,
+        listed - {"lib/more2.c"},
+    )
     assert (broken.observation.outcome, broken.feedback.is_merged) == (Outcome.OTHER, True)
 
 

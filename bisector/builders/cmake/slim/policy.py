@@ -73,7 +73,7 @@ class SlimPolicy:
         """Say how to slim the next build. None asks for a whole one."""
         if not self._mode:
             return None
-        slim = replace(self._slim(seen), expected=expected)
+        slim = replace(self.whole(seen, expected), excluded=self.excluded, patterns=self._patterns)
         if self.excluded or self._patterns.lines:
             return slim
         if self._has_own:
@@ -86,8 +86,21 @@ class SlimPolicy:
 
     def whole(self, seen: Sequence[Observation], expected: Outcome | None) -> Slim:
         """Ask for a build that leaves out nothing, and whose surprises are looked into."""
-        return replace(
-            self._slim(seen), excluded=frozenset(), patterns=Patterns(), expected=expected
+        self._slim_runs |= {run.id: run for run in seen if run.slim}
+        whole = [run for run in seen if not (run.slim or run.is_of_release)]
+        self._whole_failures |= {each.detail for each in whole if each.outcome is Outcome.BUG}
+        # With no signature, the bug is what the bad end has shown, be it a release or a slim build.
+        failures = {each.detail for each in whole if each.outcome is Outcome.BUG} or (
+            set()
+            if self._has_signatures
+            else {each.detail for each in seen if each.outcome is Outcome.BUG}
+        )
+        return Slim(
+            frozenset(),
+            failures=frozenset(failures),
+            expected=expected,
+            other_failures=frozenset(run.detail for run in whole if not run.is_usable),
+            needed=self._needed,
         )
 
     def adopt(self, correction: Correction) -> None:
@@ -132,24 +145,6 @@ class SlimPolicy:
             return []
         kept = (self._costs.units.keys() | self._needed) - self.excluded
         return list(self._patterns.corrected(self.excluded, kept).lines)
-
-    def _slim(self, seen: Sequence[Observation]) -> Slim:
-        self._slim_runs |= {run.id: run for run in seen if run.slim}
-        whole = [run for run in seen if not (run.slim or run.is_of_release)]
-        self._whole_failures |= {each.detail for each in whole if each.outcome is Outcome.BUG}
-        # With no signature, the bug is what the bad end has shown, be it a release or a slim build.
-        failures = {each.detail for each in whole if each.outcome is Outcome.BUG} or (
-            set()
-            if self._has_signatures
-            else {each.detail for each in seen if each.outcome is Outcome.BUG}
-        )
-        return Slim(
-            self.excluded,
-            failures=frozenset(failures),
-            other_failures=frozenset(run.detail for run in whole if not run.is_usable),
-            patterns=self._patterns,
-            needed=self._needed,
-        )
 
     def withdraw(self, runs: Iterable[Observation]) -> None:
         """Stop counting runs that may have gone as they did for a short cut in their builds."""

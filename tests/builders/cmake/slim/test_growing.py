@@ -92,4 +92,7 @@ def test_a_known_failure_still_takes_back_a_file_that_it_names(tmp_path):
     with Context(Cache(tmp_path / "cache"), Options(), Recorder()) as context:
         workspace = Workspace(context, recipe, builder_for(context, recipe))
         probed = workspace.probe(Probe(Target(library.first), Grade.QUICK, shortcut=slim))
-    assert (probed.observation.outcome, probed.feedback.excluded) == (Outcome.PASS, paths("tile"))
+    assert (probed.observation.outcome, probed.feedback.correction.excluded) == (
+        Outcome.PASS,
+        paths("tile"),
+    )

@@ -48,12 +48,14 @@ def learn_and_slim(
         learned = workspace.probe(Probe(Target(bad), Grade.QUICK, shortcut=learning))
         assert learned.observation.outcome is Outcome.BUG
         # From a clean folder, where no object of the fuller build can stand in.
-        probe = Probe(Target(good), Grade.SLIM_PROOF, shortcut=Slim(learned.feedback.excluded))
+        probe = Probe(
+            Target(good), Grade.SLIM_PROOF, shortcut=Slim(learned.feedback.correction.excluded)
+        )
         slim = workspace.probe(probe)
         assert (slim.observation.outcome, slim.observation.slim) == (Outcome.PASS, True), (
             slim.output
         )
-        return learned.feedback.excluded, (workspace.folder / "build/app").read_bytes()
+        return learned.feedback.correction.excluded, (workspace.folder / "build/app").read_bytes()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -112,7 +114,7 @@ def test_a_trials_static_library_holds_no_objects(tmp_path):
         workspace = Workspace(context, recipe, builder_for(context, recipe))
         learning = Slim(frozenset(paths(*NAMES)), expected=Outcome.BUG)
         learned = workspace.probe(Probe(Target(bad), Grade.QUICK, shortcut=learning))
-        assert learned.feedback.excluded == paths(*NAMES)
+        assert learned.feedback.correction.excluded == paths(*NAMES)
         slim = Slim(UNUSED)
         kept = workspace.probe(Probe(Target(library.first), Grade.QUICK, shortcut=slim))
         assert (kept.observation.outcome, kept.observation.slim) == (Outcome.PASS, True)

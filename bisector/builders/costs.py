@@ -53,23 +53,16 @@ class Costs:
         stored = database.get(_RECORD, name) or _NOTHING_MEASURED
         self._measured: dict[str, tuple[float, list[str]]] = dict(stored["units"])
         self._left_out: set[str] = set(stored["left_out"])
-        self.units = self._with_estimates()
-        """Each source file's seconds and reads. They are estimates if no build has compiled it."""
-        self.shared_seconds = _shared_seconds(self.units)
-        """What the common headers take in each unit. Merged units pay for them once."""
         self.link_seconds: float = stored["link_seconds"]
         self.jobs: float = stored["jobs"]
         self._built = {kind: set(database.get(kind, name) or ()) for kind in get_args(Built)}
-        self.model = lru_cache(maxsize=8)(self._model)
-        self.inputs = lru_cache(maxsize=8)(self._inputs)
+        self._estimate()
 
     def absorb(self, measures: Measures) -> None:
         for name, (seconds, reads) in measures.units.items():
             # A hit in ccache says nothing of what a unit costs.
             self._measured[name] = (max(seconds, self._measured.get(name, (0, []))[0]), reads)
         self._left_out = self._left_out.union(measures.left_out).difference(self._measured)
-        self.units = self._with_estimates()
-        self.shared_seconds = _shared_seconds(self.units)
         self.link_seconds = measures.link_seconds or self.link_seconds
         self.jobs = max(min(measures.jobs, len(self._measured)), 1)
         record = {
@@ -79,16 +72,20 @@ class Costs:
             "jobs": self.jobs,
         }
         self._database.put(_RECORD, self._name, record)
-        self.model.cache_clear()
-        self.inputs.cache_clear()
+        self._estimate()
 
-    def _with_estimates(self) -> dict[str, tuple[float, list[str]]]:
+    def _estimate(self) -> None:
         """Take a file that was never compiled for an average one, which reads what most do."""
         measured = self._measured.values()
         seconds = fmean([seconds for seconds, _ in measured] or [0])
         readers = Counter(path for _, reads in measured for path in reads)
         common = [path for path, number in readers.items() if number > max(len(measured) / 3, 1)]
-        return {file: (seconds, [file, *common]) for file in self._left_out} | self._measured
+        self.units = {file: (seconds, [file, *common]) for file in self._left_out} | self._measured
+        """Each source file's seconds and reads."""
+        self.shared_seconds = _shared_seconds(self.units)
+        """What the common headers take in each unit. Merged units pay for them once."""
+        self.model = lru_cache(maxsize=8)(self._model)
+        self.inputs = lru_cache(maxsize=8)(self._inputs)
 
     def note_built(self, observation: Observation, *, is_merged: bool = False) -> None:
         kinds: list[Built] = [
@@ -146,16 +143,10 @@ class CostPlanner(Planner):
 
     def __init__(self, database: Database, name: str) -> None:
         self._costs = Costs(database, name)
-
-    @property
-    def excluded(self) -> frozenset[str]:
+        self.excluded = frozenset[str]()
         """The files that quick builds leave out."""
-        return frozenset()
-
-    @property
-    def groups(self) -> tuple[Group, ...]:
+        self.groups: tuple[Group, ...] = ()
         """The units that quick builds compile together."""
-        return ()
 
     def price(self, commits: CommitRange, line: Line, grade: Grade, run_seconds: float) -> Prices:
         costs = self._costs

@@ -16,7 +16,7 @@ from bisector.diagnosis.causes import BuildSetup, cause_of_build
 from bisector.diagnosis.failures import obstacles_before_failure
 from bisector.environment.access import CERTIFICATES, proxy_variables
 from bisector.masking import mask
-from bisector.model import Obstacle, Run
+from bisector.model import Obstacle, Outcome, Run
 from bisector.recipe.schema import BuildCheck
 from bisector.sandbox.command import Command, Completed, Sandbox, Watcher
 from bisector.text import format_duration
@@ -47,6 +47,10 @@ class BuildLog:
     @property
     def text(self) -> str:
         return "\n".join(self.outputs)
+
+    def failure(self, detail: str, status: int = 0) -> Run:
+        """Stand for the run that a failed build has made impossible."""
+        return Run(Outcome.UNTESTABLE, detail, self.text, status, ran=False)
 
     def effort(self, *, compiled: bool) -> Effort:
         counts = self.counts

@@ -18,7 +18,7 @@ from bisector.builders.store import BuildStore
 from bisector.context import Context
 from bisector.git.command import ask
 from bisector.git.mirrors import repository_key
-from bisector.model import Outcome, Run
+from bisector.model import Run
 from bisector.recipe.contents import repro_paths
 from bisector.recipe.schema import Recipe
 from bisector.store.database import Database
@@ -32,10 +32,6 @@ class CMakeBuilder(Builder):
         super().__init__(context, recipe)
         self._artifacts = Artifacts(BuildStore(context))
         self._provider: BuildProvider | None = None
-
-    @classmethod
-    def serves(cls, recipe: Recipe) -> bool:
-        return recipe.build is not None
 
     @property
     def description(self) -> str:
@@ -91,7 +87,7 @@ class CMakeBuilder(Builder):
         tree = files.tree + request.target.patched
         sources = Sources(request.checkout.folder, tree, files.files, files.borrowed)
         # A recipe that takes its tools from conda-forge can have the quick linker from there too.
-        fetch_mold = bool(build.conda and build.slim)
+        fetch_mold = bool(build.conda and build.slim and not request.recipe.repro.selected)
         toolchain = self.context.environments.toolchain(build.conda, fetch_mold=fetch_mold)
         if folders := passed_folders(self.recipe):
             readable = (*toolchain.environment.readable, *folders)
@@ -122,7 +118,7 @@ class CMakeBuilder(Builder):
         if isinstance(outcome, BuildFailed):
             build = replace(
                 _runnable(job, provider, None),
-                failure=Run(Outcome.UNTESTABLE, outcome.detail, log.text, ran=False),
+                failure=log.failure(outcome.detail),
                 is_broken=outcome.stage in ("configure", "compile", "link"),
                 may_work_later=outcome.stage == "time" or bool(job.settings.downloads),
             )

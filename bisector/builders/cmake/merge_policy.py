@@ -94,10 +94,10 @@ class MergePolicy:
         return bool(self._mode)
 
     @property
-    def latest_groups(self) -> list[Group]:
+    def latest_groups(self) -> tuple[Group, ...]:
         """Those of the last quick build, which the next is likely to resemble."""
         builds = reversed(self._builds) if self.is_merging else ()
-        return next((groups for _, is_clean, groups in builds if not is_clean), [])
+        return next((tuple(groups) for _, is_clean, groups in builds if not is_clean), ())
 
     def plan(
         self, target: Target | None, line: tuple[CommitRange, Line] | None, excluded: frozenset[str]
@@ -106,10 +106,10 @@ class MergePolicy:
         if not self.is_merging:
             return None
         files = self._costs.units.keys() - excluded
-        groups = self.latest_groups
+        groups = list(self.latest_groups)
         at = line[0].positions.get(target.key) if target and line else None
         if line and at is not None and self._flags:
-            groups = self._cheapest(at, *line, files, groups)
+            groups = self._cheapest(at, *line, files)
         elif target and any(key == target.commit and clean for key, clean, _ in self._builds):
             groups = [(file,) for file in files]  # A patch of a commit whose objects ccache has.
         has_worked = any(run.is_usable for run in self.runs)
@@ -143,7 +143,7 @@ class MergePolicy:
         self._database.put(_RECORD, self._project, record)
 
     def _cheapest(
-        self, position: int, commits: CommitRange, line: Line, files: set[str], latest: list[Group]
+        self, position: int, commits: CommitRange, line: Line, files: set[str]
     ) -> list[Group]:
         changes = self._changes(commits, files)
         at_hand = [
@@ -153,7 +153,8 @@ class MergePolicy:
             for group in groups
         ]
         if not at_hand:  # As inside a submodule, where the rest is what it was in the last build.
-            at_hand = [(_span(0, len(commits) - 1), group) for group in latest if len(group) > 1]
+            everything = _span(0, len(commits) - 1)
+            at_hand = [(everything, group) for group in self.latest_groups if len(group) > 1]
         groups, rest = [], set(files)
         for between, whole_group in sorted(at_hand, key=lambda each: -len(each[1])):
             if rest.issuperset(whole_group) and not any(changes[f] & between for f in whole_group):

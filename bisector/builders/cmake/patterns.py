@@ -3,13 +3,12 @@
 import fnmatch
 import glob
 import os
-import posixpath
 import re
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".cu", ".m", ".mm", ".s", ".S")
 _LINE = re.compile(r"(.*?)(?:\s+since (\d{4}-\d\d-\d\d))?(?:\s+until (\d{4}-\d\d-\d\d))?$")
@@ -28,10 +27,8 @@ class Patterns:
 
     @classmethod
     def read(cls, file: Path) -> "Patterns":
-        lines = (
-            line.strip()
-            for line in os.fsdecode(file.read_bytes().removeprefix(BOM_UTF8)).splitlines()
-        )
+        text = os.fsdecode(file.read_bytes().removeprefix(BOM_UTF8))
+        lines = map(str.strip, text.splitlines())
         return cls(tuple(line for line in lines if line and not line.startswith("#")))
 
     def select(self, paths: Collection[str], day: str = "") -> frozenset[str]:
@@ -39,9 +36,7 @@ class Patterns:
 
         A pattern that ends in `*` matches only sources.
         """
-        sources = (
-            {path for path in paths if path.endswith(SOURCE_SUFFIXES)} if self.lines else set()
-        )
+        sources = [path for path in paths if path.endswith(SOURCE_SUFFIXES)] if self.lines else []
         selected: set[str] = set()
         for line in self.lines:
             pattern, since, until = next(_LINE.finditer(line)).groups("")
@@ -92,10 +87,7 @@ def _by_folder(excluded: Iterable[str], kept: Collection[str]) -> list[str]:
 
 def _folders_of(path: str) -> list[str]:
     """List the folders that hold a path, innermost first."""
-    folders = []
-    while path := posixpath.dirname(path):
-        folders.append(path)
-    return folders
+    return list(map(str, PurePosixPath(path).parents[:-1]))
 
 
 def _literal(path: str) -> str:

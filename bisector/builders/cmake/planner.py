@@ -7,7 +7,7 @@ from bisector.builders.cmake.merge_policy import MergePolicy
 from bisector.builders.cmake.merging import MergeReport
 from bisector.builders.cmake.slim.growing import Correction
 from bisector.builders.cmake.slim.policy import SlimPolicy
-from bisector.builders.costs import CostPlanner, Group, Measures
+from bisector.builders.costs import CostPlanner, Measures
 from bisector.git.ranges import CommitRange
 from bisector.model import Grade, Observation, Outcome, Target
 from bisector.progress import Progress
@@ -41,14 +41,7 @@ class CMakePlanner(CostPlanner):
         self._slim = SlimPolicy(recipe, database, self._costs, project, repro_key, progress)
         self._merge = MergePolicy(recipe, database, self._costs, project, repro_key, progress)
         self._line: tuple[CommitRange, Line] | None = None
-
-    @property
-    def excluded(self) -> frozenset[str]:
-        return self._slim.excluded
-
-    @property
-    def groups(self) -> tuple[Group, ...]:
-        return tuple(self._merge.latest_groups)
+        self.excluded, self.groups = self._slim.excluded, self._merge.latest_groups
 
     def price(self, commits: CommitRange, line: Line, grade: Grade, run_seconds: float) -> Prices:
         if grade is Grade.QUICK:
@@ -84,6 +77,7 @@ class CMakePlanner(CostPlanner):
             false_outcome = feedback.merging.false_outcome
             self._slim.withdraw(run for run in self._merge.runs if run.outcome is false_outcome)
         self._slim.note(observation)
+        self.excluded, self.groups = self._slim.excluded, self._merge.latest_groups
 
     def trusts(self, observation: Observation) -> bool:
         return self._slim.trusts(observation)

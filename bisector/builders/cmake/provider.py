@@ -173,8 +173,8 @@ class BuildProvider:
         self._starts_over = context.options.start_over
 
     def start_probe(self, plan: MergePlan | None, *, is_watched: bool) -> None:
-        self.log, self.measures, self.merger = BuildLog(), None, Merger(plan or MergePlan())
-        self.log.watched = is_watched
+        self.log, self.measures = BuildLog(watched=is_watched), None
+        self.merger = Merger(plan or MergePlan())
 
     def provide(self, job: BuildJob, label: str) -> Artifact:
         """Leave an untouched copy of the build in `folder`. Raises BuildFailed."""

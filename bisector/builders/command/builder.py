@@ -25,7 +25,7 @@ from bisector.context import Context
 from bisector.diagnosis import build_log
 from bisector.errors import MachineError, TransientError, UsageError
 from bisector.git.mirrors import repository_key
-from bisector.model import Outcome, Run
+from bisector.model import Run
 from bisector.network import retry_transient
 from bisector.recipe.schema import Recipe
 from bisector.repro.inputs import build_scripts
@@ -196,7 +196,7 @@ class _Attempts:
                 self._check_requirements(runner)
                 self.shell.finish(self.request)
         except BuildFailed as failure:
-            self.failure = Run(Outcome.UNTESTABLE, failure.detail, self.log.text, ran=False)
+            self.failure = self.log.failure(failure.detail)
             self.may_work_later = failure.stage == "time"
             self.is_worth_a_clean_one = failure.stage != "time"
         return not self.failure
@@ -222,7 +222,7 @@ class _Attempts:
                 f"A download in the build failed: {complaint}",
                 "Check the network, then repeat the command.",
             )
-        failure = Run(Outcome.UNTESTABLE, error, self.log.text, done.status, ran=False)
+        failure = self.log.failure(error, done.status)
         self.failure, self.is_broken = name_setup_failure(failure, self.request), True
         self.may_work_later = bool(self.failure.setup_hint or has_network)
         return runner

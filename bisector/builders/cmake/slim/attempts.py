@@ -76,8 +76,9 @@ class Attempts:
         try:
             artifact = provider.provide(job, self.label)
         except BuildFailed as failure:
-            run = Run(Outcome.UNTESTABLE, failure.detail, provider.log.text, ran=False)
-            return Attempt(run, excluded, provider.was_merged, failure)
+            return Attempt(
+                provider.log.failure(failure.detail), excluded, provider.was_merged, failure
+            )
         # The cache may have had a fuller build than was asked for.
         return Attempt(self.run_on(artifact), artifact.excluded, artifact.is_merged, artifact)
 

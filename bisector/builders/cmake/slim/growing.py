@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from bisector.builders.cmake import ninja
 from bisector.builders.cmake.graph import GENERATED
@@ -46,14 +47,12 @@ class Correction:
     """What the old list showed without any complaint, where a fuller build did not."""
 
 
-@dataclass(frozen=True)
-class Growth:
+class Growth(NamedTuple):
     files: frozenset[str]
     reason: str
 
 
-@dataclass(frozen=True)
-class Guess:
+class Guess(NamedTuple):
     """How a build has grown with nothing to go by."""
 
     start: Attempt

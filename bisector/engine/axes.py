@@ -151,6 +151,11 @@ class CommitAxis(CommitRange):
     def between(self, before: str, after: str) -> Self:
         return type(self)(self.location, [before, after], self.bug_is_new, project=self.project)
 
+    def since(self, commit: str) -> Self:
+        """Make the axis from a commit on any merged branch to the same newer end."""
+        hashes = self.repository.line(commit, self.hashes[-1])
+        return replace(self.pair(0, -1), hashes=hashes, role=self.role, label=self.label)
+
     def with_made_commit(self, base: str, made: str, host: Target | None = None) -> Self:
         """Pair a commit with a child that bisector has made of it, in this or another host."""
         path, first = self.location.path, host or self.location.target(base)
@@ -247,17 +252,19 @@ class CommitAxis(CommitRange):
                 return True
         return False
 
-    def reverts_of(self, commit: str) -> list[int]:
-        """List the positions at which the history undoes a commit's change, or makes it again."""
+    def reverts_of(self, commit: str) -> dict[int, str]:
+        """Find the commits that undo a commit's change or make it again, by where they arrive."""
         repository = self.repository
         if len(self) <= 2 or not self.goes_forward(0, -1):
-            return []
+            return {}
 
         def find_arrival(other: str) -> int:
             return bisect_left(self.hashes, True, key=lambda at: repository.is_ancestor(other, at))
 
         others = _find_reverts(repository, commit, self.hashes[0], self.hashes[-1])
-        return sorted(set(map(find_arrival, others)) - {find_arrival(commit)})
+        arrivals = {find_arrival(other): other for other in others}
+        arrivals.pop(find_arrival(commit), None)
+        return dict(sorted(arrivals.items()))
 
     def touching(self, start: int, paths: Sequence[str]) -> list[int]:
         """List the positions after `start` whose commits change one of these paths."""

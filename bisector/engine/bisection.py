@@ -184,6 +184,8 @@ class Bisection:
             return answer
         if not (outcome.is_final or is_last):
             return outcome
+        if not is_last and (later := _find_later_cause(suspect, outcome)):
+            return self._prove(later, is_last)
         remarks = (*suspect.remarks, outcome.reason)
         *outer, _ = (outcome.remaining or step).levels()
         outer = [each for each in outer if each.is_exact]
@@ -229,6 +231,23 @@ class Bisection:
             answers[index] = answer = try_revert(answer)
             for fuller in reduce_to_hunks(answer):
                 answers[index] = fuller
+
+
+def _find_later_cause(suspect: Answer, refusal: Refusal) -> Answer | None:
+    """Search on from the commit on another branch at which a change was undone."""
+    assert suspect.step
+    undone, judge = refusal.remaining, suspect.judge
+    if not (refusal.undone_at and undone and isinstance(undone.axis, CommitAxis)):
+        return None
+    axis = undone.axis.since(refusal.undone_at)
+    located = judge.locate(axis, undone.located.grade, undone.outer)
+    steps = [inner for each in located.steps(undone.outer) for inner in narrow(each, judge)]
+    if len(steps) != 1 or not steps[0].is_bounded:
+        return None
+    kind = "bug undone" if undone.adds_bug else "fix undone"
+    remarks = (*suspect.remarks, Remark(kind, change=suspect.step.bounds[1], by=axis[0]))
+    outermost = steps[0].chain()[0].located
+    return replace(suspect, located=outermost, step=steps[0], remarks=remarks)
 
 
 def _worth_telling(answers: list[Answer], *, is_complete: bool) -> list[Answer]:

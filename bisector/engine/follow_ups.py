@@ -13,7 +13,8 @@ from bisector.diagnosis.hints import all_hints, bare_names, names_file
 from bisector.engine.answer import Answer, Original, Reduction, Revert
 from bisector.engine.axes import Axis, CommitAxis
 from bisector.engine.judge import Judge, Remark, Step
-from bisector.engine.proof import Proof, as_step, is_revert_cheap, prove, undo_at
+from bisector.engine.lasting import is_revert_cheap, undo_at
+from bisector.engine.proof import Proof, as_step, prove
 from bisector.errors import BisectorError, UsageError
 from bisector.git import backports
 from bisector.git.changes import commit_files

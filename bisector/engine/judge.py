@@ -198,6 +198,8 @@ class Refusal:
     is_final: bool = False
     remaining: Step | None = None
     """If it is final because the change does not last: the step, with the candidates left."""
+    undone_at: str | None = None
+    """A commit beside that step's axis, from which another search may still get to the cause."""
     like: Target | None = None
     """A revision that shows which failure is the bug."""
     obstacles: frozenset[Obstacle] = frozenset()

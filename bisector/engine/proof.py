@@ -2,7 +2,8 @@
 
 A proof has four parts, and only `prove` makes one:
 
-- It lasts. Neither a run nor a revert in the history shows the change undone before the end.
+- It lasts. Neither a run nor a revert in the history shows the change undone before the end
+  (`lasting.py`).
 - It differs. Fresh runs of the two sides differ, on clean builds and under equal conditions.
 - It is not our doing. The failing side met no refusal or kill that the passing runs did not, and
   neither side owes its outcome to other runs beside it.
@@ -11,34 +12,20 @@ A proof has four parts, and only `prove` makes one:
 A part that fails gives a `Refusal`, which sends the search on or leaves a range.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import pairwise
-from typing import TypeVar
 
 from bisector.builders.base import BuildKind
 from bisector.diagnosis.failures import are_alike, failure_of
-from bisector.engine.axes import Applied, Axis, CommitAxis, apply_around_conflicts
-from bisector.engine.dependencies import on_equal_dependencies, package_step
+from bisector.engine.axes import Axis, CommitAxis
+from bisector.engine.dependencies import on_equal_dependencies
 from bisector.engine.judge import Difference, Judge, Located, Refusal, Remark, Step
-from bisector.git.changes import commit_files, dropped_paths
+from bisector.engine.lasting import try_own_revert, why_not_lasting
+from bisector.git.changes import commit_files
 from bisector.model import Grade, Observation, Obstacle, Outcome, Target
 from bisector.search.priors import is_documentation
 
-# What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
-# later commits are run. A repair is noticed if it lasts for an eighth of the axis, or a
-# third where the answer is a range and blames nobody.
-_SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
-_SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
-_MOST_LEEWAY = 32  # positions by which a sample may move to one that is cheaper
-_MOST_REVERTS = 2
-_MOST_TRACED = 16  # candidates of a range whose reverts are looked for
 _MOST_HIDDEN_CAUSES = 3
-_CHEAP_REVERT_SECONDS = 10
-
-_Item = TypeVar("_Item")
 
 _UNEQUAL: dict[str, Callable[[Observation], object]] = {
     "unequal files": lambda seen: seen.left_out,
@@ -66,8 +53,7 @@ def prove(step: Step, judge: Judge, *, needs_fresh_runs: bool = True) -> Proof |
         return refusal
     if not step.is_bounded:
         return _why_bound_is_stale(step, judge) or Refusal(Remark("unbounded"), is_final=True)
-    doubts = (_why_not_lasting(each, step, judge) for each in step.chain())
-    if (not_lasting := next(filter(None, doubts), None)) and not not_lasting.is_final:
+    if (not_lasting := why_not_lasting(step, judge)) and not not_lasting.is_final:
         return not_lasting
     # The range that a final refusal leaves begins at this step, so the step must be real.
     compared = _compare(step, judge, needs_fresh_runs)
@@ -83,7 +69,7 @@ def prove(step: Step, judge: Judge, *, needs_fresh_runs: bool = True) -> Proof |
     judge.pass_alone(step.good, difference.good)
     if refusal := _why_our_doing(step, difference, judge):
         return refusal
-    is_cured = _try_own_revert(step, judge)
+    is_cured = try_own_revert(step, judge)
     if isinstance(is_cured, Refusal):
         return is_cured
     if refusal := judge.why_not_the_bug(step, is_cured=is_cured):
@@ -136,290 +122,6 @@ def _why_bound_is_stale(step: Step, judge: Judge) -> Refusal | None:
 def _ensure_clean_run(target: Target, judge: Judge) -> None:
     if all(seen.grade is Grade.QUICK for seen in judge.read(target)):
         judge.runs.run_once(target, Grade.CAREFUL, judge.read, watched=not judge.adds_up)
-
-
-# It lasts
-
-
-def _why_not_lasting(step: Step, innermost: Step, judge: Judge) -> Refusal | None:
-    """A binary search assumes one change, and may have stepped over the end of this one."""
-    axis = step.axis
-    # A later run that the step does not explain may be no accident. Those revisions are built.
-    if not judge.adds_up:
-        tested = (at for at, can_test in step.located.testable.items() if can_test)
-        judge.sample(step, [at for at in tested if at > step.after])
-    if len(axis) > 2 and not _stands_after_samples(
-        step, judge, partial(_choose_sample, step, judge)
-    ):
-        return Refusal(Remark("undone"))
-    # The commit that made the change in this repository, wherever it was merged.
-    culprit = next(level for level in innermost.levels() if step in level.chain())
-    if not (isinstance(axis, CommitAxis) and culprit.may_be_blamed):
-        return None
-    refusal = _why_reverted(step, culprit, judge)
-    return refusal or (_why_dropped(step, culprit, judge) if culprit.is_exact else None)
-
-
-def _stands_after_samples(
-    step: Step, judge: Judge, choose: Callable[[Sequence[int]], int | None]
-) -> bool:
-    sampled: set[int] = set()
-    while (located := judge.locate(step.axis, step.located.grade, step.outer)).has(step):
-        later = [at for at in {*located.testable, *sampled} if at >= step.after]
-        chosen: list[int] = []
-        while len(chosen) < judge.runs.width:
-            if (position := choose(sorted([*later, *chosen]))) is None:
-                break
-            chosen.append(position)
-        if not chosen:
-            return True
-        judge.sample(step, chosen)
-        sampled.update(chosen)
-    return False
-
-
-def can_sample(judge: Judge) -> bool:
-    return judge.probes_within(_SAMPLING_SECONDS) > 0
-
-
-def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None:
-    """Choose the far end if it was taken on trust, and else divide the widest later stretch."""
-    size, affordable = len(step.axis), judge.probes_within(_SAMPLING_SECONDS)
-    if not affordable:
-        return None
-    if tried[-1] < size - 1:
-        return size - 1
-    width, start = max(((stop - start, start) for start, stop in pairwise(tried)), default=(0, 0))
-    share = (
-        _FINEST_SHARE if step.after - step.before == 1 or step.cherry_picked else _SHARE_AFTER_RANGE
-    )
-    widest = math.ceil(max(size * share, (size - step.after) / (affordable + 1), 2))
-    if (pieces := math.ceil(width / widest)) <= 1:
-        return None
-    middle = start + width * (pieces // 2) // pieces
-    leeway = min((middle - start) // 2, _MOST_LEEWAY)
-    near = sorted(range(middle - leeway, middle + leeway + 1), key=lambda at: abs(at - middle))
-    return (
-        judge.runs.planner.cheapest(step.axis, near)
-        if isinstance(step.axis, CommitAxis)
-        else middle
-    )
-
-
-def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
-    """Run where the history undoes the change. If runs cannot tell, the files do."""
-    axis, grade = step.axis, step.located.grade
-    assert isinstance(axis, CommitAxis)
-    commits = {*_spread(culprit.candidates, _MOST_TRACED), axis.hashes[step.after]}
-    reverted = {at: commit for commit in sorted(commits) for at in axis.reverts_of(commit)}
-    if not (reverts := sorted(at for at in reverted if not step.before < at <= step.after)):
-        return None
-    later = [position for position in reverts if position > step.after]
-    # An earlier one cannot change the answer, so it is worth only cheap probes.
-    worth_running = reverts if judge.probes_within(_SAMPLING_SECONDS) > 3 else later
-    for position in filter(None, worth_running[-_MOST_REVERTS:]):
-        judge.locate(axis.pair(position - 1, position), grade)
-    located = judge.locate(axis, grade, step.outer)
-    if not located.has(step):
-        return Refusal(Remark("undone"))
-    for position in later:
-        tested = (at for at, can_test in located.testable.items() if can_test and at >= position)
-        stop, by = min(tested, default=len(axis) - 1), axis.hashes[position]
-        still_shows = located.testable.get(position, False)
-        if culprit.is_exact:
-            left = _revert(culprit, by)
-            if left.commit or (left.conflicts and still_shows):
-                continue
-            candidates = axis.candidates(step.after, stop)
-            remark = Remark("reverted", commit=culprit.candidates[0], by=by)
-        else:
-            since = axis.candidates(position - 1, stop)
-            if still_shows or since == [by]:  # Then another of the candidates is the cause.
-                continue
-            candidates = [*culprit.candidates, *since]
-            remark = Remark("candidate reverted", commit=reverted[position], by=by)
-        # The range clears all later commits, which a lucky run of a flaky repro may not decide.
-        if located.testable.get(stop) and not judge.adds_up:
-            pair, confidence = axis.pair(step.before, stop), judge.settings.confidence
-            if not judge.compare(pair, step, confidence, needs_fresh_runs=True):
-                return Refusal(Remark("undone"))
-        return Refusal(remark, True, replace(step, candidates=tuple(candidates)))
-    return None
-
-
-def _why_dropped(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
-    """Check that the merge of a branch has kept what the culprit did on it."""
-    axis, merging = step.axis, step.outer
-    if not (axis.role == "merge" and merging and isinstance(merging.axis, CommitAxis)):
-        return None
-    assert isinstance(axis, CommitAxis)
-    commit, tip = culprit.candidates[0], axis.hashes[-1]
-    merge = next(
-        m.merge for m in merging.axis.merged(merging.before, merging.after) if m.tip == tip
-    )
-    changed, dropped = dropped_paths(axis.repository, commit, tip, merge)
-    if not dropped:
-        return None
-    if dropped != changed and (made := _revert(culprit, merge).commit):
-        without = merging.axis.with_made_commit(merge, made)[1]
-        if judge.shows(without, merging, Grade.CAREFUL) is False:
-            return None  # What the merge has kept is the part that matters.
-    # The branch shows the change from that commit on, so runs cannot tell the later ones apart.
-    suspects = [*([commit] * (dropped != changed)), *axis.repository.between(commit, tip), merge]
-    remark = Remark("dropped", commit=commit, merge=merge, paths=", ".join(sorted(dropped)))
-    return Refusal(remark, True, replace(merging, candidates=tuple(suspects)))
-
-
-def _revert(culprit: Step, onto: str) -> Applied:
-    axis = culprit.axis
-    assert isinstance(axis, CommitAxis)
-    parent, commit = axis.hashes[culprit.after - 1 : culprit.after + 1]
-    return apply_around_conflicts(axis.repository, commit, parent, onto, "Reverting it")
-
-
-def undo_at(
-    step: Step, onto: Target, subject: str, *, always_reverts: bool = False, restores: bool = False
-) -> tuple[Axis | None, tuple[str, ...]]:
-    """Take the bug out of a revision, by reverting the culprit or by applying the fix.
-
-    Returns that revision paired with the result, unless nothing changes, and the files that had to
-    stay as they were. It is done in the deepest repository that the revision has too.
-    With `always_reverts` a fix is reverted as well, which puts the bug back. With `restores` the
-    files are put back whole, so that nothing conflicts and their later changes are lost.
-    """
-    levels = [level for level in step.levels() if isinstance(level.axis, CommitAxis)]
-    for level in reversed(levels):
-        axis, base = level.axis, onto.commit
-        assert isinstance(axis, CommitAxis)
-        if path := axis.location.path:
-            repository, base = axis.project.trees.of(onto).repositories.get(path, (None, ""))
-            if not (repository and repository.folder == axis.repository.folder):
-                continue
-        change = level.change
-        assert isinstance(change, CommitAxis)
-        reverts = level.adds_bug or always_reverts
-        with_bug, without = change.hashes[::-1] if reverts else change.hashes
-        if change[reverts] == onto:
-            return replace(change.between(with_bug, without), bug_is_new=False), ()
-        if restores:
-            files = dict(axis.repository.changed_files(with_bug, without))
-            made, conflicts = Applied(commit_files(axis.repository, base, files, subject))
-        else:
-            made, conflicts = apply_around_conflicts(
-                axis.repository, with_bug, without, base, subject
-            )
-        pair = made and replace(axis.with_made_commit(base, made, onto), bug_is_new=False)
-        return pair or None, conflicts
-    return None, ()
-
-
-def is_revert_cheap(judge: Judge) -> bool:
-    """Whether to try a revert that nobody has asked for. It takes a whole, clean build."""
-    builder, cited = judge.runs.builder, judge.runs.cited()
-    kinds = {builder.kind(seen) for seen in cited}
-    is_whole = "slim" not in kinds and kinds != {"prebuilt"}  # Else its cost is not known.
-    is_quick = builder.seconds(cited) <= _CHEAP_REVERT_SECONDS
-    return is_whole and is_quick and judge.probes_within(_CHEAP_REVERT_SECONDS) >= 2
-
-
-def _try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
-    """Say whether a revert undoes the step at the newer end. If not, look among later commits."""
-    top = step.chain()[0]
-    has_later_commits = any(len(each.axis) > 2 for each in step.chain())
-    is_wanted = judge.settings.revert is not False and is_revert_cheap(judge)
-    # Of several steps in a number, no single revert takes it back to where it was.
-    if package_step(step) or (judge.adds_up and len(top.located.changes) > 1):
-        return None
-    if not (is_wanted and has_later_commits and step.may_be_blamed):
-        return None
-    testable = judge.locate(top.axis, top.located.grade).testable
-    newest = top.axis[max(at for at in testable if testable[at])]
-    if newest == step.bounds[1] or not isinstance(step.axis, CommitAxis):
-        return True
-    # Only a culprit's revert is reported. Any other is needless once every later commit has run.
-    is_reported = step.adds_bug and step.is_exact
-    if not is_reported and all(map(judge.read, _later_commits(step, newest))):
-        return None
-    pair, conflicts = undo_at(step, newest, "Reverting it", always_reverts=True)
-    shows = judge.shows(pair[1], step, Grade.CAREFUL) if pair else True
-    if shows is False:
-        return True
-    if shows and conflicts:  # What is left of the change in those files may be why.
-        pair, _ = undo_at(step, newest, "Restoring its files", always_reverts=True, restores=True)
-        shows = judge.shows(pair[1], step, Grade.CAREFUL) if pair else None
-    is_uncured = bool(shows)
-    for each in step.chain():
-        wanted = _choose_later_commits(each, step, judge, is_uncured)
-        if not _stands_after_samples(each, judge, partial(_first_untried, wanted)):
-            return Refusal(Remark("undone"))
-    if not is_uncured:
-        return None
-    refusal = _why_undone_aside(step, newest, judge) or _why_repair_may_hide(step, newest, judge)
-    return refusal or (False if step.adds_bug else None)
-
-
-def _why_repair_may_hide(step: Step, newest: Target, judge: Judge) -> Refusal | None:
-    """The change may have gone and come back where no run can show it."""
-    top = step.chain()[0]
-    testable, last = (
-        judge.locate(top.axis, top.located.grade).testable,
-        top.axis.positions[newest.key],
-    )
-    if not (hidden := [at for at in testable if top.before < at < last and not testable[at]]):
-        return None
-    stop = min(at for at in testable if testable[at] and at > max(hidden))
-    left = replace(top, candidates=tuple(top.axis.candidates(top.before, stop)))
-    return Refusal(Remark("uncured", commit=step.bounds[1]), True, left)
-
-
-def _why_undone_aside(step: Step, newest: Target, judge: Judge) -> Refusal | None:
-    """A later merge may bring both a repair and a new cause, which no first parent then shows."""
-    top, suspects = step.chain()[0], step.levels()[0].candidates
-    if not isinstance(axis := top.axis, CommitAxis):
-        return None
-    aside = [each.commit for each in _later_commits(step, newest) if each.key not in axis.positions]
-    most = min(_MOST_WHEN_UNCURED, judge.probes_within(_SECONDS_WHEN_UNCURED))
-    for position in _spread(range(len(aside)), most):
-        if judge.shows(axis.location.target(aside[position]), step, Grade.CAREFUL) is False:
-            left = (*suspects, *axis.repository.between(aside[position], newest.commit))
-            remark = Remark("undone aside", commit=suspects[-1], by=aside[position])
-            return Refusal(remark, True, replace(top, candidates=left))
-    return None
-
-
-def _later_commits(step: Step, newest: Target) -> list[Target]:
-    """List the candidates' descendants up to the newer end, on any branch."""
-    axis, suspects = step.chain()[0].axis, step.levels()[0].candidates
-    if not isinstance(axis, CommitAxis):
-        return []
-    span = (newest.commit, f"^{suspects[0]}")
-    listed = axis.repository.git("rev-list", "--ancestry-path", *span).split()
-    return [axis.location.target(commit) for commit in listed if commit not in suspects]
-
-
-def _first_untried(wanted: Sequence[int], tried: Sequence[int]) -> int | None:
-    return next((position for position in wanted if position not in tried), None)
-
-
-def _choose_later_commits(step: Step, innermost: Step, judge: Judge, is_uncured: bool) -> list[int]:
-    """List those that touch the culprit's files, and if its revert is no cure, the others too."""
-    axis, level = step.axis, next(each for each in innermost.levels() if step in each.chain())
-    if not (isinstance(axis, CommitAxis) and isinstance(change := level.change, CommitAxis)):
-        return []
-    paths = axis.repository.changes(change.hashes)[1]
-    touching = axis.touching(step.after, sorted(paths)[:1000])
-    most = _MOST_WHEN_UNCURED if is_uncured else _MOST_AFTER_CONFLICT
-    most = min(
-        most, judge.probes_within(_SECONDS_WHEN_UNCURED if is_uncured else _SAMPLING_SECONDS)
-    )
-    if not is_uncured and len(touching) > 4 * most:
-        return []  # A few commits of a busy file add nothing to the usual samples.
-    others = range(step.after + 1, len(axis)) if is_uncured else ()
-    return [*_spread(touching, most), *_spread(others, most)]
-
-
-def _spread(items: Sequence[_Item], most: int) -> Sequence[_Item]:
-    return items[:: math.ceil(len(items) / most)] if items and most else ()
 
 
 # It differs

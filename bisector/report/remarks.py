@@ -12,7 +12,7 @@ from bisector.engine.axes import CommitAxis
 from bisector.engine.by_hand import WORDS, Answers
 from bisector.engine.failures import Counted
 from bisector.engine.judge import Remark
-from bisector.engine.proof import can_sample
+from bisector.engine.lasting import can_sample
 from bisector.git.patching import edit_names
 from bisector.model import Observation, Outcome, Target
 from bisector.priors import find_touching
@@ -74,7 +74,7 @@ _WORDS = {
     ),
     "undone aside": _Words(
         "The runs change at {commit:.10}, but a revert at the newer end does not undo that, and "
-        "{by:.10}, on a branch that was merged later, behaves as before it. Search on from there."
+        "{by:.10}, on a branch that was merged later, behaves as before it."
     ),
     "dropped": _Words(
         "The branch changes at {commit:.10}, but the merge {merge:.10} dropped what that commit "

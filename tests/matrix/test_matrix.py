@@ -69,6 +69,8 @@ def test_a_generated_search_blames_nobody_else(seed, tmp_path):
         pytest.param(387, id="a flaky test passes the first whole runs"),
         pytest.param(740, id="a stale build points at a commit that a merge partly drops"),
         pytest.param(914, id="another test never passes, and the good end is untestable"),
+        pytest.param(1107, id="an earlier cause is repaired on a branch that is merged late"),
+        pytest.param(1129, id="an earlier cause is reverted on a branch that is merged late"),
         pytest.param(611, id="a line of output goes back and forth, and is no counter"),
     ],
 )

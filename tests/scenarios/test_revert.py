@@ -57,7 +57,7 @@ def test_a_revert_that_fails_another_way_says_nothing_of_the_bug(tmp_path):
 
 
 def test_where_it_is_dear_it_runs_only_on_request(tmp_path, monkeypatch):
-    monkeypatch.setattr("bisector.engine.proof._CHEAP_REVERT_SECONDS", 0)
+    monkeypatch.setattr("bisector.engine.lasting._CHEAP_REVERT_SECONDS", 0)
     run = search(tmp_path, {"other": ""})
     by_default = run()
     assert (by_default.findings[0].revert.outcome, patched_runs(by_default)) == ("not-run", 0)

@@ -149,7 +149,12 @@ def quote(failures: Sequence[Failure]) -> str:
 
 def summarize(failure: Failure) -> str:
     """Say in one line how a run failed, without what may vary. Equal failures give equal text."""
-    return ": ".join(filter(None, [_ending(failure), summarize_line(failure.message)]))
+    return ending_and_message(replace(failure, message=summarize_line(failure.message)))
+
+
+def ending_and_message(failure: Failure) -> str:
+    """Say how a run ended, and then what it printed. Comparisons read the signal back from this."""
+    return ": ".join(filter(None, [_ending(failure), failure.message]))
 
 
 def summarize_line(line: str) -> str:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bisector.diagnosis.causes import Cause, RunSetup, cause_of_run
-from bisector.diagnosis.failures import quote, read_failure, summarize_line
+from bisector.diagnosis.failures import ending_and_message, read_failure, summarize_line
 from bisector.diagnosis.junit import MOST_BYTES, ReportError
 from bisector.diagnosis.symptoms import last_words
 from bisector.environment.programs import is_shared
@@ -190,7 +190,7 @@ def _find_crash(done: Completed, folder: Path) -> TestResult | None:
     running_for = time.time() - (folder / "started").stat().st_mtime
     if done.exceeded == "time" and running_for < done.seconds / 2:
         return None
-    return TestResult(started[-1], Verdict.FAILED, quote([read_failure(done)]))
+    return TestResult(started[-1], Verdict.FAILED, ending_and_message(read_failure(done)))
 
 
 def _judge_one(done: Completed, signatures: Signatures, reports: Reports, setup: RunSetup) -> Run:

@@ -169,6 +169,9 @@ class Trial:
         if any(re.search(pattern, line) for pattern in self._patterns):
             return "error"
         wrong, right = (each.closeness(source, line) for each in (self._wrong, self._right))
+        right = right or (
+            ": " in line and line.partition(": ")[0] in self._right.texts
+        )  # It should raise.
         if wrong != right:
             return "wrong" if wrong > right else "right"
         return "quoted" if wrong or self._outputs.closeness(source, line) else ""
@@ -337,7 +340,7 @@ class Trial:
         marks = [_mark(bad, line, self._patterns) for line in signs]
         if not (marks := marks or _whole(bad, [*working, bad][0])):
             raise _left_open(bad, runs[0])
-        what = f"prints “{one_line(signs[0][1], 80)}”" if signs else "prints what it does"
+        what = f"prints “{one_line(signs[0][1], 80)}”" if signs else "has the wrong output"
         reason = f"{bad.name} {what}" + (f", unlike {working[0].name}" if working else "")
         names = [bad.name, *(run.name for run in working[:1])]
         is_native = is_error and any(each.kind < Kind.EXCEPTION for each in symptoms(signs[0][1]))

@@ -166,6 +166,11 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
             "?-+",
         ),
         ("```\nimport units\nunits.read('-3')\n```\nIt returns None.", [NONE, SIGNED], "-+"),
+        (
+            "```\nimport units\nassert units.read('-3')\n```\n1.0 doesn't raise `ValueError`.",
+            [UNSIGNED, REFUSES],
+            "-+",
+        ),
         (f"There is a KeyError.\n{CODE}".replace(" m", ""), ["", LOOKS_UP, SIGNED], "?-+"),
         (f"It fails in 2.0.\n{CODE}".replace(" m", ""), [SIGNED, LOOKS_UP], "+-"),
         (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], None),

@@ -79,7 +79,7 @@ class FailureJudge(Judge):
     _hinted: dict[Target, bool] = field(default_factory=dict, init=False)
 
     def learn(self, good: Target | None, bad: Target) -> Self:
-        judge = replace(self, reference=bad, is_strict=False)
+        judge = replace(self, reference=bad, is_strict=False, has_guessed_bug=False)
         # With room for more, the bad end runs beside the search's first probes.
         is_first = self.runs.width == 1 or self.runs.builder.compiles
         if not self.by_hand and ((self.predicate.counts_any_failure and is_first) or not good):
@@ -91,6 +91,7 @@ class FailureJudge(Judge):
         return replace(
             self,
             reference=refusal.like or self.reference,
+            has_guessed_bug=self.has_guessed_bug or refusal.like not in (None, self.reference),
             is_strict=self.is_strict or refusal.reason.kind == "other message",
             obstacles=self.obstacles | refusal.obstacles,
         )

@@ -213,6 +213,8 @@ class Judge(ABC):
     predicate: Predicate
     settings: Settings
     forecast: Forecast
+    has_guessed_bug: bool = False
+    """Whether another revision's failure stands in for that of the bad end, which shows none."""
     trail: dict[tuple[str | None, str], Located] = field(default_factory=dict, init=False)
     """The latest search of each axis, by its role and label, the one under way included."""
 

@@ -20,7 +20,7 @@ from bisector.model import Grade, Target
 
 # What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
 # later commits are run. A repair is noticed if it lasts for an eighth of the axis, or a
-# third where the answer is a range and blames nobody.
+# third after a range, which blames nobody, if that can be reverted.
 _SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
 _MOST_LEEWAY = 32  # positions by which a sample may move to one that is cheaper
@@ -85,9 +85,8 @@ def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None
     if tried[-1] < size - 1:
         return size - 1
     width, start = max(((stop - start, start) for start, stop in pairwise(tried)), default=(0, 0))
-    share = (
-        _FINEST_SHARE if step.after - step.before == 1 or step.cherry_picked else _SHARE_AFTER_RANGE
-    )
+    is_range = step.after - step.before > 1 and not step.cherry_picked
+    share = _SHARE_AFTER_RANGE if is_range and step.is_bounded else _FINEST_SHARE
     widest = math.ceil(max(size * share, (size - step.after) / (affordable + 1), 2))
     if (pieces := math.ceil(width / widest)) <= 1:
         return None
@@ -138,14 +137,20 @@ def _why_reverted(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
             candidates = [*culprit.candidates, *since]
             remark = Remark("candidate reverted", commit=commit, by=by)
         # The range clears all later commits, which a lucky run of a flaky repro may not decide.
-        if located.testable.get(stop) and not judge.adds_up:
-            pair, confidence = axis.pair(step.before, stop), judge.settings.confidence
-            if not judge.compare(pair, step, confidence, needs_fresh_runs=True):
-                return Refusal(Remark("undone"))
+        if located.testable.get(stop) and not _still_shows_at(stop, step, judge):
+            return Refusal(Remark("undone"))
         # A revert on the axis itself has been tried. One on a merged branch has not.
         start = None if by in axis.hashes else by
         return Refusal(remark, True, replace(step, candidates=tuple(candidates)), undone_at=start)
     return None
+
+
+def _still_shows_at(position: int, step: Step, judge: Judge) -> bool:
+    if step.is_bounded and not judge.adds_up:
+        pair, confidence = step.axis.pair(step.before, position), judge.settings.confidence
+        return bool(judge.compare(pair, step, confidence, needs_fresh_runs=True))
+    judge.sample(step, [position])
+    return judge.locate(step.axis, step.located.grade, step.outer).has(step)
 
 
 def _why_dropped(step: Step, culprit: Step, judge: Judge) -> Refusal | None:
@@ -278,14 +283,21 @@ def _why_undone_aside(step: Step, newest: Target, judge: Judge) -> Refusal | Non
     top, suspects = step.chain()[0], step.levels()[0].candidates
     if not isinstance(axis := top.axis, CommitAxis):
         return None
-    aside = [each.commit for each in _later_commits(step, newest) if each.key not in axis.positions]
+    later = _later_commits(step, newest)
+    aside = [each for each in later if each.key not in axis.positions]
     most = min(_MOST_WHEN_UNCURED, judge.probes_within(_SECONDS_WHEN_UNCURED))
-    for position in _spread(range(len(aside)), most):
-        if judge.shows(axis.location.target(aside[position]), step, Grade.CAREFUL) is False:
-            left = (*suspects, *axis.repository.between(aside[position], newest.commit))
-            remark = Remark("undone aside", commit=suspects[-1], by=aside[position])
-            return Refusal(remark, True, replace(top, candidates=left), undone_at=aside[position])
-    return None
+    may_hide = False
+    for target in _spread(aside, most):
+        shows = judge.shows(target, step, Grade.CAREFUL)
+        may_hide |= shows is None
+        if shows is False:
+            left = (*suspects, *axis.repository.between(target.commit, newest.commit))
+            remark = Remark("undone aside", commit=suspects[-1], by=target.commit)
+            return Refusal(remark, True, replace(top, candidates=left), undone_at=target.commit)
+    if not may_hide:
+        return None
+    left = (*suspects, *(each.commit for each in reversed(later)))
+    return Refusal(Remark("uncured", commit=step.bounds[1]), True, replace(top, candidates=left))
 
 
 def _later_commits(step: Step, newest: Target) -> list[Target]:

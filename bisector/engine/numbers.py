@@ -52,6 +52,7 @@ _CARE_WITH_BUILDS = 1.5
 _RUNS_OF_A_PROOF = 20
 _MOST_REBUILDS, _TIMES_BUILD_NOISE = 5, 3
 _CANCELS_WITHIN = 0.05
+_LEFT_BY_NOISE = 0.2
 # The lead of agreeing or of disagreeing pairs that decides. A false "stale" costs a whole search.
 _ENOUGH_FOR, _ENOUGH_AGAINST = 1, -5
 _RECORD = "measurements"
@@ -322,8 +323,11 @@ def _find_loop(search: StepSearch) -> Span | None:
         spans = [(step.before, at) for at in reversed(search.measured) if at > step.after]
         spans += [(at, step.after) for at in search.measured if at < step.before]
         for span in spans:
-            is_level = search.change(span).is_below(min(search.wanted, abs(step.size)) / 2, 1)
-            if is_level and not search.differs(span):
+            if not search.change(span).is_below(abs(step.size) / 2, 1):
+                continue
+            # Noise can leave a little of a step that is wholly undone.
+            differs, left = search.differs(span), abs(search.change(span).size / step.size)
+            if left < 1 / 2 and (not differs or (search.samples.varies and left < _LEFT_BY_NOISE)):
                 return span
     return None
 

@@ -52,7 +52,8 @@ def prove(step: Step, judge: Judge, *, needs_fresh_runs: bool = True) -> Proof |
     if refusal := why_untestable(step.located, range(step.before, step.after + 1), judge):
         return refusal
     if not step.is_bounded:
-        return _why_bound_is_stale(step, judge) or Refusal(Remark("unbounded"), is_final=True)
+        refusal = _why_bound_is_stale(step, judge) or why_not_lasting(step, judge)
+        return refusal or Refusal(Remark("unbounded"), is_final=True)
     if (not_lasting := why_not_lasting(step, judge)) and not not_lasting.is_final:
         return not_lasting
     # The range that a final refusal leaves begins at this step, so the step must be real.

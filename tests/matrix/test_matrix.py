@@ -71,6 +71,9 @@ def test_a_generated_search_blames_nobody_else(seed, tmp_path):
         pytest.param(914, id="another test never passes, and the good end is untestable"),
         pytest.param(1107, id="an earlier cause is repaired on a branch that is merged late"),
         pytest.param(1129, id="an earlier cause is reverted on a branch that is merged late"),
+        pytest.param(2147, id="an earlier step in a noisy number is repaired"),
+        pytest.param(2503, id="an earlier step in a number is reverted, and builds are stale"),
+        pytest.param(2649, id="an earlier cause behind an untestable good end is reverted"),
         pytest.param(611, id="a line of output goes back and forth, and is no counter"),
     ],
 )
@@ -83,6 +86,8 @@ def test_the_planted_commit_is_named_although(seed, tmp_path):
     [
         pytest.param(347, id="an earlier range is repaired, and its revert conflicts"),
         pytest.param(780, id="a candidate of an earlier range is reverted by a skipped commit"),
+        pytest.param(2292, id="a fix is undone and made again where other failures hide it"),
+        pytest.param(2663, id="the bad end is untestable, and another failure precedes it"),
         pytest.param(849, id="the test is skipped at the good end"),
     ],
 )

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise
+from itertools import chain, pairwise
 from operator import or_
 
 from bisector.builders.cmake.merging import LARGEST_GROUP, MergePlan, MergeReport
@@ -146,20 +146,25 @@ class MergePolicy:
         self, position: int, commits: CommitRange, line: Line, files: set[str]
     ) -> list[Group]:
         changes = self._changes(commits, files)
-        at_hand = [
-            (_span(position, commits.positions[key]), group)
+        earlier = [
+            (_span(position, commits.positions[key]), groups)
             for key, _, groups in self._builds
             if key in commits.positions
-            for group in groups
         ]
-        if not at_hand:  # As inside a submodule, where the rest is what it was in the last build.
-            everything = _span(0, len(commits) - 1)
-            at_hand = [(everything, group) for group in self.latest_groups if len(group) > 1]
+        if not earlier:  # As inside a submodule, where the rest is what it was in the last build.
+            merged = [group for group in self.latest_groups if len(group) > 1]
+            earlier = [(_span(0, len(commits) - 1), merged)]
+        at_hand = [
+            [g for g in groups if files.issuperset(g) and not any(changes[f] & between for f in g)]
+            for between, groups in earlier
+        ]
+        # Groups of two builds overlap, so the build that spares the most compiling comes first.
+        at_hand.sort(key=lambda groups: -sum(self._costs.units[f][0] for g in groups for f in g))
         groups, rest = [], set(files)
-        for between, whole_group in sorted(at_hand, key=lambda each: -len(each[1])):
-            if rest.issuperset(whole_group) and not any(changes[f] & between for f in whole_group):
-                groups.append(whole_group)
-                rest.difference_update(whole_group)
+        for group in chain(*at_hand):
+            if rest.issuperset(group):
+                groups.append(group)
+                rest.difference_update(group)
         mergeable = rest & self._flags.keys() - self._apart
         return groups + self._group(mergeable, changes, position, line)
 

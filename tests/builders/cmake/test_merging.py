@@ -152,6 +152,7 @@ def test_the_planner_keeps_compiled_groups_and_sets_apart_what_will_change(tmp_p
     first, second = (tuple(f"{letter}{n}.cc" for n in range(6)) for letter in "ab")
     units = {file: (9.0, [file, "hot.h"]) for file in first}
     units |= {file: (9.0, [file]) for file in (*second, "clash.cc")}
+    units["b0.cc"] = (30.0, ["b0.cc"])
     report = MergeReport([first, second, ("clash.cc",)], dict.fromkeys(units, "flags"))
     report.clashes = {"clash.cc"}
     cache = Cache(tmp_path / "cache")
@@ -160,6 +161,11 @@ def test_the_planner_keeps_compiled_groups_and_sets_apart_what_will_change(tmp_p
         builder_for(context, recipe).planner(database, "first issue").record(
             Observation(commits[0], Grade.QUICK, Outcome.PASS, inputs="read"),
             Feedback(Measures(units, 1), None, report, is_merged=True),
+        )
+        # A larger group from another build would spare less, and break up `second`.
+        builder_for(context, recipe).planner(database, "first issue").record(
+            Observation(commits[15], Grade.QUICK, Outcome.BUG, inputs="read"),
+            Feedback(None, None, MergeReport([(*first[1:3], *second[1:])]), is_merged=True),
         )
         planner = builder_for(context, recipe).planner(database, "next issue")
         planner.price(span, Line(len(span), {0: Tally(passes=1)}, True), Grade.QUICK, 1)

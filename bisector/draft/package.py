@@ -108,14 +108,16 @@ def find_package(report: BugReport) -> Package | None:
     try:
         for name in names[:_MOST_LOOKED_UP]:
             wanted = set(used).difference(*(each.provides for each in candidates))
-            if wanted and (candidate := _look_up(name, wanted, report)):
-                candidates.append(candidate)
+            candidate = _look_up(name, wanted, report) if wanted else None
+            if not candidate and name == report.project:
+                candidate = _look_up_by_repo(wanted, report)
+            candidates += [candidate] if candidate else []
     except (BisectorError, OSError) as error:
         problem = one_line(error.cause if isinstance(error, BisectorError) else str(error), 300)
         if not candidates:
             return _guess(report, used, problem)
     subject = max(candidates, key=lambda each: _weigh(each, report), default=None)
-    if not subject or not (is_unsure or _is_subject(subject, report, used, candidates)):
+    if not subject or not _is_subject(subject, report, [] if is_unsure else used, candidates):
         return None
     others = [each for each in candidates if each is not subject and not is_unsure]
     package = _describe(subject, others, report)
@@ -172,6 +174,13 @@ def _look_up(name: str, wanted: set[str], report: BugReport) -> _Candidate | Non
     if not provides or not _has_a_named_version(name, releases, report):
         return None
     return _Candidate(name, releases, metadata, frozenset(provides))
+
+
+def _look_up_by_repo(wanted: set[str], report: BugReport) -> _Candidate | None:
+    """A repository's name often adds the language. The package must then name that repository."""
+    name = re.sub(r"^py(?:thon)?[-_.]|[-_.]py(?:thon)?$", "", report.project)
+    found = _look_up(name, wanted, report) if name != report.project else None
+    return found if found and found.metadata.repo.lower() == report.repo.lower() else None
 
 
 def _has_a_named_version(
@@ -289,6 +298,6 @@ def _choose_python(files: list[PublishedFile], then: Metadata | None, report: Bu
     reported = [int(each[1]) for each in named if each and int(each[1]) >= oldest]
     requires = then.requires_python if then else ""
     day = released_at(files) or datetime.now(UTC)
-    usual = max(_MIDDLE_PYTHON, int(choose_python(day, "")[2:]))
+    usual = max(oldest, int(choose_python(day, "")[2:]))
     wanted = [*reported, usual][0]
     return int(choose_python(day, requires, wheel_pythons(files), wanted)[2:])

@@ -324,13 +324,16 @@ class Judge(ABC):
 
     def probes_within(self, seconds: float) -> int:
         """Count the further revisions that can be tested in this time, by those tested so far."""
-        costs: dict[str, float] = {}
+        firsts: dict[str, Observation] = {}
         for seen in filter(lambda seen: seen.is_usable, self.runs.cited()):
-            costs.setdefault(seen.revision, seen.seconds + seen.build_seconds)
-        if self.by_hand or not costs:
+            firsts.setdefault(seen.revision, seen)
+        if self.by_hand or not firsts:
             return 0
-        # Late probes are cheap only because their neighbours are built.
-        usual = median(list(costs.values())[: len(costs) // 2 + 1])
+        # Probes on stored builds, and late ones, are cheap only because their neighbours are built.
+        kind = self.runs.builder.kind
+        paid = [s for s in firsts.values() if s.compiled or kind(s) not in ("slim", "whole")]
+        costs = [seen.seconds + seen.build_seconds for seen in paid or firsts.values()]
+        usual = median(costs[: len(costs) // 2 + 1])
         return int(seconds / max(usual, 0.001))
 
     def harmless_obstacles(self, failing: Target | None = None) -> set[Obstacle]:

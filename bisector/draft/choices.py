@@ -169,9 +169,8 @@ class Trial:
         if any(re.search(pattern, line) for pattern in self._patterns):
             return "error"
         wrong, right = (each.closeness(source, line) for each in (self._wrong, self._right))
-        right = right or (
-            ": " in line and line.partition(": ")[0] in self._right.texts
-        )  # It should raise.
+        # Of an error that it expects, a report gives only the start.
+        right = right or any(line.startswith(f"{text}: ") for text in self._right.texts)
         if wrong != right:
             return "wrong" if wrong > right else "right"
         return "quoted" if wrong or self._outputs.closeness(source, line) else ""

@@ -189,7 +189,8 @@ def _find_inline(prose: str, *, has_code: bool) -> list[Code]:
     """Find one-line repros: `python -c`, and in backticks Python or a command on a file."""
     commands = re.findall(r"python[\d.]* -c (?:\"[^\"\n]{1,500}\"|'[^'\n]{1,500}')", prose)
     lines = re.findall(r"(?<!`)`((?:from [\w.]+ )?import [\w.]+(?:[; ][^`\n]{1,500})?)`", prose)
-    lines += [] if has_code else re.findall(r"`(\w[\w.]*\([^`\n]{1,300}\))`", prose)[:1]
+    calls = re.findall(r"(?m)(?:`|^(?=print\())(\w[\w.]*\([^`\n]{1,300}\))(?:`|$)", prose)
+    lines += [] if has_code else calls[:1]
     quoted = re.findall(r"`([a-z][\w-]* [^`\n]{0,200}\w\.[a-z]{1,5}(?: [^`\n]{1,200})?)`", prose)
     commands += [text for text in quoted if _BARE_COMMAND.fullmatch(text) and not is_set_up(text)]
     codes = [Code(SHELL, f"{text}\n", place=-1) for text in commands]

@@ -26,6 +26,7 @@ ERROR = f"```\n{TRACEBACK.format('ValueError: no sign')}```\n"
 RIGHT, WRONG = "echo -3", "echo 3"
 RAISES = f"echo '{TRACEBACK.format('ValueError: no sign')}'; exit 1"
 TOO_OLD = f"echo '{TRACEBACK.format('AttributeError: read')}'; exit 1"
+REFUSES = "echo units: error: give a sign; exit 2"
 MARKS = {Outcome.PASS: "+", Outcome.BUG: "-", Outcome.OTHER: "?"}
 
 
@@ -106,6 +107,7 @@ def test_a_regression_in_an_output(text):
         ("1.0 and 2.0 differ in order.", ["echo a; echo b", "echo b; echo a"], "+-"),
         ("1.0 and 2.0.", ["echo E1; exit 1", "echo E1; echo E2; exit 1", TOO_OLD], "+-?"),
         ("1.0 and 2.0.", ["true", "exit 3"], "+-"),
+        (f"It should give `units: error`.\n{ERROR}", [REFUSES, RAISES, REFUSES], "+-+"),
         ("It gives:\n```\na\n\nb\n```", ["echo a; echo; echo b", "echo a; echo b"], "-+"),
         ("It gives `Size(n=3)`.", ["echo 'Size(n=3)'", "echo 'Length(n=3, unit=0)'"], "-?"),
         ("It gives `Size(n=3)`.", ["echo 'Size(n=3)'", "echo 'Size(n=-3)'"], "-+"),

@@ -191,15 +191,16 @@ def test_a_namesake_or_a_helper_is_not_taken(draft, index, files, text):
     assert "releases" not in draft(text)[1]
 
 
+@pytest.mark.parametrize("text", ["For me `read('-3')` returns `3`.", "print(read('-3'))\n3"])
 @pytest.mark.parametrize(("owner", "package"), [("team", "measures"), ("stranger", None)])
-def test_a_package_without_its_repositorys_prefix_must_name_it(draft, index, owner, package):
+def test_a_package_without_its_repositorys_prefix_must_name_it(draft, index, owner, package, text):
     files = {"units.py": "def read(text): pass\n"}
     publish(index, "units", "1.0", files, SOURCE)
     source = f"Project-URL: Source, https://github.com/{owner}/python-measures"
     publish(index, "measures", "1.0", files, source)
     url = "https://github.com/team/python-measures/issues/2"
 
-    made, recipe = draft(f"# No sign\n\n{url}\n\nFor me `read('-3')` returns `3`.\n")
+    made, recipe = draft(f"# No sign\n\n{url}\n\n{text}\n")
 
     assert recipe.get("releases", {}).get("package") == package
     assert "read('-3')" in (made.folder / "repro.py").read_text()

@@ -23,7 +23,7 @@ def test_every_recorded_case_is_found_for_less_than_halving_on_slim_builds():
     assert result["halving_seconds"] == 8930  # the published baseline
     assert result["slim_seconds"] < 3224
     assert 1 < result["gain_verified"] < result["gain"]
-    assert 1.8 < result["gain_cold_verified"] < result["gain_verified"]
+    assert 2 < result["gain_cold_verified"] < result["gain_cold"]
     assert result["gain_cold"] > 4 > result["gain"]  # Only the whole investigation merges units.
 
 

@@ -72,9 +72,11 @@ def _spellings(line: str) -> list[str]:
     """Return a line, and then the same without a remark, its quotes or an object's styling."""
     line = line[:LONGEST_LINE].strip()
     plain = _NOTE_OR_PLACE.sub("", line).strip()
+    unquoted = ""
     if re.match(r"u?['\"]", plain):
+        unquoted = plain.removeprefix("u")[1:-1]  # Backticks take the place of the quotes.
         with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
             plain = str(ast.literal_eval(plain)).strip("\n")
     if re.match(r"[\w.]*\(|[\[{]", plain):
         plain = _STYLE_OF_OBJECT.sub("", plain)
-    return [each for each in (line, plain) if each]
+    return [each for each in (line, unquoted, plain) if each]

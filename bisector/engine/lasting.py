@@ -236,10 +236,12 @@ def try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     # Of several steps in a number, no single revert takes it back to where it was.
     if package_step(step) or (judge.adds_up and len(top.located.changes) > 1):
         return None
-    if not (is_wanted and has_later_commits and step.may_be_blamed):
+    if not (has_later_commits and step.may_be_blamed and (is_wanted or can_sample(judge))):
         return None
     testable = judge.locate(top.axis, top.located.grade).testable
     newest = top.axis[max(at for at in testable if testable[at])]
+    if not is_wanted:
+        return _why_undone_aside(step, newest, judge, is_uncured=False)
     if newest == step.bounds[1] or not isinstance(step.axis, CommitAxis):
         return True
     # Only a culprit's revert is reported. Any other is needless once every later commit has run.
@@ -260,8 +262,10 @@ def try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
             return Refusal(Remark("undone"))
     if not is_uncured:
         return None
-    refusal = _why_undone_aside(step, newest, judge) or _why_repair_may_hide(step, newest, judge)
-    return refusal or (False if step.adds_bug else None)
+    refusal = _why_undone_aside(step, newest, judge, is_uncured=True)
+    return (
+        refusal or _why_repair_may_hide(step, newest, judge) or (False if step.adds_bug else None)
+    )
 
 
 def _why_repair_may_hide(step: Step, newest: Target, judge: Judge) -> Refusal | None:
@@ -278,23 +282,28 @@ def _why_repair_may_hide(step: Step, newest: Target, judge: Judge) -> Refusal | 
     return Refusal(Remark("uncured", commit=step.bounds[1]), True, left)
 
 
-def _why_undone_aside(step: Step, newest: Target, judge: Judge) -> Refusal | None:
+def _why_undone_aside(
+    step: Step, newest: Target, judge: Judge, *, is_uncured: bool
+) -> Refusal | None:
     """A later merge may bring both a repair and a new cause, which no first parent then shows."""
     top, suspects = step.chain()[0], step.levels()[0].candidates
     if not isinstance(axis := top.axis, CommitAxis):
         return None
     later = _later_commits(step, newest)
     aside = [each for each in later if each.key not in axis.positions]
-    most = min(_MOST_WHEN_UNCURED, judge.probes_within(_SECONDS_WHEN_UNCURED))
+    seconds = _SECONDS_WHEN_UNCURED if is_uncured else _SAMPLING_SECONDS
     may_hide = False
-    for target in _spread(aside, most):
+    for target in _spread(aside, min(_MOST_WHEN_UNCURED, judge.probes_within(seconds))):
+        # With nothing that points at a repair, only a sign of one is worth a clean build.
+        if not is_uncured and judge.shows(target, step, step.located.grade) is not False:
+            continue
         shows = judge.shows(target, step, Grade.CAREFUL)
         may_hide |= shows is None
         if shows is False:
             left = (*suspects, *axis.repository.between(target.commit, newest.commit))
             remark = Remark("undone aside", commit=suspects[-1], by=target.commit)
             return Refusal(remark, True, replace(top, candidates=left), undone_at=target.commit)
-    if not may_hide:
+    if not (may_hide and is_uncured):
         return None
     left = (*suspects, *(each.commit for each in reversed(later)))
     return Refusal(Remark("uncured", commit=step.bounds[1]), True, replace(top, candidates=left))

@@ -73,8 +73,8 @@ _WORDS = {
         "commits cannot be tested. The change may have gone and come back among those."
     ),
     "undone aside": _Words(
-        "The runs change at {commit:.10}, but a revert at the newer end does not undo that, and "
-        "{by:.10}, on a branch that was merged later, behaves as before it."
+        "The runs change at {commit:.10}, but {by:.10}, on a branch that was merged later, "
+        "behaves as before it."
     ),
     "dropped": _Words(
         "The branch changes at {commit:.10}, but the merge {merge:.10} dropped what that commit "

@@ -107,6 +107,7 @@ def test_a_regression_in_an_output(text):
         ("1.0 and 2.0 differ in order.", ["echo a; echo b", "echo b; echo a"], "+-"),
         ("1.0 and 2.0.", ["echo E1; exit 1", "echo E1; echo E2; exit 1", TOO_OLD], "+-?"),
         ("1.0 and 2.0.", ["true", "exit 3"], "+-"),
+        ("With 1.0 it gives `a\\nb`.", [r"printf %s \'a\\nb\'", "echo ab"], "-+"),
         (f"It should give `units: error`.\n{ERROR}", [REFUSES, RAISES, REFUSES], "+-+"),
         ("It gives:\n```\na\n\nb\n```", ["echo a; echo; echo b", "echo a; echo b"], "-+"),
         ("It gives `Size(n=3)`.", ["echo 'Size(n=3)'", "echo 'Length(n=3, unit=0)'"], "-?"),

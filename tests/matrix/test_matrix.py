@@ -74,6 +74,9 @@ def test_a_generated_search_blames_nobody_else(seed, tmp_path):
         pytest.param(2147, id="an earlier step in a noisy number is repaired"),
         pytest.param(2503, id="an earlier step in a number is reverted, and builds are stale"),
         pytest.param(2649, id="an earlier cause behind an untestable good end is reverted"),
+        pytest.param(
+            3118, id="an earlier cause is repaired on a side branch, and no revert may be tried"
+        ),
         pytest.param(611, id="a line of output goes back and forth, and is no counter"),
     ],
 )

@@ -39,13 +39,16 @@ def grade(said: Said, truth: Truth, also_right: list[str]) -> str:
     return "right" if said.names_one or truth.status == "range" else "unsure"
 
 
-def _bisector(home: Path, history: Stage, case: Case, seed: int, is_alone: bool) -> Row:
+def _bisector(
+    home: Path, history: Stage, case: Case, seed: int, is_alone: bool, parallel: int
+) -> Row:
     result = solve(
         home,
         history,
         case,
         seed=seed,
         executor=in_memory if is_alone else in_sandbox,
+        parallel=parallel,
         confidence=CONFIDENCE,
         max_runs=MOST_RUNS,
     )
@@ -62,14 +65,14 @@ def _bisector(home: Path, history: Stage, case: Case, seed: int, is_alone: bool)
     return verdict, result.stats.revisions, result.stats.runs
 
 
-def trial(name: str, seed: int, is_alone: bool) -> dict[str, Row]:
+def trial(name: str, seed: int, is_alone: bool, parallel: int) -> dict[str, Row]:
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         history = Stage(home / name, seed, LONGEST_STRETCH)
         case = SCENARIOS[name](history)
         # Each scenario has draws of its own, and they are the same for every tool.
         seed = seed * len(SCENARIOS) + list(SCENARIOS).index(name)
-        rows = {"bisector": _bisector(home, history, case, seed, is_alone)}
+        rows = {"bisector": _bisector(home, history, case, seed, is_alone, parallel)}
         if is_alone:
             print(name, json.dumps(rows), file=sys.stderr)
             return rows
@@ -112,10 +115,11 @@ def main() -> int:
         action="store_true",
         help="only bisector, with no checkout or sandbox: much quicker",
     )
+    parser.add_argument("--parallel", type=int, default=1, help="bisector's runs side by side")
     parser.add_argument("--jobs", type=int, default=2)
     options = parser.parse_args()
-    if options.seeds < 1 or options.jobs < 1:
-        parser.error("--seeds and --jobs must be at least 1")
+    if min(options.seeds, options.parallel, options.jobs) < 1:
+        parser.error("--seeds, --parallel and --jobs must be at least 1")
     try:
         for module in () if options.alone else ("git_bayesect", "scipy.special"):
             importlib.import_module(module)
@@ -124,16 +128,15 @@ def main() -> int:
     work = [(name, seed) for seed in range(options.seeds) for name in options.only or SCENARIOS]
     names, seeds = zip(*work, strict=True)
     with ProcessPoolExecutor(options.jobs) as pool:
-        trials = list(
-            zip(names, pool.map(partial(trial, is_alone=options.alone), names, seeds), strict=True)
-        )
+        search = partial(trial, is_alone=options.alone, parallel=options.parallel)
+        trials = list(zip(names, pool.map(search, names, seeds), strict=True))
     tools = {tool: summary(trials, tool) for tool in trials[0][1]}
     ours = tools["bisector"]
     targets = {
         "right at least 98%": ours["right"] >= 0.98 * len(trials),
         "never wrong": not ours["wrong"],
     }
-    if options.seeds == SEEDS and not options.only:
+    if options.seeds == SEEDS and options.parallel == 1 and not options.only:
         targets |= {f"at most {most} {what}": ours[what] <= most for what, most in MOST.items()}
     print(json.dumps({"trials": len(trials), **tools, "targets": targets}, indent=1))
     return 0 if all(targets.values()) else 1

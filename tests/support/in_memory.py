@@ -24,9 +24,8 @@ _EXISTS = re.compile(r"-e ([\w./+-]+)")
 
 
 class InMemoryExecutor:
-    width = 1
-
     def __init__(self, context, recipe):
+        self.width = recipe.search.parallel or 1
         _, _, self._script, *self._arguments = recipe.repro.command
         self._signatures = recipe.repro.signatures
         self._tree_of = cache(Trees(context.mirrors, recipe.source).of)

@@ -139,7 +139,7 @@ def in_sandbox(context, recipe):
         yield _SteadyClock(executor)
 
 
-def solve(home, history, case, *, seed=0, progress=None, executor=in_memory, **options):
+def solve(home, history, case, *, seed=0, progress=None, executor=in_memory, parallel=1, **options):
     """Run bisector on a case. The write-up goes to `home/out/scenario`."""
     home.mkdir(exist_ok=True)
     with source_of_draws(home / "draws", seed, case.draws) as draws:
@@ -150,6 +150,7 @@ def solve(home, history, case, *, seed=0, progress=None, executor=in_memory, **o
                 "command": ["sh", "-c", case.script(), "repro", str(draws)],
                 "signatures": [SIGNATURE] * case.has_signature,
             },
+            "search": {"parallel": parallel},
         }
         return Investigation(
             recipe_from(recipe),

@@ -16,7 +16,7 @@ from bisector.engine.axes import Applied, Axis, CommitAxis, apply_around_conflic
 from bisector.engine.dependencies import package_step
 from bisector.engine.judge import Judge, Refusal, Remark, Step
 from bisector.git.changes import commit_files, dropped_paths
-from bisector.model import Grade, Target
+from bisector.model import Grade, Observation, Outcome, Target
 
 # What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
 # later commits are run. A repair is noticed if it lasts for an eighth of the axis, or a
@@ -24,7 +24,7 @@ from bisector.model import Grade, Target
 _SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
 _MOST_LEEWAY = 32  # positions by which a sample may move to one that is cheaper
-_MOST_REVERTS = 2
+_MOST_REVERTS = _MOST_CONTRARY = 2
 _MOST_TRACED = 16  # candidates of a range whose reverts are looked for
 _CHEAP_REVERT_SECONDS = 10
 
@@ -43,6 +43,7 @@ def _why_undone(step: Step, innermost: Step, judge: Judge) -> Refusal | None:
     if not judge.adds_up:
         tested = (at for at, can_test in step.located.testable.items() if can_test)
         judge.sample(step, [at for at in tested if at > step.after])
+        judge.sample(step, _spread(_find_contrary_runs(step, judge), _MOST_CONTRARY))
     if len(axis) > 2 and not _stands_after_samples(
         step, judge, partial(_choose_sample, step, judge)
     ):
@@ -53,6 +54,22 @@ def _why_undone(step: Step, innermost: Step, judge: Judge) -> Refusal | None:
         return None
     refusal = _why_reverted(step, culprit, judge)
     return refusal or (_why_dropped(step, culprit, judge) if culprit.is_exact else None)
+
+
+def _find_contrary_runs(step: Step, judge: Judge) -> list[int]:
+    """List later positions that behaved as before the step, on builds which its search ignores."""
+    before = Outcome.PASS if step.adds_bug else Outcome.BUG
+    return [
+        position
+        for position, runs in _read_tried(step.axis, judge).items()
+        if position > step.after and position not in step.located.testable
+        if any(seen.outcome is before for seen in runs)
+    ]
+
+
+def _read_tried(axis: Axis, judge: Judge) -> dict[int, list[Observation]]:
+    tried = {axis.positions.get(seen.revision) for seen in judge.runs.cited()}
+    return {at: judge.read(axis[at]) for at in sorted(at for at in tried if at is not None)}
 
 
 def _stands_after_samples(
@@ -271,13 +288,11 @@ def try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
 def _why_repair_may_hide(step: Step, newest: Target, judge: Judge) -> Refusal | None:
     """The change may have gone and come back where no run can show it."""
     top = step.chain()[0]
-    testable, last = (
-        judge.locate(top.axis, top.located.grade).testable,
-        top.axis.positions[newest.key],
-    )
-    if not (hidden := [at for at in testable if top.before < at < last and not testable[at]]):
+    tried, last = _read_tried(top.axis, judge), top.axis.positions[newest.key]
+    told = {at for at, runs in tried.items() if any(seen.is_usable for seen in runs)}
+    if not (hidden := [at for at in tried.keys() - told if top.before < at < last]):
         return None
-    stop = min(at for at in testable if testable[at] and at > max(hidden))
+    stop = min(at for at in {*told, last} if at > max(hidden))
     left = replace(top, candidates=tuple(top.axis.candidates(top.before, stop)))
     return Refusal(Remark("uncured", commit=step.bounds[1]), True, left)
 

@@ -294,7 +294,7 @@ class Judge(ABC):
         if any(seen.in_company and seen.outcome is Outcome.BUG for seen in self.cited()):
             return
         while len(alone := [s for s in self.read(target) if not s.in_company]) < len(passes):
-            self.runs.run_once(target, passes[-1].grade, self.read)
+            self.runs.run_once(target, passes[-1].grade, self.read, watched=passes[-1].watched)
         if any(seen.outcome is Outcome.BUG for seen in alone):
             raise DisturbedRuns(f"{target} passes beside other runs, but fails alone")
 

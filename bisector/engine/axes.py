@@ -14,7 +14,7 @@ from bisector.git.backports import reverts_and_reapplications
 from bisector.git.changes import ConflictError, apply_change, commit_files
 from bisector.git.project import Project
 from bisector.git.ranges import CommitRange, RepoLocation
-from bisector.git.repository import GITLINK, Repository
+from bisector.git.repository import Repository
 from bisector.model import Target
 from bisector.search.priors import is_documentation
 
@@ -215,9 +215,6 @@ class CommitAxis(CommitRange):
 
     def look_inside(self, before: int, after: int) -> Iterator[Part]:
         pair = self.pair(before, after)
-        changed = self.repository.changed_files(*pair.hashes).values()
-        if not any(entry and entry[0] == GITLINK for entry in changed):
-            return  # Listing the two trees would take time in proportion to their size.
         old, new = (self.project.trees.of(pair[side]).repositories for side in (0, 1))
         for path in sorted(pair.changes[1] & old.keys() & new.keys()):
             (_, old_pin), (repository, new_pin) = old[path], new[path]

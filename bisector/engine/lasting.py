@@ -20,7 +20,7 @@ from bisector.model import Grade, Observation, Outcome, Target
 
 # What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
 # later commits are run. A repair is noticed if it lasts for an eighth of the axis, or a
-# third after a range, which blames nobody, if that can be reverted.
+# third after a range between two tested commits, which blames nobody.
 _SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
 _MOST_LEEWAY = 32  # positions by which a sample may move to one that is cheaper
@@ -313,12 +313,12 @@ def _why_undone_aside(
         if not is_uncured and judge.shows(target, step, step.located.grade) is not False:
             continue
         shows = judge.shows(target, step, Grade.CAREFUL)
-        may_hide |= shows is None
+        may_hide |= is_uncured and shows is None
         if shows is False:
             left = (*suspects, *axis.repository.between(target.commit, newest.commit))
             remark = Remark("undone aside", commit=suspects[-1], by=target.commit)
             return Refusal(remark, True, replace(top, candidates=left), undone_at=target.commit)
-    if not (may_hide and is_uncured):
+    if not may_hide:
         return None
     left = (*suspects, *(each.commit for each in reversed(later)))
     return Refusal(Remark("uncured", commit=step.bounds[1]), True, replace(top, candidates=left))

@@ -257,8 +257,11 @@ def try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
         return None
     testable = judge.locate(top.axis, top.located.grade).testable
     newest = top.axis[max(at for at in testable if testable[at])]
-    if not is_wanted:
-        return _why_undone_aside(step, newest, judge, is_uncured=False)
+    # No revert of ours speaks for a branch that was merged after the newest testable commit.
+    if not is_wanted or newest != top.axis[-1]:
+        refusal = _why_undone_aside(step, top.axis[-1], judge, is_uncured=False)
+        if refusal or not is_wanted:
+            return refusal
     if newest == step.bounds[1] or not isinstance(step.axis, CommitAxis):
         return True
     # Only a culprit's revert is reported. Any other is needless once every later commit has run.

@@ -92,6 +92,7 @@ def test_the_planted_commit_is_named_although(seed, tmp_path):
         pytest.param(780, id="a candidate of an earlier range is reverted by a skipped commit"),
         pytest.param(2292, id="a fix is undone and made again where other failures hide it"),
         pytest.param(2663, id="the bad end is untestable, and another failure precedes it"),
+        pytest.param(2722, id="the bad end is untestable, and merges the repair of a failure"),
         pytest.param(3498, id="other failures, each seen once, hide a repair and the next cause"),
         pytest.param(849, id="the test is skipped at the good end"),
     ],

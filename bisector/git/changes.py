@@ -3,12 +3,14 @@
 The result is a commit in the mirror that no branch leads to, so it is checked out like any other.
 """
 
-import os
 import tempfile
+from functools import partial
+from itertools import groupby
 from pathlib import Path
+from posixpath import basename, dirname
 
-from bisector.git.command import GitError, on_spare_index, own_git
-from bisector.git.repository import Repository, index_info
+from bisector.git.command import GitError, own_git
+from bisector.git.repository import GITLINK, Repository
 
 Entry = tuple[str, str] | None
 """A file's mode and object; None where there is no such file."""
@@ -19,6 +21,7 @@ _IDENTITY = {
     for who in ("AUTHOR", "COMMITTER")
     for fact, value in {"NAME": "bisector", "EMAIL": "", "DATE": "1000000000 +0000"}.items()
 }
+_MOST_NAMED_FOLDERS = 200  # Git compares each entry with each of them.
 
 
 class ConflictError(Exception):
@@ -63,11 +66,39 @@ def _merge_following_renames(
 
 def commit_files(repository: Repository, onto: str, entries: dict[str, Entry], subject: str) -> str:
     """Make a child of `onto` in which these paths have these contents."""
-    with on_spare_index(repository.folder, **_IDENTITY) as git:
-        git("read-tree", onto)
-        git("update-index", "-z", "--index-info", stdin=index_info(entries, len(onto)))
-        tree = git("write-tree", "--missing-ok").strip()
-        return git("commit-tree", tree, "-p", onto, stdin=subject).strip()
+    git = partial(own_git, repository.folder, **_IDENTITY)
+    # Only the folders above these paths are made anew. An index would hold the whole tree.
+    folders: dict[str, dict[str, str]] = {"": {}}
+    for path in entries:
+        while path := dirname(path):
+            folders[path] = {}
+    wanted = ["--", ".", *(f"{folder}/" for folder in folders if folder)]
+    listing = [onto, *wanted] if len(folders) <= _MOST_NAMED_FOLDERS else ["-r", onto]
+    for row in git("ls-tree", "-z", "-t", *listing).split("\0")[:-1]:
+        header, _, path = row.partition("\t")
+        folders.get(dirname(path), {})[basename(path)] = header
+
+    def put(path: str, entry: Entry, kind: str) -> None:
+        folder, name = folders[dirname(path)], basename(path)
+        if entry:
+            folder[name] = f"{entry[0]} {'commit' if entry[0] == GITLINK else kind} {entry[1]}"
+        elif (" tree " in folder.get(name, "")) == (kind == "tree"):
+            folder.pop(name, None)
+
+    for path, entry in entries.items():
+        put(path, entry, "blob")
+    for _, level in groupby(sorted(folders, key=_depth, reverse=True), _depth):
+        paths = [path for path in level if not entries.get(path)]  # A file takes a folder's place.
+        rows = ("".join(f"{h}\t{name}\0" for name, h in folders[path].items()) for path in paths)
+        made = git("mktree", "-z", "--missing", "--batch", stdin="\0".join([*rows, ""])).split()
+        for path, tree in zip(paths, made, strict=True):
+            if path:
+                put(path, ("040000", tree) if folders[path] else None, "tree")
+    return git("commit-tree", made[0], "-p", onto, stdin=subject).strip()
+
+
+def _depth(folder: str) -> int:
+    return folder.count("/") + bool(folder)
 
 
 def _merge_file(repository: Repository, sides: tuple[Entry, Entry, Entry]) -> Entry:
@@ -75,12 +106,15 @@ def _merge_file(repository: Repository, sides: tuple[Entry, Entry, Entry]) -> En
     files = [side for side in sides if side and side[0].startswith("100")]
     if len(files) < len(sides):
         return None
-    repository.obtain(blob for _, blob in files)
+    blobs = {blob for _, blob in files}
+    repository.obtain(blobs)
+    if len(contents := repository.read(blobs)) < len(blobs):
+        return None
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, name) for name in ("ours", "base", "theirs")]
+        for path, (_, blob) in zip(paths, files, strict=True):
+            path.write_bytes(contents[blob])
         try:
-            for path, (_, blob) in zip(paths, files, strict=True):
-                path.write_bytes(os.fsencode(repository.git("cat-file", "blob", blob)))
             text = repository.git("merge-file", "-p", *paths)
         except GitError:
             return None

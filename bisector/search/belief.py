@@ -78,7 +78,7 @@ def infer(line: Line, testable: dict[int, bool]) -> Belief:
     gaps = len(forward)
     parts = joint[:gaps], joint[gaps:-2], joint[-2:]
     chance = chances(line.size, testable, line.likely_untestable)
-    runnable = np.setdiff1d(observed, untestable)
+    runnable = observed[~np.isin(observed, untestable)]
     return Belief(line, testable, chance, observed, runnable, gap, share, *parts)
 
 

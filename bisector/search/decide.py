@@ -5,6 +5,8 @@ Each answer is a function of its arguments alone, so a resumed search goes on wh
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,6 +88,12 @@ def is_useless(line: Line, position: int, confidence: float) -> bool:
 
 
 def _study(line: Line, confidence: float) -> tuple[Focus, Belief, Assessment]:
+    """A step of a search asks all three questions of one line, whose tallies may then change."""
+    return _study_once(line, confidence, *line.tallies.items())
+
+
+@lru_cache(maxsize=1)
+def _study_once(line: Line, confidence: float, *_: object) -> tuple[Focus, Belief, Assessment]:
     if not 0 < confidence < 1:
         raise ValueError(f"the confidence must lie between 0 and 1, not {confidence}")
     if line.steady:
@@ -212,9 +220,9 @@ def _untried(belief: Belief, prices: Prices, confidence: float, pending: Sequenc
         return positions
     below = belief.by_position.cumsum()
     quantile = (below[positions] / max(below[-1], 1e-300) * QUANTILES).astype(np.int64)
-    order = np.lexsort((prices.build[positions] / belief.chance[positions], quantile))
-    _, cheapest = np.unique(quantile[order], return_index=True)
-    return positions[order[cheapest]]
+    price = prices.build[positions] / belief.chance[positions]
+    bounds = [*np.flatnonzero(np.diff(quantile, prepend=-1)).tolist(), len(positions)]
+    return positions[[start + price[start:stop].argmin() for start, stop in pairwise(bounds)]]
 
 
 def _lacks_comparison(belief: Belief, in_flight: int = 0) -> bool:

@@ -33,7 +33,7 @@ class Tally:
         return self.bugs + self.passes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Line:
     """Positions 0..size-1, oldest first, both ends included."""
 

@@ -52,7 +52,7 @@ def point_repro_at_checkout(recipe: Recipe) -> Recipe:
 
     command = [rewrite(word, "$BISECTOR_SOURCE/") for word in recipe.repro.command]
     pytest = [rewrite(test, "") for test in recipe.repro.pytest]
-    untracked = _list_untracked(clone)
+    untracked = _list_untracked(clone) if overlay or recipe.repro.files else []
     for given in recipe.repro.files:
         real = given.resolve()
         if real.is_file() and real.is_relative_to(clone) and not given.is_symlink():

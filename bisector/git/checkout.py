@@ -1,13 +1,17 @@
 """One working tree that is moved between revisions, and put right after whatever ran in it."""
 
+import hashlib
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+import struct
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git, own_git
+from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
 from bisector.git.patching import apply_edits
 from bisector.git.repository import (
     GITLINK,
@@ -41,6 +45,13 @@ class CheckedOut:
     """Object folders that git needs to read when it runs in the checkout."""
     left_out: tuple[str, ...] = ()
     """A sentence for each kind of file that could not be had, with the cure."""
+    _by_suffix: Mapping[str, set[str]] = field(default_factory=dict, compare=False, repr=False)
+    """These paths, and those of the checkout's other revisions."""
+
+    def ending_in(self, suffixes: Iterable[str]) -> Iterator[str]:
+        """Find the files with these suffixes, without looking at the others."""
+        paths = (path for suffix in suffixes for path in self._by_suffix.get(suffix, ()))
+        return filter(self.files.__contains__, paths)
 
     @cached_property
     def tree(self) -> str:
@@ -77,6 +88,8 @@ class Checkout:
         self._journal = self._git_folder / "not-in-index"
         self._tidy = workspace / "source-is-tidy"
         self._shown: _Shown | None = None
+        self._inner: dict[str, _InnerGit] = {}
+        self._by_suffix: dict[str, set[str]] = defaultdict(set)
         self._hash_length = 0
         self._is_in_use = False
         self._snapshot: Snapshot | None = None
@@ -109,16 +122,20 @@ class Checkout:
             files, applied = self._apply_edits(tree.files, patches, replacements)
             applied = (*tree.patched.applied, *applied)
             name_tree = cache(partial(self._write_tree, files))
+            changed = differing_paths(before.files, files, tree.step) if before else files
             if before:
-                changed = differing_paths(before.files, files, tree.step)
                 self._move(before.tree, tree, files, changed)
-                contents = _describe(tree, files, changed, before)
             else:
-                self._reset(tree, name_tree())
-                contents = _describe(tree, files, files)
+                top, commit = tree.repositories[""]
+                self._reset(tree, commit if files == top.files(commit) else name_tree())
+            contents = _describe(tree, files, changed, before)
+            for path in changed:
+                self._by_suffix[path[path.rfind(".") :]].add(path)
             if self._snapshot:
                 self._snapshot.accept_changes()
-            checked_out = CheckedOut(name_tree, contents, applied, borrowed, tree.left_out)
+            checked_out = CheckedOut(
+                name_tree, contents, applied, borrowed, tree.left_out, self._by_suffix
+            )
             self._shown = _Shown(tree, files, checked_out)
         return checked_out
 
@@ -206,7 +223,7 @@ class Checkout:
         self._git("read-tree", "--reset", "-u", name)
         self._add_extras(tree)
 
-    def _move(self, old: Tree, new: Tree, files: Files, changed: set[str]) -> None:
+    def _move(self, old: Tree, new: Tree, files: Files, changed: Collection[str]) -> None:
         if _layout(old) != _layout(new):
             self._remove_extras()
             self._write_files(files, changed)
@@ -215,14 +232,14 @@ class Checkout:
         self._write_files(files, changed)
         for path, (mirror, commit) in new.repositories.items():
             if commit != (head := old.repositories[path][1]):
-                _move_head(self.folder / path / ".git", commit, mirror.changed_files(head, commit))
+                self._inner[path].move(commit, mirror.changed_files(head, commit))
         self._stage_pins(new, old.moved_pins | new.moved_pins)
 
     def _stage_pins(self, tree: Tree, parents: dict[str, str]) -> None:
         """Or a build's `git submodule update` would go back from the commit that is under test."""
         for path, parent in parents.items():
             pin = {path.removeprefix(parent).lstrip("/"): (GITLINK, tree.repositories[path][1])}
-            _move_head(self.folder / parent / ".git", tree.repositories[parent][1], pin)
+            self._inner[parent].move(tree.repositories[parent][1], pin)
 
     def _put_back(self, missing: list[str]) -> list[str]:
         """Return the tracked files among them."""
@@ -249,8 +266,10 @@ class Checkout:
         """Add what a clone has besides its tracked files."""
         for path in tree.empty_folders:
             (self.folder / path).mkdir(parents=True, exist_ok=True)
-        for path, (mirror, commit) in tree.repositories.items():
-            _show_history(self.folder / path / ".git", mirror, tree.histories[path], commit)
+        self._inner = {
+            path: _InnerGit(self.folder / path / ".git", mirror, tree.histories[path], commit)
+            for path, (mirror, commit) in tree.repositories.items()
+        }
         self._stage_pins(tree, tree.moved_pins)
         extras = [*tree.empty_folders, *(f"{path}/.git".lstrip("/") for path in tree.repositories)]
         (self._git_folder / "extras").write_bytes(os.fsencode("\0".join(extras)))
@@ -275,7 +294,8 @@ class Checkout:
     def _git(self, *args: str | Path, stdin: str = "", index: Path | None = None) -> str:
         return git(
             *("-C", self.folder, "--git-dir", self._git_folder, "--work-tree", self.folder),
-            *("-c", "core.trustctime=false", "-c", "core.bare=false", *args),
+            *("-c", "core.trustctime=false", "-c", "core.bare=false"),
+            *("-c", "core.preloadIndex=false", *args),  # Its threads only add CPU time.
             stdin=stdin,
             env={**WITHOUT_USER_CONFIG, **({"GIT_INDEX_FILE": str(index)} if index else {})},
         )
@@ -290,7 +310,7 @@ class EmptyCheckout(Checkout):
 
 
 def _describe(
-    tree: Tree, files: Files, changed: Collection[str], before: _Shown | None = None
+    tree: Tree, files: Files, changed: Collection[str], before: _Shown | None
 ) -> dict[str, str]:
     """Name each path's content. For the paths that have not changed, the names are `before`'s."""
     contents = before.checked_out.files.copy() if before else {}
@@ -310,16 +330,31 @@ def _layout(tree: Tree) -> tuple[object, ...]:
     return tree.empty_folders, tree.histories
 
 
-def _show_history(folder: Path, mirror: Repository, history: Path, commit: str) -> None:
-    """Enough of a repository for `git describe` and `git log` to work."""
-    create_git_folder(folder, mirror.object_format, [history / "objects"], bare=False)
-    for name in ("packed-refs", "shallow"):
-        copy_entry(history / name, folder / name)
-    (folder / "HEAD").write_text(f"{commit}\n")
-    own_git(folder, "read-tree", commit)
+class _InnerGit:
+    """The `.git` that builds and repros see: enough for `git describe` and `git log` to work."""
 
+    def __init__(self, folder: Path, mirror: Repository, history: Path, commit: str) -> None:
+        self._folder, self._hash = folder, mirror.object_format
+        self._names: list[bytes] = []
+        self._rows: list[bytes] = []
+        create_git_folder(folder, mirror.object_format, [history / "objects"], bare=False)
+        for name in ("packed-refs", "shallow"):
+            copy_entry(history / name, folder / name)
+        self.move(commit, mirror.files(commit))
 
-def _move_head(folder: Path, commit: str, changed: Changes) -> None:
-    (folder / "HEAD").write_text(f"{commit}\n")
-    entries = index_info(changed, len(commit))
-    own_git(folder, "-C", folder.parent, "update-index", "-z", "--index-info", stdin=entries)
+    def move(self, commit: str, changed: Changes) -> None:
+        """Write the index as gitformat-index(5) has version 2. Git takes several times as long."""
+        names, rows = self._names, self._rows
+        for path, entry in changed.items():
+            at = bisect_left(names, name := os.fsencode(path))
+            if at < len(names) and names[at] == name:
+                del names[at], rows[at]
+            if entry:
+                fixed = f"{int(entry[0], 8):056x}{'0' * 24}{entry[1]}{min(len(name), 0xFFF):04x}"
+                row = bytes.fromhex(fixed) + name
+                names.insert(at, name)
+                rows.insert(at, row + bytes(8 - len(row) % 8))
+        index = b"".join([b"DIRC", struct.pack(">II", 2, len(rows)), *rows])
+        with (self._folder / "index").open("wb") as file:
+            file.writelines([index, hashlib.new(self._hash, index).digest()])
+        (self._folder / "HEAD").write_text(f"{commit}\n")

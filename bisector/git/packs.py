@@ -164,9 +164,10 @@ class VisibleHistory:
         if not (is_there or self._has(commit)):
             # Git would walk down from the refs to find what they lack. The parents are nearer.
             parents = mirror.facts(commit).parents
-            known = parents if all(map(self._has, parents)) else tips_of(mirror.refs)
+            is_next = all(map(self._has, parents))
+            known = parents if is_next else [*tips_of(mirror.refs), *self._commits]
             with _packer(mirror, mirror.shallow) as packer:
-                packer.pack([commit], [*known, *self._commits], self.folder)
+                packer.pack([commit], known, self.folder)
         if mirror.is_partial:
             trees = [f"{each}^{{tree}}" for each in (commit, *list(self._commits)[-1:])]
             with _packer(mirror, mirror.shallow) as packer:

@@ -4,6 +4,7 @@ import io
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import count, pairwise
@@ -68,6 +69,7 @@ class Repository:
         self._lines: dict[tuple[str, str], dict[str, int]] = {}
         self._facts: dict[str, CommitFacts] = {}
         self._commits: set[str] = set()
+        self._listed: tuple[str, Files] | None = None
         vars(self).pop("refs", None)
 
     def git(self, *args: str | Path, stdin: str = "") -> str:
@@ -226,7 +228,8 @@ class Repository:
         if old == new:
             return {}
         rows = self.git("rev-list", "--topo-order", "--parents", new, f"^{old}").splitlines()
-        return dict(row.partition(" ")[::2] for row in rows)
+        length = len(new)
+        return {row[:length]: row[length + 1 :] for row in rows}
 
     def between(self, old: str, new: str, *options: str) -> list[str]:
         """The commits that `new` has and `old` lacks, parents first."""
@@ -288,10 +291,24 @@ class Repository:
 
     def files(self, commit: str) -> Files:
         self.obtain_trees([commit], "--no-walk")
-        return parse_listing(self.git("ls-tree", "-r", "-z", commit))
+        # In a large tree, a difference is much quicker to read than a second listing.
+        if listed := self._listed:
+            with suppress(GitError):  # A rebuilt mirror may have lost that commit.
+                files = listed[1].copy()
+                for path, entry in self.changed_files(listed[0], commit).items():
+                    if entry:
+                        files[path] = entry
+                    else:
+                        del files[path]
+                return files
+        files = parse_listing(self.git("ls-tree", "-r", "-z", commit))
+        self._listed = (commit, files)
+        return files.copy()
 
     def changed_files(self, old: str, new: str) -> Changes:
         """Find the mode and object in `new` of each path that differs."""
+        if old == new:
+            return {}
         self.obtain_trees([new], "--no-walk")
         fields = self._compare("diff-tree", "-r", "-z", "--raw", old, new).split("\0")[:-1]
         changed: dict[str, tuple[str, str] | None] = {}

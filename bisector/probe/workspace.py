@@ -131,7 +131,7 @@ class Workspace:
             variables=build.variables,
             readable=(*request.checked_out.borrowed, build.folder),
             writable=(build.folder,) if build.is_writable else (),
-            caches=self._caches.folders_for(request.checked_out.files, proved=proved),
+            caches=self._caches.folders_for(request.checked_out, proved=proved),
             tools=build.tools,
         )
         environments = self._context.environments

@@ -5,11 +5,11 @@ cache does not know of. Revisions that differ in such files therefore get differ
 """
 
 import shutil
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from bisector.context import Context
+from bisector.git.checkout import CheckedOut
 from bisector.git.mirrors import repository_key
 from bisector.recipe.schema import Recipe
 from bisector.store.files import digest, remove_tree, write_atomically
@@ -35,29 +35,19 @@ class CompilerCaches:
         if self.has_ccache:
             self._variables.append("CCACHE_DIR")
         self._folders: dict[str, Path] = {}
-        self._seen: set[str] = set()
-        self._by_suffix: dict[str, list[str]] = defaultdict(list)
-        """Every name that a checkout has had, so that each is looked at once."""
 
     def folders_for(
-        self, files: Mapping[str, str], variables: Iterable[str] = _CACHES, *, proved: str = ""
+        self, checked_out: CheckedOut, variables: Iterable[str] = _CACHES, *, proved: str = ""
     ) -> dict[str, Path]:
-        """Return the caches for a checkout with these files and contents, by their variables.
+        """Return the caches for a checkout, by their variables.
 
         An assembler may include a file of any name, so a target that is `proved` shares no ccache.
         """
-        for name in (new := files.keys() - self._seen):
-            self._by_suffix[name[name.rfind(".") :]].append(name)
-        self._seen |= new
-
-        def ending_in(suffixes: Iterable[str]) -> Iterator[str]:
-            return (name for each in suffixes for name in self._by_suffix[each] if name in files)
-
         folders = {}
         for variable in filter(self._variables.__contains__, variables):
             sources, unseen = _CACHES[variable]
-            if any(ending_in(sources)):
-                contents = {name: files[name] for name in ending_in(unseen)}
+            if any(checked_out.ending_in(sources)):
+                contents = {name: checked_out.files[name] for name in checked_out.ending_in(unseen)}
                 owner = proved if variable == "CCACHE_DIR" else ""
                 key = f"repro.{self._name}.{digest(variable, contents, owner)}"
                 if key not in self._folders:

@@ -94,10 +94,11 @@ def _outermost(paths: set[str], covered: tuple[str, ...]) -> list[str]:
 
 def _follow(path: str, links: dict[str, str], depth: int = 0) -> str:
     """Find the real path, and note each link on the way."""
-    here = "/"
+    here = ""
     for part in (part for part in path.split("/") if part not in ("", ".")):
-        here = os.path.dirname(here) if part == ".." else os.path.join(here, part)
+        here = here.rpartition("/")[0] if part == ".." else f"{here}/{part}"
         if depth < _MOST_LINKS and os.path.islink(here):
             links[here] = os.readlink(here)
-            here = _follow(os.path.join(os.path.dirname(here), links[here]), links, depth + 1)
-    return here
+            target = os.path.join(os.path.dirname(here), links[here])
+            here = _follow(target, links, depth + 1).rstrip("/")
+    return here or "/"

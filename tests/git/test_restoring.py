@@ -5,10 +5,13 @@ import random
 import stat
 import subprocess
 import sys
+from itertools import pairwise
 
 import pytest
 
+from bisector.git.changes import commit_files
 from bisector.git.checkout import Checkout
+from bisector.git.repository import Repository
 from bisector.git.trees import Trees
 from bisector.model import Target
 from bisector.recipe.schema import Source
@@ -112,6 +115,11 @@ def test_moving_by_differences_gives_what_a_new_checkout_gives(tmp_path, open_ch
         fresh, switch = open_checkout(app, commit)
         out = switch(commit)
         wanted[commit] = (out, state(fresh.folder))
+        assert git(fresh.folder, "status", "--porcelain") == ""
+    mirror = Repository("", app.folder / ".git")
+    for old, new in pairwise(commits):
+        made = commit_files(mirror, old, dict(mirror.changed_files(old, new)), "The same files")
+        assert not git(app.folder, "diff-tree", made, new)
     for _ in range(3):  # Each time as a new process, which finds the last one's checkout.
         checkout, switch = open_checkout(app)
         for commit in rng.sample(commits, 5):

@@ -138,7 +138,7 @@ class BuildShell:
             *(path for real in self._compilers.values() for path in installation(real)),
         ]
         writable = [tree.source, tree.build, tree.state, self._notes, cache]
-        if go := self._compiler_caches.folders_for(checked_out.files, ["GOCACHE"]):
+        if go := self._compiler_caches.folders_for(checked_out, ["GOCACHE"]):
             forget_results(go)
             variables["GOCACHE"] = str(go["GOCACHE"])
             writable += go.values()

@@ -134,7 +134,11 @@ def _is_doubted(end: int, belief: Belief) -> bool:
         return True  # A change may hide behind that end, and only the other can rule out the rest.
     all_old, all_new = belief.alike.sum(axis=1)
     against_this_end = (all_new if end == 0 else all_old) + belief.backward.sum()
-    return bool(against_this_end > DOUBT_IN_ENDS or belief.forward.sum() < NO_CHANGE_LEFT)
+    if against_this_end <= DOUBT_IN_ENDS and belief.forward.sum() >= NO_CHANGE_LEFT:
+        return False
+    # That the commits which the weights favoured are innocent says nothing against an end.
+    unweighted = replace(belief.line, weights=None)
+    return belief.line.weights is None or _is_doubted(end, infer(unweighted, belief.testable))
 
 
 def _duties(belief: Belief, prices: Prices, confidence: float) -> list[int]:

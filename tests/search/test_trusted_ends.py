@@ -1,9 +1,12 @@
 """A search that starts in the middle turns to an end only when the evidence runs up against it."""
 
+import numpy as np
 import pytest
 
 from benchmarks.simulation import World, search
-from bisector.search.line import Line
+from bisector.search.decide import Prices, choose
+from bisector.search.line import Line, Tally
+from bisector.search.pricing import CostModel
 
 SIZE = 129
 ENDS = {0, SIZE - 1}
@@ -32,6 +35,16 @@ def test_ends_that_do_not_differ_are_noticed_after_a_few_builds(world, verdict, 
     assert outcome.answer.verdict == verdict
     assert set(outcome.tallies) >= ENDS
     assert len(outcome.tallies) <= (4 + 2 if workers == 1 else 12)
+
+
+@pytest.mark.parametrize(("oldest_bug", "is_doubted"), [(30, False), (7, True)])
+def test_a_wrong_hint_is_no_reason_to_doubt_an_end(oldest_bug, is_doubted):
+    weights = np.where(np.arange(SIZE) == 70, 200.0, 1.0)
+    tallies = dict.fromkeys((oldest_bug, 69), Tally(bugs=9))
+    line = Line(SIZE, tallies, True, weights, trusted_ends=frozenset(ENDS))
+    model = CostModel([], [()] * SIZE, link_seconds=10)
+    prices = Prices(10, model.prices(tallies), model, tallies)
+    assert (choose(line, prices, 0.99) == 0) == is_doubted
 
 
 def test_swapped_ends_are_noticed():

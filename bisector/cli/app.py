@@ -7,7 +7,8 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -129,7 +130,8 @@ def run_app() -> None:
     loaded = COMMANDS if "_BISECTOR_COMPLETE" in os.environ else sys.argv[1:3]
     try:
         with from_os_error():
-            app = make_app(loaded)
+            with _one_thread_for_numpy():
+                app = make_app(loaded)
             gc.freeze()
             gc.enable()
             app(prog_name="bisector")
@@ -154,6 +156,19 @@ def run_app() -> None:
             "Every observation so far is stored. "
             "Please report this, with what BISECTOR_DEBUG=1 prints.",
         )
+
+
+@contextmanager
+def _one_thread_for_numpy() -> Iterator[None]:
+    """Its matrices are small, and it would set a thread spinning on each core as it is loaded."""
+    name = "OPENBLAS_NUM_THREADS"
+    is_ours = name not in os.environ
+    os.environ.setdefault(name, "1")
+    try:
+        yield
+    finally:
+        if is_ours:  # No repro may inherit it.
+            del os.environ[name]
 
 
 def interrupt_on_signals() -> None:

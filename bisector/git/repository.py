@@ -200,10 +200,10 @@ class Repository:
         if older := self._older_on_a_line(one, other):
             return older
         # Most often `one` is the base, and the commits between are wanted next. One walk does both.
-        parents = self._walk(one, other)
+        _, parents = self._walk(one, other)
         if not parents:
             return other
-        if any(one in each for each in reversed(parents.values())):
+        if any(one in each for each in reversed(parents)):
             return one
         return self._ask_merge_base(one, other)
 
@@ -223,18 +223,18 @@ class Repository:
                 return min(one, other, key=positions.__getitem__)
         return None
 
-    def _read_parents(self, old: str, new: str) -> dict[str, str]:
-        """Map the commits that `new` has and `old` lacks to their parents, children first."""
+    def _read_parents(self, old: str, new: str) -> tuple[list[str], list[str]]:
+        """List the commits that `new` has and `old` lacks, children first, and their parents."""
         if old == new:
-            return {}
+            return [], []
         rows = self.git("rev-list", "--topo-order", "--parents", new, f"^{old}").splitlines()
         length = len(new)
-        return {row[:length]: row[length + 1 :] for row in rows}
+        return [row[:length] for row in rows], [row[length + 1 :] for row in rows]
 
     def between(self, old: str, new: str, *options: str) -> list[str]:
         """The commits that `new` has and `old` lacks, parents first."""
         if not options:
-            return list(reversed(self._walk(old, new)))
+            return self._walk(old, new)[0][::-1]
         return self.git("rev-list", "--topo-order", "--reverse", *options, new, f"^{old}").split()
 
     def differing(self, before: str, after: str) -> list[str]:
@@ -251,12 +251,12 @@ class Repository:
         return list(self._lines[old, new])
 
     def _follow_first_parents(self, old: str, new: str) -> list[str] | None:
-        parents, chain = self._walk(old, new), [new]
-        commit, length = new, len(new)
-        while commit in parents:
-            commit = parents[commit][:length]
-            chain.append(commit)
-        return chain if chain[-1] == old else None
+        chain, wanted, length = [], new, len(new)
+        for commit, parents in zip(*self._walk(old, new), strict=True):
+            if commit == wanted:
+                chain.append(commit)
+                wanted = parents[:length]
+        return [*chain, old] if wanted == old else None
 
     def _follow_any_parents(self, old: str, new: str) -> list[str]:
         rows = self.git("rev-list", "--ancestry-path", "--parents", new, f"^{old}").splitlines()

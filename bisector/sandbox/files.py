@@ -85,6 +85,8 @@ class Files:
 
     def see(self, call: Call) -> None:
         """Look at a call that the kernel confines by itself."""
+        if self._has_mounts and not (self.has_started or call.name.startswith("execve")):
+            return None
         uses = []
         for folder, index, use in PATHS[call.name]:
             if name := call.text(index):

@@ -1,14 +1,12 @@
 """The table of commands, and the one place where errors become messages and exit statuses."""
 
-import gc
 import os
 import signal
 import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -16,6 +14,7 @@ import typer
 from typer.core import TyperCommand
 
 from bisector import __version__
+from bisector.cli import importing
 from bisector.cli.options import SECTIONS
 from bisector.cli.output import exit_with_error
 from bisector.errors import BisectorError, UsageError, from_os_error
@@ -130,10 +129,8 @@ def run_app() -> None:
     loaded = COMMANDS if "_BISECTOR_COMPLETE" in os.environ else sys.argv[1:3]
     try:
         with from_os_error():
-            with _one_thread_for_numpy():
+            with importing():
                 app = make_app(loaded)
-            gc.freeze()
-            gc.enable()
             app(prog_name="bisector")
     except SystemExit as ending:
         # Typer exits while it handles its own error, which it has printed.
@@ -156,19 +153,6 @@ def run_app() -> None:
             "Every observation so far is stored. "
             "Please report this, with what BISECTOR_DEBUG=1 prints.",
         )
-
-
-@contextmanager
-def _one_thread_for_numpy() -> Iterator[None]:
-    """Its matrices are small, and it would set a thread spinning on each core as it is loaded."""
-    name = "OPENBLAS_NUM_THREADS"
-    is_ours = name not in os.environ
-    os.environ.setdefault(name, "1")
-    try:
-        yield
-    finally:
-        if is_ours:  # No repro may inherit it.
-            del os.environ[name]
 
 
 def interrupt_on_signals() -> None:

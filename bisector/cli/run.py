@@ -1,11 +1,11 @@
 """`bisector run`: one investigation in a terminal."""
 
-import gc
 import sys
 from typing import Annotated
 
 import typer
 
+from bisector.cli import importing
 from bisector.cli import options as shared
 from bisector.cli.flags import Keys, with_flags
 from bisector.cli.options import SEARCH, option
@@ -62,16 +62,18 @@ def run(
       bisector run --good v1.0 --bad HEAD --cmake --signature 'heap' -- '$BISECTOR_BUILD/app'
       bisector run --bad v1.0 --good main --pytest tests/test_a.py::test_b --pytest-revision main
     """
-    # Only now, since --help needs none of them. Imports make no garbage to look for.
-    gc.disable()
-    from bisector.cli.choosing import chosen_recipe, recipe_path, refuse_useless, take_up_git_bisect
-    from bisector.cli.searching import exit_status_of, print_plan, run_and_print
-    from bisector.cluster import executor_factory
-    from bisector.context import Options
-    from bisector.store.cache import Cache
+    with importing():  # Only now, since --help needs none of them.
+        from bisector.cli.choosing import (
+            chosen_recipe,
+            recipe_path,
+            refuse_useless,
+            take_up_git_bisect,
+        )
+        from bisector.cli.searching import exit_status_of, print_plan, run_and_print
+        from bisector.cluster import executor_factory
+        from bisector.context import Options
+        from bisector.store.cache import Cache
 
-    gc.freeze()
-    gc.enable()
     if command:
         keys.setdefault("repro", {})["command"] = command
     options = Options.with_variables(

@@ -33,6 +33,7 @@ UndoingWrites = Callable[[], AbstractContextManager[Snapshot]]
 """Lets something write in a checkout, and puts that right afterwards."""
 
 _AS_COMMITTED = "* -text -eol -ident -filter -working-tree-encoding\n"
+_STAT = struct.Struct(">24xI12x")  # Of an entry in git's index. All but the mode is left at zero.
 
 
 @dataclass(frozen=True)
@@ -340,6 +341,7 @@ class _InnerGit:
         create_git_folder(folder, mirror.object_format, [history / "objects"], bare=False)
         for name in ("packed-refs", "shallow"):
             copy_entry(history / name, folder / name)
+        (folder / "index").touch()
         self.move(commit, mirror.files(commit))
 
     def move(self, commit: str, changed: Changes) -> None:
@@ -350,11 +352,12 @@ class _InnerGit:
             if at < len(names) and names[at] == name:
                 del names[at], rows[at]
             if entry:
-                fixed = f"{int(entry[0], 8):056x}{'0' * 24}{entry[1]}{min(len(name), 0xFFF):04x}"
-                row = bytes.fromhex(fixed) + name
+                row = _STAT.pack(int(entry[0], 8)) + bytes.fromhex(entry[1])
+                row += min(len(name), 0xFFF).to_bytes(2) + name
                 names.insert(at, name)
                 rows.insert(at, row + bytes(8 - len(row) % 8))
         index = b"".join([b"DIRC", struct.pack(">II", 2, len(rows)), *rows])
-        with (self._folder / "index").open("wb") as file:
+        with (self._folder / "index").open("r+b") as file:  # Its pages are used again.
             file.writelines([index, hashlib.new(self._hash, index).digest()])
+            file.truncate()
         (self._folder / "HEAD").write_text(f"{commit}\n")

@@ -162,11 +162,13 @@ class VisibleHistory:
         mirror = self._mirror
         is_there = any(mirror.is_known_ancestor(commit, other) for other in self._commits)
         if not (is_there or self._has(commit)):
-            # Git would walk down from the refs to find what they lack. The parents are nearer.
-            parents = mirror.facts(commit).parents
-            is_next = all(map(self._has, parents))
-            known = parents if is_next else [*tips_of(mirror.refs), *self._commits]
-            with _packer(mirror, mirror.shallow) as packer:
+            # Git would walk down from the refs to find what they lack. The parents are nearer, and
+            # their history is cut off, or all that is dated later than the commit would be read.
+            parents, shallow = mirror.facts(commit).parents, mirror.shallow
+            known = [*tips_of(mirror.refs), *self._commits]
+            if all(map(self._has, parents)):
+                known, shallow = list(parents), shallow + "".join(f"{each}\n" for each in parents)
+            with _packer(mirror, shallow) as packer:
                 packer.pack([commit], known, self.folder)
         if mirror.is_partial:
             trees = [f"{each}^{{tree}}" for each in (commit, *list(self._commits)[-1:])]

@@ -84,7 +84,8 @@ class LocalExecutor(Pool):
             self._workers[name] = Worker(name)
 
     def _widen_if_it_pays(self) -> None:
-        if os.getloadavg()[0] > _MOST_LOAD * (os.cpu_count() or 1):
+        is_quick = all(each.seconds < _LEAST_RUN_SECONDS for each in self._seen)
+        if is_quick or os.getloadavg()[0] > _MOST_LOAD * (os.cpu_count() or 1):
             return
         spare_memory = min(usable_memory(), psutil.virtual_memory().available)
         width = paying_width(self._seen, usable_cores(), spare_memory // max(self._memory, 1))

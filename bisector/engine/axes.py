@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from posixpath import basename
 from typing import NamedTuple, Protocol, Self
 
@@ -19,6 +20,7 @@ from bisector.model import Target
 from bisector.search.priors import is_documentation
 
 _MOST_CONFLICTS = 5
+_READ_AT_ONCE = 2000  # commits
 
 
 class Axis(Protocol):
@@ -263,11 +265,12 @@ class CommitAxis(CommitRange):
         arrivals.pop(find_arrival(commit), None)
         return dict(sorted(arrivals.items()))
 
-    def touching(self, start: int, paths: Sequence[str]) -> list[int]:
-        """List the positions after `start` whose commits change one of these paths."""
-        span = (self.hashes[-1], f"^{self.hashes[start]}")
-        listed = set(self.repository.git("rev-list", "--first-parent", *span, "--", *paths).split())
-        return [at for at in range(start + 1, len(self)) if self.hashes[at] in listed]
+    def touching(self, start: int, paths: Sequence[str]) -> Iterator[int]:
+        """Yield the positions after `start` whose commits change one of these paths."""
+        for old, new in pairwise([*range(start, len(self) - 1, _READ_AT_ONCE), len(self) - 1]):
+            span = ("--first-parent", self.hashes[new], f"^{self.hashes[old]}")
+            listed = set(self.repository.git("rev-list", *span, "--", *paths).split())
+            yield from (at for at in range(old + 1, new + 1) if self.hashes[at] in listed)
 
 
 _find_reverts = lru_cache(maxsize=16)(reverts_and_reapplications)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TypeVar
 
 from bisector.engine.axes import Applied, Axis, CommitAxis, apply_around_conflicts
@@ -347,11 +347,12 @@ def _choose_later_commits(step: Step, innermost: Step, judge: Judge, is_uncured:
     if not (isinstance(axis, CommitAxis) and isinstance(change := level.change, CommitAxis)):
         return []
     paths = axis.repository.changes(change.hashes)[1]
-    touching = axis.touching(step.after, sorted(paths)[:1000])
     most = _MOST_WHEN_UNCURED if is_uncured else _MOST_AFTER_CONFLICT
     most = min(
         most, judge.probes_within(_SECONDS_WHEN_UNCURED if is_uncured else _SAMPLING_SECONDS)
     )
+    found = axis.touching(step.after, sorted(paths)[:1000])
+    touching = list(islice(found, None if is_uncured else 4 * most + 1))
     if not is_uncured and len(touching) > 4 * most:
         return []  # A few commits of a busy file add nothing to the usual samples.
     others = range(step.after + 1, len(axis)) if is_uncured else ()

@@ -9,6 +9,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
+from itertools import starmap
+from operator import itemgetter
 from pathlib import Path
 
 from bisector.git.command import WITHOUT_USER_CONFIG, GitError, git
@@ -332,32 +334,36 @@ def _layout(tree: Tree) -> tuple[object, ...]:
 
 
 class _InnerGit:
-    """The `.git` that builds and repros see: enough for `git describe` and `git log` to work."""
+    """The `.git` that builds and repros see: enough for `git describe` and `git log` to work.
+
+    Its index is version 2 of gitformat-index(5). Git takes several times as long to rewrite that.
+    """
 
     def __init__(self, folder: Path, mirror: Repository, history: Path, commit: str) -> None:
-        self._folder, self._hash = folder, mirror.object_format
-        self._names: list[bytes] = []
-        self._rows: list[bytes] = []
         create_git_folder(folder, mirror.object_format, [history / "objects"], bare=False)
         for name in ("packed-refs", "shallow"):
             copy_entry(history / name, folder / name)
         (folder / "index").touch()
-        self.move(commit, mirror.files(commit))
+        self._folder, self._hash = folder, mirror.object_format
+        self._path_in = itemgetter(slice(_STAT.size + len(commit) // 2 + 2, None))
+        self._rows = sorted(starmap(_index_row, mirror.files(commit).items()), key=self._path_in)
+        self.move(commit, {})
 
     def move(self, commit: str, changed: Changes) -> None:
-        """Write the index as gitformat-index(5) has version 2. Git takes several times as long."""
-        names, rows = self._names, self._rows
+        rows = self._rows
         for path, entry in changed.items():
-            at = bisect_left(names, name := os.fsencode(path))
-            if at < len(names) and names[at] == name:
-                del names[at], rows[at]
-            if entry:
-                row = _STAT.pack(int(entry[0], 8)) + bytes.fromhex(entry[1])
-                row += min(len(name), 0xFFF).to_bytes(2) + name
-                names.insert(at, name)
-                rows.insert(at, row + bytes(8 - len(row) % 8))
+            at = bisect_left(rows, name := os.fsencode(path), key=self._path_in)
+            is_there = at < len(rows) and self._path_in(rows[at]).rstrip(b"\0") == name
+            rows[at : at + is_there] = [_index_row(path, entry)] if entry else []
         index = b"".join([b"DIRC", struct.pack(">II", 2, len(rows)), *rows])
         with (self._folder / "index").open("r+b") as file:  # Its pages are used again.
             file.writelines([index, hashlib.new(self._hash, index).digest()])
             file.truncate()
         (self._folder / "HEAD").write_text(f"{commit}\n")
+
+
+def _index_row(path: str, entry: tuple[str, str]) -> bytes:
+    name = os.fsencode(path)
+    row = _STAT.pack(int(entry[0], 8)) + bytes.fromhex(entry[1])
+    row += min(len(name), 0xFFF).to_bytes(2) + name
+    return row + bytes(8 - len(row) % 8)

@@ -4,7 +4,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -166,8 +166,11 @@ def _scan(folder: Path, tops: list[str]) -> dict[str, _Mark]:
     waiting = [f"{path}/".lstrip("/") for path, mark in marks.items() if _is_folder(mark)]
     while waiting:
         prefix = waiting.pop()
-        with suppress(OSError), os.scandir(f"{folder}/{prefix}") as entries:
-            for entry in entries:
+        with suppress(OSError), ExitStack() as held:
+            # By its descriptor, so that the kernel does not follow the whole path for each file.
+            opened = os.open(f"{folder}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
+            held.callback(os.close, opened)
+            for entry in held.enter_context(os.scandir(opened)):
                 facts = entry.stat(follow_symlinks=False)
                 path = prefix + entry.name
                 marks[path] = _mark(facts)

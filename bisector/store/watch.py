@@ -21,7 +21,7 @@ class Watch:
     """
 
     def __init__(self, folder: Path, events: int) -> None:
-        self._prefix = f"{folder}/"
+        self._folder = str(folder)
         self._events = events | flags.DONT_FOLLOW
         self._paths: dict[int, str] = {}
         self._close = None
@@ -42,7 +42,7 @@ class Watch:
         """Watch one file, link or folder. Where that fails, give up watching altogether."""
         try:
             if self.is_working:
-                self._paths[self._inotify.add_watch(self._prefix + path, self._events)] = path
+                self._paths[self._inotify.add_watch(f"{self._folder}/{path}", self._events)] = path
                 if len(self._paths) > self._most:
                     self.close()
         except FileNotFoundError:

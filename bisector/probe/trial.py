@@ -6,7 +6,8 @@ from bisector.builders import builder_for
 from bisector.builders.wheel import WheelBuilder
 from bisector.context import Context
 from bisector.draft import check
-from bisector.draft.choices import Reading, Shown, Trial
+from bisector.draft.choices import Settled, Trial
+from bisector.draft.signs import Reported, Shown
 from bisector.environment.index import list_versions
 from bisector.git.project import Project
 from bisector.model import Grade, Outcome, Target
@@ -29,16 +30,16 @@ def settle_choices(context: Context, recipe: Recipe) -> Recipe:
     name = digest(recipe_digest(recipe), recipe.repro.files, check.__file__)
     with Database(context.cache) as database:
         stored = None if context.options.start_over else database.get(_RECORD, name)
-        reading = Reading(*stored) if stored else _try_choices(context, recipe, recipe.choices)
-        if not reading:
+        settled = Settled(*stored) if stored else _try_choices(context, recipe, recipe.choices)
+        if not settled:
             return recipe
-        database.put(_RECORD, name, reading)
-    context.progress.say(f"Runs confirm the draft: {reading.reason}.")
-    hints = recipe.hints.changed(versions=[*recipe.hints.versions, *reading.revisions])
-    return _with_repro(recipe.changed(hints=hints), reading.command, reading.signatures)
+        database.put(_RECORD, name, settled)
+    context.progress.say(f"Runs confirm the draft: {settled.reason}.")
+    hints = recipe.hints.changed(versions=[*recipe.hints.versions, *settled.revisions])
+    return _with_repro(recipe.changed(hints=hints), settled.command, settled.signatures)
 
 
-def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Reading | None:
+def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Settled | None:
     source, releases = recipe.source, recipe.releases
     if source.good_ends and source.bad and not outer.options.releases_only:
         revisions = [source.good_ends[0], source.bad]
@@ -71,9 +72,8 @@ def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Reading | 
             return _run_twice(workspace, probe)
 
         commands = [recipe.repro.command, *choices.commands]
-        patterns = recipe.repro.signatures
-        trial = Trial(choices, commands, patterns, revisions, lambda c, n: show(tuple(c), n))
-        return trial.settle()
+        reported = Reported(choices, recipe.repro.signatures, recipe.hints.functions)
+        return Trial(choices, commands, reported, revisions, show).settle()
 
 
 def _run_twice(workspace: Workspace, probe: Probe) -> Shown | None:

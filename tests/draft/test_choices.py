@@ -8,9 +8,10 @@ from functools import cache
 import pytest
 
 from bisector.draft import check
-from bisector.draft.choices import Shown, Trial, Unconfirmed
+from bisector.draft.choices import Trial, Unconfirmed
 from bisector.draft.programs import write_programs
 from bisector.draft.report import parse_report
+from bisector.draft.signs import Reported, Shown
 from bisector.draft.versions import own_versions
 from bisector.model import Outcome
 from bisector.sandbox.command import Completed
@@ -41,7 +42,8 @@ def settle(report, commands, releases, start):
         done = start(command, releases[name])
         return Shown(done.returncode, done.stdout, done.stdout)
 
-    trial = Trial(choices, commands, report.signatures, [*releases], lambda c, n: run(tuple(c), n))
+    reported = Reported(choices, report.signatures, report.hints.functions)
+    trial = Trial(choices, commands, reported, [*releases], run)
     if not (reading := trial.settle()):
         return None
     _, _, behaviours, *command = reading.command
@@ -176,7 +178,10 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
         ),
         (f"There is a KeyError.\n{CODE}".replace(" m", ""), ["", LOOKS_UP, SIGNED], "?-+"),
         (f"It fails in 2.0.\n{CODE}".replace(" m", ""), [SIGNED, LOOKS_UP], "+-"),
-        (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], None),
+        (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], "-+"),
+        # With nothing to go by, an old release may crash from its age, and any from a bad draft.
+        (CODE.replace(" m", ""), [LOOKS_UP, SIGNED], None),
+        (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, LOOKS_UP], None),
     ],
 )
 def test_python_is_judged_by_its_statements(tmp_path, text, modules, marks):

@@ -1,0 +1,285 @@
+"""Weigh one reading of a report: that a sign is the bug, and that some releases are without it.
+
+No single witness is trusted, since a word such as "expected" or "works" is easily misread. A reading
+needs two points from what the report shows, the versions that it names, and how releases differ.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from bisector.draft.check import Behaviour, Step
+from bisector.draft.signatures import escaped
+from bisector.draft.signs import ALIKE, Line, Match, Reported, Run, Sign
+from bisector.text import one_line
+
+ENOUGH = 2
+POINTS = {
+    Match.SIGNATURE: 3,
+    Match.WRONG_OUTPUT: 2,
+    Match.PARTLY_WRONG_OUTPUT: 1,
+    Match.QUOTED_OUTPUT: 1,
+    Match.NAMED_CRASH: 1,
+    Match.OTHER_CRASH: 1,
+    Match.OTHER_OUTPUT: 0,
+}
+_MOST_LINES = 40
+
+
+@dataclass(frozen=True)
+class Versions:
+    """All revisions, the oldest first; those that the report says work; and the others it names."""
+
+    all: Sequence[str]
+    good: list[str]
+    named: list[str]
+
+    def age(self, run: Run) -> int:
+        return self.all.index(run.name)
+
+
+@dataclass(frozen=True)
+class Reading:
+    sign: Sign
+    runs: list[Run]
+    """Of the same command, the newest first."""
+    reported: Reported
+    versions: Versions
+
+    @property
+    def bad(self) -> Run:
+        return self.sign.run
+
+    def _is_older(self, run: Run) -> bool:
+        return self.versions.age(run) < self.versions.age(self.bad)
+
+    # Which releases are without the bug
+
+    @cached_property
+    def working(self) -> list[Run]:
+        """List the releases that are shown to be without the bug, the named ones first."""
+        named = (*self.versions.good, *self.versions.named)
+        return sorted(filter(self._works, self.runs), key=lambda run: run.name not in named)
+
+    def _is_newest(self, run: Run) -> bool:
+        """The very newest may have dropped what the repro uses, so the one before counts too."""
+        usable = next(each for each in self.runs if set(each.errors) <= set(self.bad.errors))
+        return run.name in (self.versions.all[-1], usable.name)
+
+    def _is_said_to_work(self, run: Run) -> bool:
+        is_named_before = run.name in self.versions.named and self._is_older(run)
+        return run.name in self.versions.good or is_named_before
+
+    def _works(self, run: Run) -> bool:
+        sign, bad = self.sign, self.bad
+        if len(run.steps) < len(bad.steps) or all(
+            run.steps[e] == bad.steps[e] for e in sign.places
+        ):
+            return False
+        lost = sign.lost_in(run)
+        crashes = {(at, error) for at, error in bad.errors if at in sign.places}
+        known = set(bad.errors) - {each for each in crashes if not _is_status(each[1])}
+        if new := [at for at, e in run.errors if (at, e) not in known and at <= max(sign.places)]:
+            return self._works_despite(run, run.steps[new[0]], [bad.steps[e] for e, _ in crashes])
+        if self._is_said_to_work(run) or run.is_better_than(bad):
+            return bool(lost) or run.labels.keys() >= bad.labels.keys()
+        if sign.is_crash:
+            return bool(lost)
+        if any(bad.steps[at].error and bad.labels[at, line] == "error" for at, line in sign.lines):
+            return any(line in lost for line in bad.lines("error"))
+        return (bool(lost) or sum(run.reproduced) < sum(bad.reproduced)) and self._is_mended(run)
+
+    def _works_despite(self, run: Run, failed: Step, crashes: list[Step]) -> bool:
+        """Whether a release that fails in another way is without the bug all the same."""
+        right, is_named = self.reported.right.texts, self._is_said_to_work(run)
+        if failed.is_deliberate or (failed.is_inside and failed.error == "ValueError"):
+            # To refuse the input is a common fix, unless a result is expected.
+            is_result_expected = self.bad.likeness(self.sign.places, right) >= ALIKE
+            was_refused = any(each.is_deliberate for each in crashes)
+            return (
+                (self._is_newest(run) and not (was_refused or is_result_expected))
+                or any(failed.error in text for text in right)
+                or (is_named and failed.error in self.reported.mentioned)
+            )
+        # A checker that no longer crashes exits with 1, for what it has found.
+        was_raised = any(not _is_status(each.error) for each in crashes)
+        is_finding = failed.error == "exit status 1" and was_raised and self._is_newest(run)
+        is_usual = is_finding or (is_named and _is_status(failed.error))
+        return bool(self.sign.lost_in(run)) and (is_usual or run.is_better_than(self.bad))
+
+    def _is_mended(self, run: Run) -> bool:
+        """Whether an output that the report does not call right is so all the same."""
+        bad, places, right = self.bad, self.sign.places, self.reported.right.texts
+        pairs = ((run.steps[at].text, bad.steps[at].text) for at in places)
+        if all(one == other or _is_restyled(one, other) for one, other in pairs):
+            return False
+        # A change in the very release that the report names first is hardly another one.
+        following = self.versions.all[self.versions.age(run) + 1 :][:1]
+        is_last_before = bool(following) and list(following) == self.versions.named[:1]
+        if run.lines("quoted", "wrong", unlike=bad) or (is_last_before and not right):
+            return True
+        # A fix seldom gives the very text that the reporter has thought of, but it comes nearer.
+        # A formatter that is to leave its input alone shows none of it.
+        before, after = (each.likeness(places, right) for each in (bad, run))
+        is_silent = places == {0} and not run.lines("wrong", "quoted")
+        return self._is_newest(run) and (before < ALIKE or after > before or is_silent)
+
+    # How well the runs bear it out
+
+    @cached_property
+    def points(self) -> int:
+        sign, bad, working = self.sign, self.bad, self.working
+        if not working and not self._stands_alone():
+            return 0
+        is_shown = sign.match in (Match.SIGNATURE, Match.WRONG_OUTPUT, Match.PARTLY_WRONG_OUTPUT)
+        misses_an_error = self.reported.signatures and not bad.errors
+        misses_all = (self.reported.signatures or self.reported.wrong.texts) and not (
+            is_shown or sign.match is Match.NAMED_CRASH
+        )
+        fails_otherwise = sign.match is Match.OTHER_OUTPUT and any(
+            not _is_status(error) and (at, error) not in working[0].errors
+            for at, error in bad.errors
+        )
+        return (
+            POINTS[sign.match]
+            + self.is_named
+            + self._has_named_good_release()
+            + 2 * any(run.is_better_than(bad) for run in working)
+            + self._is_temporary()
+            + self._is_singled_out()
+            - bool(misses_all or (misses_an_error and sign.match is not Match.WRONG_OUTPUT))
+            - fails_otherwise
+        )
+
+    @cached_property
+    def is_named(self) -> bool:
+        """Whether the report names this release, or one just before it that cannot be tested."""
+        if self.bad.name in self.versions.named:
+            return True
+        tested = [run for run in self.runs if not run.errors]
+        starts = [self.versions.age(run) for run in tested if self._is_older(run)]
+        between = self.versions.all[max(starts, default=0) + 1 : self.versions.age(self.bad)]
+        return bool(starts) and not set(between).isdisjoint(self.versions.named)
+
+    def _has_named_good_release(self) -> bool:
+        """A named release that is older works only if the report knows of this newer one too."""
+        is_known = self.is_named or self.bad.lines("error", "wrong", "quoted")
+        return any(
+            run.name in self.versions.good or (is_known and self._is_said_to_work(run))
+            for run in self.working
+        )
+
+    def _is_temporary(self) -> bool:
+        """What releases do both before and after another is not the bug."""
+        older = [run.labels for run in self.working if self._is_older(run)]
+        return any(run.labels in older for run in self.working if not self._is_older(run))
+
+    def _is_singled_out(self) -> bool:
+        """Whether a sign that could be read both ways has no other side in the report."""
+        sign, working = self.sign, self.working
+        later = [run for run in working if not self._is_older(run)]
+        if sign.match is Match.NAMED_CRASH:
+            # A `raise` or a failed assertion that is new may be the very fix.
+            is_raised = self.bad.steps[min(sign.places)].is_deliberate
+            return bool(later) or not (working or (is_raised and not self.bad.lines("wrong")))
+        if any(run.lines("wrong", "quoted", unlike=self.bad) for run in working):
+            return False
+        if sign.match is Match.PARTLY_WRONG_OUTPUT:
+            return any(self.bad.reproduced) and any(map(sign.lost_in, working))
+        return sign.match is Match.QUOTED_OUTPUT and any(map(sign.lost_in, later))
+
+    def _stands_alone(self) -> bool:
+        """Whether it may be a bug that every release has, which leaves nothing to compare with."""
+        sign, bad, reported = self.sign, self.bad, self.reported
+        if sign.match in (Match.SIGNATURE, Match.NAMED_CRASH, Match.WRONG_OUTPUT):
+            return True
+        last = max(bad.labels, default=(0, ""))[0]
+        quotes = reported.wrong if reported.wrong.outputs else reported.unlabelled
+        printed = quotes.reproduced(bad.steps)
+        if sign.is_crash or sign.match is Match.OTHER_OUTPUT or not any(printed):
+            return False
+        # Of two outputs that are alike or of one statement, the other may be the wrong one.
+        pairs = zip(quotes.outputs, printed, strict=True)
+        missed = [step for steps, is_printed in pairs if not is_printed for step in steps]
+        is_open = any(step.source and step.source == bad.steps[last].source for step in missed)
+        is_open |= bad.likeness({last}, [step.text for step in missed]) >= ALIKE
+        return not is_open and last in sign.places
+
+    @cached_property
+    def contradiction(self) -> Run | None:
+        """Return a release of which the report says the opposite."""
+        sign, bad, versions = self.sign, self.bad, self.versions
+        is_error = sign.match is Match.SIGNATURE
+        for run in self.runs:
+            if run not in self.working:
+                if run.name in versions.good and not sign.lost_in(run):
+                    if not (is_error and bad.name in versions.named):
+                        return run
+            elif bad.is_better_than(run) and not (is_error or bad.lines("wrong")):
+                return run
+            elif run.name in versions.named and not self._is_older(run):
+                if not (run.is_better_than(bad) or self._is_temporary()):
+                    return run
+        return None
+
+    # What it means for any revision
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """List the lines of the sign that the working releases lack. An error among them wins."""
+        lines = self.sign.lines
+        if lost := [self.sign.lost_in(run) for run in self.working]:
+            lines = [line for line in lines if all(line in each for each in lost)] or lost[0]
+        return ([line for line in lines if self.bad.labels[line] == "error"] or lines)[:_MOST_LINES]
+
+    @property
+    def is_error(self) -> bool:
+        first = self.lines[0] if self.lines else None
+        is_named = first and (self.sign.is_crash or self.bad.labels[first] == "error")
+        return bool(first and is_named and self.bad.steps[first[0]].error)
+
+    def describe(self) -> str:
+        what = (
+            f"prints “{one_line(self.lines[0][1], 80)}”" if self.lines else "has the wrong output"
+        )
+        return f"{self.bad.name} {what}" + "".join(f", unlike {e.name}" for e in self.working[:1])
+
+    def write_behaviours(self) -> str:
+        """Return what `check.py` is to hold a run against. Empty if nothing marks the bug."""
+        bad, working = self.bad, self.working
+        marks = [bad.pattern_for(line, self.reported.signatures) for line in self.lines]
+        if not (marks := marks or _differing_steps(bad, [*working, bad][0])):
+            return ""
+        places = {at for at, _ in marks}
+        good = []
+        if self.is_error and not any(run.is_better_than(bad) for run in working):
+            good.append(Behaviour([], marks, [e for e in bad.errors if e[0] < min(places)]))
+        for run in working:
+            own = run.lines("right", unlike=bad) or run.lines(unlike=bad)
+            has = [run.pattern_for(line) for line in own if line[0] in places]
+            has = has if has or run.errors != bad.errors else _differing_steps(run, bad)
+            if lacks := [mark for mark in marks if not run.prints(mark)]:
+                good.append(Behaviour(has[:_MOST_LINES], lacks, run.errors))
+        text = self.lines[0][1] if self.lines else "the output is that of a bad release"
+        return json.dumps([one_line(text, 200), Behaviour(marks, [], bad.errors), *good])
+
+
+def _is_status(error: str) -> bool:
+    return error.startswith("exit status")
+
+
+def _differing_steps(run: Run, other: Run) -> list[Line]:
+    """Return patterns for all of a run's steps that differ, as in a line that is left out."""
+    pairs = enumerate(zip(run.steps, other.steps, strict=False))
+    return [(at, rf"\A{escaped(one.text)}\Z") for at, (one, two) in pairs if one != two]
+
+
+def _is_restyled(one: str, other: str) -> bool:
+    """Whether two objects may be the same, in a class that has other names or punctuation."""
+    if not all(re.match(r"<\w+[: ] ?(?!\w+=\")|[\w.]+\(", text) for text in (one, other)):
+        return False
+    patterns = r"^<?[\w.]+|\w+=", r"[\w.+-]+"
+    names, words = ([re.findall(each, text) for text in (one, other)] for each in patterns)
+    return words[0] == words[1] or names[0] != names[1]

@@ -41,6 +41,7 @@ _AS_ON_OLD_GLIBC = {"GLIBC_TUNABLES": "glibc.rtld.execstack=2"}
 _UNDATED = (
     "The package index gives no dates, so releases got today's versions of their dependencies."
 )
+_UNBUILT = "A release whose dependencies of its day no longer build got today's versions of them."
 
 
 class ReleaseUnavailable(BisectorError):
@@ -49,6 +50,10 @@ class ReleaseUnavailable(BisectorError):
 
 class _NeedsOtherPython(ReleaseUnavailable):
     """The release rules out the Python that it was given."""
+
+
+class _DependencyDoesNotBuild(ReleaseUnavailable):
+    """An old dependency has no wheel, and its source does not suit this Python or compiler."""
 
 
 @dataclass(frozen=True)
@@ -263,7 +268,14 @@ class _Installation:
             ]
             return None
 
-        self._from_wheels_or_source(with_pins, further)
+        try:
+            self._from_wheels_or_source(with_pins, further)
+        except _DependencyDoesNotBuild:
+            if not self._day:
+                raise
+            self._day = None
+            self._from_wheels_or_source(with_pins, further)
+            self.notes = [_UNBUILT if note == _UNDATED else note for note in self.notes]
         if pip.lacks_pkg_resources(self.site):
             with suppress(NoSolution):
                 pip.install(
@@ -302,7 +314,9 @@ class _Installation:
         except NoSolution as error:
             reason = f"cannot be installed: {pip.explain(str(error))}"
         rules_out_python = re.search(r"(?:requires|does not satisfy) Python", reason)
-        refusal = _NeedsOtherPython if rules_out_python else ReleaseUnavailable
+        refusal: type[ReleaseUnavailable] = (
+            _NeedsOtherPython if rules_out_python else ReleaseUnavailable
+        )
         may_build = not self._folders or _local_files(
             self._releases, self._package, self._version, own_only=True
         )
@@ -313,8 +327,10 @@ class _Installation:
             try:
                 return install(lambda options: self._from_source([*options, *requirements]))
             except NoSolution as error:
-                if re.search("Failed to (?:download and )?build", error.log):
+                if failed := re.search(r"Failed to (?:download and )?build\W+([\w.-]*)", error.log):
                     reason = f"has no wheel, and does not build: {error}"
+                    if canonicalize_name(failed[1]) != canonicalize_name(self._package):
+                        refusal = _DependencyDoesNotBuild
         raise refusal(
             f"{self._package} {self._version} {reason}",
             "Check [releases] in the recipe, and the Python under [environment].",

@@ -3,16 +3,15 @@
 import ast
 import re
 import textwrap
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 
 from bisector.diagnosis.frames import is_frame, log_lines
 from bisector.diagnosis.symptoms import symptoms
+from bisector.draft.blocks import Block, split_blocks
 from bisector.draft.sessions import find_prompt, is_set_up, read_session, typed_at
 from bisector.draft.statements import PROMPT, Statement, read_python
 
-_FENCE = re.compile(r"\s*(?P<mark>`{3,}|~{3,})\s*(?P<tag>[\w+#-]*)[^`~]*$")
-_JIRA_MARK = re.compile(r"\{(?:code|noformat)(?::(?:language=)?([\w+#]*)[^}\n]{0,200})?\}")
 _LITERAL = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'|(?:#|//).*")
 _STATEMENT = re.compile(
     r"[A-Za-z_][\w.]*(?:\[.*\])?(?:, ?[\w.]+)* ?[-+*/|]?= ?[^=\s]|[A-Za-z_][\w.]*\((?:.*[(),;])?$"
@@ -26,8 +25,7 @@ _FRAGMENT = re.compile(r"(?!(?:[a-z]+ ){3})[a-z_\"'(].*(?<![.:?!])$")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*=")
 _LONGEST_LINE = 1000
 _BARE_COMMAND = re.compile(r"[a-z][\w-]*(?: \S+){0,20}? (?:--?[a-z]|\S+\.[a-z]{1,5}(?!\S)).*")
-_MOST_CODES = 100
-_MOST_INPUTS = 4
+_PYTEST = re.compile(r"(?:python[\d.]* -m )?py\.?test\b")
 _BUILT = "$BISECTOR_PREPARED/repro"
 
 
@@ -123,26 +121,9 @@ class Code:
         return self.language is SHELL and not re.search(r"python[\d.]* +(?!-m)", self.text)
 
 
-@dataclass(frozen=True)
-class Block:
-    """A fenced part of the report."""
-
-    place: int
-    caption: str
-    """The line of prose above it."""
-    heading: str
-    """The heading above it, if no other block lies between."""
-    lines: list[str]
-
-    @property
-    def text(self) -> str:
-        return textwrap.dedent("\n".join(self.lines)) + "\n"
-
-
 @dataclass
 class Parts:
     codes: list[Code] = field(default_factory=list)
-    """The likeliest repro first."""
     output: list[str] = field(default_factory=list)
     """The lines that a program seems to have printed."""
     rest: list[str] = field(default_factory=list)
@@ -155,13 +136,13 @@ def separated(body: str, command: str = "") -> Parts:
     """`command` is one to run on the blocks, if the report gives none."""
     parts = Parts()
     caption = heading = ""
-    for place, (tag, lines) in enumerate(_blocks(body)):
+    for place, (tag, lines) in enumerate(split_blocks(body, _is_prose)):
         codes, rest = _unfenced(lines) if tag is None else _fenced(tag, lines)
         parts.rest += rest
         parts.output += _pasted_output(lines, set(rest)) if tag is None else rest
         if tag is None:
             parts.codes += [replace(code, place=place) for code in codes]
-            parts.prose += "\n".join([*rest, "```\n"])
+            parts.prose += "\n".join([*filterfalse(is_log, rest), "```\n"])
             caption = next(filter(str.strip, reversed(lines)), "")[-_LONGEST_LINE:]
             heading = next((e for e in reversed(lines) if e.startswith(("#", "**"))), "")[:200]
         else:
@@ -173,8 +154,6 @@ def separated(body: str, command: str = "") -> Parts:
     parts.codes += _find_inline(
         "\n".join([*parts.rest, f"`{command}`"]), has_code=bool(parts.codes)
     )
-    given = (each for code in parts.codes[:_MOST_CODES] for each in _with_named_files(code, parts))
-    parts.codes = sorted(given, key=_likelihood, reverse=True)
     return parts
 
 
@@ -197,34 +176,6 @@ def _find_inline(prose: str, *, has_code: bool) -> list[Code]:
     return codes + [replace(_code(PYTHON, [text]), place=-1) for text in lines]
 
 
-def _with_named_files(code: Code, parts: Parts) -> list[Code]:
-    """Give commands the files that they name. Any block may be one that no caption accounts for."""
-    if code.language is not SHELL or re.fullmatch(r"python[\d.]* \S+\n", code.text):
-        return [code]
-    files = dict(code.files)
-    named = set(re.findall(r"(?<= )\w[\w-]{0,80}\.[a-z]{1,5}(?![^\s;])", code.text)) - set(files)
-    named -= set(re.findall(r"(?:> ?|-m )(\S+)", code.text))
-    commands = {each.place for each in parts.codes if each.language is SHELL}
-    others = [b for b in parts.blocks if b.place not in commands and not any(map(is_log, b.lines))]
-    for name in sorted(named)[:_MOST_CODES]:
-        mention = re.compile(rf"(?<![\w.-]){re.escape(name)}\b")
-        for block in reversed(others):
-            is_header = any(mention.search(e) and _COMMENT.match(e) for e in block.lines[:1])
-            # A caption that quotes the command introduces its result.
-            is_caption = mention.search(block.caption) and code.text.strip() not in block.caption
-            if is_header or is_caption:
-                files[name] = block.text
-    if len(unknown := named - set(files)) != 1:
-        return [replace(code, files=files)]
-    name, programs = unknown.pop(), {each.place for each in parts.codes}
-    # A file is mostly shown before the command that reads it, and Python's is told by its look.
-    others.sort(
-        key=lambda b: (name.endswith(".py") != (b.place in programs), b.place > code.place >= 0)
-    )
-    inputs = [block.text for block in others if block.text not in files.values()][:_MOST_INPUTS]
-    return [replace(code, files=files | {name: text}) for text in inputs] or [code]
-
-
 def _pasted_output(lines: list[str], rest: set[str]) -> list[str]:
     """Without a fence, what follows a colon or a command, or stands on top of a stack trace."""
     filled = ["", *(line for line in lines if line.strip()), ""]
@@ -239,43 +190,12 @@ def _pasted_output(lines: list[str], rest: set[str]) -> list[str]:
     ]
 
 
-def _likelihood(code: Code) -> tuple[int, ...]:
-    """Rank commands with their files first, then programs: whole and long ones first."""
-    is_whole = re.search(r"(?m)^(?:import|from) \w|\bmain ?\(", code.text)
-    is_program = code.language is not SHELL
-    has_block, length = code.place >= 0, code.text.count("\n")
-    return bool(code.files), has_block, is_program, bool(is_whole), length
-
-
-def _blocks(body: str) -> Iterator[tuple[str | None, list[str]]]:
-    """Stretches of lines, each with its fence's tag: None when it has no fence."""
-    # JIRA's editor tags all code as Java unless it is told otherwise.
-    body = _JIRA_MARK.sub(lambda m: f"\n```{(m[1] or '').removeprefix('java')}\n", body)
-    tag, mark = None, ""
-    lines: list[str] = []
-    for line in body.split("\n"):
-        fence = _FENCE.match(line) if len(line) < 200 else None
-        if fence and (not mark or (fence["mark"].startswith(mark) and not fence["tag"])):
-            yield tag, lines
-            tag, mark, lines = (None, "", []) if mark else (fence["tag"], fence["mark"], [])
-        elif not mark and re.match(r"```(?:import|from|>>>) [^`]*$", line):
-            yield tag, lines
-            tag, mark, lines = "", "```", [line[3:]]
-        elif mark and line.endswith(mark) and "`" in mark:
-            yield tag, [*lines, line.rstrip("`")]
-            tag, mark, lines = None, "", []
-        else:
-            lines.append(line)
-    # A fence that is never closed says nothing of where the code ends.
-    yield None, lines
-
-
 def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
     language = tagged(tag)
     if any(line.startswith("E   ") for line in lines):
         return [], lines  # pytest's account of a failure, which quotes the test.
-    if re.match(r"> (?:import |from |[\w.]+(?:\(| = ))", "".join(lines[:1])):
-        lines = [re.sub("^> ", ">>> ", line) for line in lines]
+    if short := re.match(r"(>>? ?)(?:import |from |[\w.]+(?:\(| = ))", "".join(lines[:1])):
+        lines = [re.sub(f"^{short[1]}", ">>> ", line) for line in lines]
     if any(map(PROMPT.match, lines)):
         return _python(lines)
     prompt = find_prompt(lines, tag)
@@ -314,7 +234,8 @@ def _python(lines: list[str]) -> tuple[list[Code], list[str]]:
 
 def _terminal(lines: list[str], prompt: re.Pattern[str]) -> tuple[list[Code], list[str]]:
     session = read_session(lines, prompt)
-    if not session.commands:
+    others = [each for each in session.commands if not _PYTEST.match(each.text)]
+    if not (others if session.files else session.commands):
         programs = [text for name, text in session.files.items() if name.endswith(".py")]
         return [_code(PYTHON, text.split("\n")) for text in programs], session.rest
     # A command is often repeated on another release.
@@ -346,6 +267,12 @@ def _is_script(language: Language, lines: list[str]) -> bool:
 
 def is_log(line: str) -> bool:
     return line.startswith("Traceback (") or is_frame(next(log_lines(line)))
+
+
+def _is_prose(line: str) -> bool:
+    if is_log(line) or PROMPT.match(line) or _is_code(line.strip()):
+        return False
+    return bool(_SENTENCE.search(line) or line.endswith(":") or not symptoms(line))
 
 
 def _is_message(line: str) -> bool:

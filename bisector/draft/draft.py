@@ -45,12 +45,12 @@ def draft_recipe(issue: str, origin: str, suite: Path | None = None) -> Draft:
     report = read_report(origin)
     shared = find_shared_settings(report.mentions, suite)
     if not shared and (tool := find_tool(report)):
-        file = "input.py" if report.repro else "input.txt"
+        is_python = report.repro or re.search(r"\b(?:import|def|class) \w", report.text)
+        file = "input.py" if is_python else "input.txt"
         report = parse_report(report.text, report.url, f"{tool} {file}")
     package = None if shared else find_package(report)
-    if package:
-        definitions = package.metadata.definitions
-        report = replace(report, codes=[complete(code, definitions) for code in report.codes])
+    definitions = package.metadata.definitions if package else {}
+    report = replace(report, codes=[complete(code, definitions) for code in report.codes])
     entry_points = package.metadata.scripts if package else None
     programs = write_programs(report.programs, report.signatures, entry_points)
     todo = leftovers(report, shared.data if shared else {}, package)

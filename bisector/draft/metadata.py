@@ -45,7 +45,10 @@ class Metadata:
     needs_installing: bool = False
     """Whether a bare checkout cannot be imported, since it does not know its own version."""
     definitions: dict[str, str] = field(default_factory=dict)
-    """The module to import each of its functions and classes from, and its own modules."""
+    """The module to import each of its functions and classes from, and its own modules.
+
+    The name of an inner module ends in a dot.
+    """
 
 
 def read_metadata(files: list[PublishedFile]) -> Metadata:
@@ -114,7 +117,7 @@ def _top_modules(members: dict[str, str]) -> set[str]:
 
 def _find_definitions(members: dict[str, str], modules: frozenset[str]) -> dict[str, str]:
     """Prefer the outermost module that has a name, since inner ones move between releases."""
-    found = {name: name for name in modules}
+    found: dict[str, str] = {}
     for path in sorted(members, key=lambda path: -len(path.removesuffix("__init__.py"))):
         names = re.split(r"[/.]", path.removesuffix(".py").removesuffix("/__init__"))
         start = next((at for at, name in enumerate(names) if name in modules), None)
@@ -123,7 +126,8 @@ def _find_definitions(members: dict[str, str], modules: frozenset[str]) -> dict[
             words = re.findall(r"(?m)^(?:class|def) (\w+)", members[path])
             words += re.findall(r"\w+", " ".join(imported or ()))
             found |= dict.fromkeys(words, ".".join(names[start:]))
-    return found
+            found |= {f"{names[-1]}.": ".".join(names[start:-1])} if names[start:-1] else {}
+    return {name: name for name in modules} | found
 
 
 def _parse_requirements(lines: list[str]) -> tuple[Requirement, ...]:

@@ -8,7 +8,10 @@ from bisector.draft.statements import without_frames
 from bisector.recipe.schema import Choices
 
 _RIGHT = r"expect\w*|should|want|instead of|rather than|used to|previous\w*|correct|desired"
-_WRONG = r"(?:actual|current|observe|output|result)\w*|g[eo]ts?|instead|(?:return|print|give)s"
+_WRONG = (
+    r"(?:actual|current|observe|output|result)\w*|g[eo]ts?|instead"
+    r"|(?:return|print|give|yield|produce)(?:s|e?d)?"
+)
 _CUE = rf"(?:(?:not|n't) (?:return|raise|throw|print|give)|\b(?:{_RIGHT}|{_WRONG}))\b"
 _DENIAL = re.compile(r"\bnot\b|n't")
 _QUOTED = r"`+[^`\n]{1,300}`+|(?<!\w)\"[^\"\n]{1,300}\"|(?<!\w)'[^'\n]{1,300}'(?!\w)"
@@ -76,7 +79,8 @@ def _list_outputs(parts: Parts) -> Iterator[tuple[str, str]]:
             and (code.place == first or re.search(r"import |\w\.\w+\(|print", code.text))
         )
     }
-    for block in parts.blocks:
+    for whole in parts.blocks:
+        block = (whole.split_diff() or [whole])[-1] if is_tool else whole
         if block.place not in places:
             is_input = block.text in parts.codes[0].files.values() if parts.codes else False
             label = "outputs" if is_input else _label_under(block.caption, block.heading)

@@ -101,14 +101,14 @@ def find_package(report: BugReport) -> Package | None:
     is_unsure = not used and code.language is PYTHON
     if is_unsure:
         used = find_undefined(code.text)[:3]
-    if not used:
+    if not (used or report.project):
         return None
     names = _list_names(report, used)
     candidates: list[_Candidate] = []
     try:
         for name in names[:_MOST_LOOKED_UP]:
             wanted = set(used).difference(*(each.provides for each in candidates))
-            candidate = _look_up(name, wanted, report) if wanted else None
+            candidate = _look_up(name, wanted, report) if wanted or name == report.project else None
             if not candidate and name == report.project:
                 candidate = _look_up_by_repo(wanted, report)
             candidates += [candidate] if candidate else []
@@ -124,13 +124,14 @@ def find_package(report: BugReport) -> Package | None:
     called = (
         set(re.findall(r"\w+(?=\()|\b[A-Z]\w+", code.text)) & subject.metadata.definitions.keys()
     )
-    return None if is_unsure and not (called or package.good or package.bad) else package
+    is_borne_out = called or package.good or package.bad or _is_tracked(subject.metadata, report)
+    return None if is_unsure and not is_borne_out else package
 
 
 def find_tool(report: BugReport) -> str:
     """Return the command that a report is about, if it shows only that command's input."""
     code = report.repro
-    if "```" not in report.text or (code and code.language is not PYTHON):
+    if not report.has_blocks or (code and code.language is not PYTHON):
         return ""
     named = {each.name.lower() for each in report.mentions if each.sign in ("tracker", "version")}
     signs = [each for each in report.mentions if each.sign != "code"]
@@ -171,7 +172,9 @@ def _look_up(name: str, wanted: set[str], report: BugReport) -> _Candidate | Non
     if not metadata.modules:  # A source distribution or a program need not say.
         names = {package_key(name)}
         provides |= {each for each in wanted if package_key(_PACKAGE_OF.get(each, each)) in names}
-    if not provides or not _has_a_named_version(name, releases, report):
+    if not (provides or _is_tracked(metadata, report)) or not _has_a_named_version(
+        name, releases, report
+    ):
         return None
     return _Candidate(name, releases, metadata, frozenset(provides))
 
@@ -180,7 +183,12 @@ def _look_up_by_repo(wanted: set[str], report: BugReport) -> _Candidate | None:
     """A repository's name often adds the language. The package must then name that repository."""
     name = re.sub(r"^py(?:thon)?[-_.]|[-_.]py(?:thon)?$", "", report.project)
     found = _look_up(name, wanted, report) if name != report.project else None
-    return found if found and found.metadata.repo.lower() == report.repo.lower() else None
+    return found if found and _is_tracked(found.metadata, report) else None
+
+
+def _is_tracked(metadata: Metadata, report: BugReport) -> bool:
+    """Whether the report is in the tracker of the repository that a package names as its own."""
+    return bool(report.repo) and metadata.repo.lower() == report.repo.lower()
 
 
 def _has_a_named_version(
@@ -219,7 +227,7 @@ def _is_subject(
 
 def _guess(report: BugReport, used: list[str], problem: str) -> Package | None:
     """Take the likeliest import for the package. A command alone may be anything's."""
-    likeliest = max(used, key=lambda name: weigh(report.mentions, [name]))
+    likeliest = max(used, key=lambda name: weigh(report.mentions, [name]), default="")
     name = _PACKAGE_OF.get(likeliest, likeliest)
     is_elsewhere = report.project and package_key(likeliest) not in package_key(report.project)
     if likeliest not in report.imports or is_elsewhere or not PACKAGE_NAME.fullmatch(name):

@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bisector.draft.code import SHELL, Code
+from bisector.draft.code import PYTHON, SHELL, Code
 from bisector.draft.signatures import SIGNAL_SIGNATURES
 
 _NOT_CODE = re.compile(r"(?s:\"\"\".*?\"\"\"|'''.*?''')|\"[^\"\n]*\"|'[^'\n]*'|#.*")
@@ -31,8 +31,7 @@ _COMMAND = """{name}() {{
     python3 -c 'import sys, {module}; sys.argv[0] = "{name}"; sys.exit({call}())' "$@"
 }}
 """
-_AS_TYPED = "as_typed.py"
-_RESERVED = re.compile(r"recipe\.toml|report\.txt|repro\W.*|as_typed\.py")
+_RESERVED = re.compile(r"recipe\.toml|report\.txt|repro\W.*|as_t[a-z]+\.py")
 _MOST_PROGRAMS = 6
 
 EntryPoints = Sequence[tuple[str, str, str]]
@@ -59,8 +58,14 @@ def write_programs(
         else:
             programs.files[file] = code.text
         if code.statements:
-            command.insert(1, _AS_TYPED)
-            programs.files[_AS_TYPED] = Path(__file__).with_name(_AS_TYPED).read_text()
+            runner = "as_tested.py" if _needs_pytest(code) else "as_typed.py"
+            programs.files[runner] = Path(__file__).with_name(runner).read_text()
+            command.insert(1, runner)
+        if code.language is PYTHON and code.files:
+            script = file.replace(".py", "-files.sh")
+            line = 'PYTHONPATH=.:$PYTHONPATH python3 "$here"/' + ' "$here"/'.join(command[1:])
+            programs.files |= _shell_files(replace(code, text=f"{line}\n"), script, entry_points)
+            command = ["bash", script]
         # A program dies of a signal in silence: it is the shell that names the signal.
         shell = ["sh", "-c", '"$@"; exit', "sh"] * bool(set(signatures) & set(SIGNAL_SIGNATURES))
         programs.commands.append([*shell, *command])
@@ -77,12 +82,12 @@ def _shell_files(code: Code, file: str, entry_points: EntryPoints | None) -> dic
     for name, text in code.files.items():
         top = name.partition("/")[0]
         is_taken = _RESERVED.fullmatch(top) or (top != name and top in code.files)
-        is_free = file == SHELL.file and not is_taken
+        is_free = not (is_taken or re.search(r"\d", file))
         stored = name if is_free else f"{file.removesuffix('.sh')}-{name.replace('/', '-')}"
         files[stored] = text
         original, copy = f'"$here"/{shlex.quote(stored)}', shlex.quote(name)
         start.append(f"install -D -- {original} {copy}\n")
-        shown.append(f"cmp -s -- {original} {copy} || cat -- {copy}\n")
+        shown += [f"cmp -s -- {original} {copy} || cat -- {copy}\n"] * (code.language is SHELL)
     for name, module, function in entry_points or ():
         if re.search(rf"(?<![\w./-]){re.escape(name)}(?!\S)", code.text):
             start.append(_COMMAND.format(name=name, module=module, call=f"{module}.{function}"))
@@ -134,14 +139,35 @@ def join_python(codes: list[Code]) -> list[Code]:
     text = re.sub(r"(?m)^from __future__.*\n", "", text).replace("\0", "from __future__")
     statements = tuple(each for code in blocks for each in code.statements)
     first = next(code for code in codes if code.statements)
-    joined = replace(first, text=text, statements=statements)
+    files = {name: text for code in blocks for name, text in code.files.items()}
+    joined = replace(first, text=text, statements=statements, files=files)
     return [
         joined if code is first else code for code in codes if code is first or not code.statements
     ]
 
 
+def _needs_pytest(code: Code) -> bool:
+    """Whether it has a test that cannot simply be called: one with fixtures, marks or a class."""
+    for node in (each.node for each in code.statements):
+        if not isinstance(node, ast.FunctionDef | ast.ClassDef) or _is_used(node.name, code):
+            continue
+        if isinstance(node, ast.ClassDef):
+            is_special = not node.bases and "def test" in ast.unparse(node)
+        else:
+            is_special = bool(node.decorator_list) or ast.unparse(node.args) not in ("", "self")
+        if is_special and node.name.lower().startswith("test"):
+            return True
+    return False
+
+
+def _is_used(name: str, code: Code) -> bool:
+    return len(re.findall(rf"\b{name}\b", code.text)) > 1
+
+
 def _with_calls(code: Code) -> str:
     """Call the functions and tests that nothing calls, as a reader or a test runner would."""
+    if _needs_pytest(code):
+        return code.text if "import pytest" in code.text else f"import pytest\n{code.text}"
     calls = []
     for node in (each.node for each in code.statements):
         if isinstance(node, ast.ClassDef) and "TestCase" in "".join(map(ast.unparse, node.bases)):
@@ -149,25 +175,40 @@ def _with_calls(code: Code) -> str:
             calls += [f'{node.name}("{name}").debug()' for name in tests if name.startswith("test")]
         elif isinstance(node, ast.FunctionDef) and not node.decorator_list:
             arguments = {"": "", "self": "unittest.TestCase()"}.get(ast.unparse(node.args))
-            is_called = len(re.findall(rf"\b{node.name}\b", code.text)) > 1
+            is_called = _is_used(node.name, code)
             calls += [] if is_called or arguments is None else [f"{node.name}({arguments})"]
     return "\n".join([code.text, *calls, ""]) if calls else code.text
 
 
-def complete(code: Code, definitions: Mapping[str, str]) -> Code:
-    """Add the imports that code omits. `definitions` has the module of a package's names."""
-    imports = []
-    for name in sorted(_unbound(code.text)) if code.statements else ():
-        is_called = re.search(rf"(?<![\w.]){name}(?:\(|\.now|\.from|\.strp)", code.text)
-        usual = [m for m in _USUAL_MODULES if hasattr(importlib.import_module(m), name)]
-        is_module = name in sys.stdlib_module_names or name in definitions.values()
-        if name in _USUAL_IMPORTS:
-            imports.append(_USUAL_IMPORTS[name])
-        elif is_module and f"{name}." in code.text and not (is_called and name == "datetime"):
-            imports.append(f"import {name}")
-        elif module := next(iter(usual), None) or definitions.get(name):
-            imports.append(f"from {module} import {name}")
+def complete(code: Code, definitions: Mapping[str, str] | None = None) -> Code:
+    """Add the imports that code omits. `definitions` are those of the package's `Metadata`.
+
+    Until it is known whether there is a package, only whole modules are imported.
+    """
+    names = sorted(_unbound(code.text)) if code.statements else []
+    imports = [*filter(None, (_find_import(name, code.text, definitions) for name in names))]
     return replace(code, text="\n".join([*imports, "", code.text])) if imports else code
+
+
+def _find_import(name: str, text: str, definitions: Mapping[str, str] | None) -> str:
+    is_called = re.search(rf"(?<![\w.]){name}(?:\(|\.now|\.from|\.strp)", text)
+    is_module = f"{name}." in text and not (is_called and name == "datetime")
+    own = definitions or {}
+    if name in _USUAL_IMPORTS:
+        return _USUAL_IMPORTS[name]
+    if is_module and (name in sys.stdlib_module_names or own.get(name) == name):
+        return f"import {name}"
+    if definitions is None:
+        return ""
+    if is_module and (parent := own.get(f"{name}.")):
+        return f"from {parent} import {name}"
+    usual = [each for each in _USUAL_MODULES if hasattr(importlib.import_module(each), name)]
+    if module := next(iter(usual), None) or own.get(name):
+        return f"from {module} import {name}"
+    # An abbreviation, such as `nx`, begins as its module does.
+    short = (each for each in own if own[each] == each and re.match(".*".join(name), each))
+    module = next(short, "") if is_module and 1 < len(name) <= 3 else ""
+    return module and f"import {module} as {name}"
 
 
 def _unbound(text: str) -> set[str]:

@@ -1,7 +1,7 @@
 """Weigh one reading of a report: that a sign is the bug, and that some releases are without it.
 
-No single witness is trusted, since a word such as "expected" or "works" is easily misread. A reading
-needs two points from what the report shows, the versions that it names, and how releases differ.
+No single witness is trusted, since a word such as "expected" or "works" is easily misread. A
+reading needs two points: for what the report shows, the versions it names, or how releases differ.
 """
 
 import json
@@ -210,19 +210,18 @@ class Reading:
     @cached_property
     def contradiction(self) -> Run | None:
         """Return a release of which the report says the opposite."""
-        sign, bad, versions = self.sign, self.bad, self.versions
-        is_error = sign.match is Match.SIGNATURE
-        for run in self.runs:
-            if run not in self.working:
-                if run.name in versions.good and not sign.lost_in(run):
-                    if not (is_error and bad.name in versions.named):
-                        return run
-            elif bad.is_better_than(run) and not (is_error or bad.lines("wrong")):
-                return run
-            elif run.name in versions.named and not self._is_older(run):
-                if not (run.is_better_than(bad) or self._is_temporary()):
-                    return run
-        return None
+        return next(filter(self._contradicts, self.runs), None)
+
+    def _contradicts(self, run: Run) -> bool:
+        bad, versions, is_error = self.bad, self.versions, self.sign.match is Match.SIGNATURE
+        if run not in self.working:
+            has_it_too = run.name in versions.good and not self.sign.lost_in(run)
+            return has_it_too and not (is_error and bad.name in versions.named)
+        if bad.is_better_than(run) and not (is_error or bad.lines("wrong")):
+            return True
+        # The report may show the old behaviour, and be about the newer release that it names.
+        is_named_later = run.name in versions.named and not self._is_older(run)
+        return is_named_later and not (run.is_better_than(bad) or self._is_temporary())
 
     # What it means for any revision
 

@@ -7,6 +7,7 @@ from bisector.diagnosis.frames import is_frame, log_lines, stack_frames
 from bisector.diagnosis.hints import crash_hints
 from bisector.draft.code import PYTHON, SHELL, Code, separated
 from bisector.draft.envelope import unwrap
+from bisector.draft.inputs import with_inputs
 from bisector.draft.outputs import find_outputs
 from bisector.draft.programs import complete, join_python
 from bisector.draft.quotes import Quotes
@@ -20,6 +21,7 @@ _TEST = re.compile(
     r"(?P<test>(?:Test\w+(?:::|\.))?test\w*(?:\[[\w.-]+\])?)"
 )
 _VARIABLE = re.compile(r"(?:^|(?<=[ `]))([A-Z][A-Z0-9]*_[A-Z0-9_]+)=([\w./:,+-]*[\w/])")
+_PYTHON_IN_PATH = re.compile(r"/lib/python(3\.\d+)/")
 _MOST_MENTIONS = 300
 _FORGE = re.compile(r"(https?://[^/]+/.+?/[^/]+?)(?:/-)?/(?:issues|work_items|pull)/\d+")
 
@@ -48,6 +50,7 @@ class BugReport:
     """Without those of the standard library."""
     mentions: list[Mention]
     variables: dict[str, str]
+    has_blocks: bool
 
     @property
     def repro(self) -> Code | None:
@@ -80,7 +83,7 @@ class BugReport:
 def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
     """`url` is where it was fetched from, and `command` one to run on its blocks."""
     contents = unwrap(text)
-    parts = separated(contents.body, command)
+    parts = with_inputs(separated(contents.body, command))
     rest = "\n".join(parts.rest)
     lines = [line for line in log_lines(rest) if not is_frame(line)]
     url = url or contents.url
@@ -98,7 +101,9 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
         for each in versions(lines, {project, *imported})
         if each.name or each.number not in results
     ]
-    completed = (complete(code, {}) for code in join_python(parts.codes))
+    # A traceback's paths tell the Python.
+    named += [Version("python", each, True) for each in _PYTHON_IN_PATH.findall(rest)[:1]]
+    completed = (complete(code) for code in join_python(parts.codes))
     codes = list({(code.text, *code.files.values()): code for code in completed}.values())
     signs = dict.fromkeys(find_mentions(codes, rest, contents.heading, project, named))
     mentions = list(signs)[:_MOST_MENTIONS]
@@ -124,6 +129,7 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
         imports=list(dict.fromkeys(name for each in codes for name in find_imports(each))),
         mentions=mentions,
         variables=dict(_VARIABLE.findall("\n".join(lines))[:10]),
+        has_blocks=bool(parts.blocks),
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bisector.diagnosis.symptoms import symptoms
 
-PROMPT = re.compile(r"\s*(?:(?:>>>|In ?\[\d+\]:?)(?: |$))+(?!Out)")
+PROMPT = re.compile(r"\s*(?:(?:>>>|In ?\[\d+\]:?)(?: |$|(?=[A-Za-z_])))+(?!Out)")
 _GOES_ON = re.compile(r"\s*\.\.\.:?(?: |$)")
 _RESULT = re.compile(r"^\s*(?:(?:>>> )?Out ?\[\d+\]: ?|[-=]+> )")
 _ERROR = re.compile(r"Traceback \(|-{20}|\s*File \"|[\w.]+(?:Error|Exception)(?::|$)")
@@ -47,7 +47,7 @@ def read_python(lines: list[str]) -> tuple[str, list[Statement]]:
         is_damaged = isinstance(tree, IndentationError) or not 0 <= at < len(code)
         if is_damaged or at in printed or len(printed) > _MOST_DROPPED + len(code) // 2:
             return f"{whole}\n", []
-        code[at], printed[at] = "", code[at]
+        code[at], printed[at] = "", re.sub(r"^>+ ", "", code[at])
     nodes = tree.body[:1]
     for node in tree.body[1:]:
         if _is_value(node):
@@ -66,7 +66,7 @@ def read_python(lines: list[str]) -> tuple[str, list[Statement]]:
                 node,
                 re.sub(r"\s+#.*", "", code[node.lineno - 1]),
                 without_frames([line for line in shown if not line.startswith("# ")]),
-                re.findall(r"(?m)(?:^|\s)#[ >] *(.+)", below),
+                re.findall(r"(?m)(?:^|\s)#(?:[ >] *|(?=\w))(.+)", below),
             )
         )
     kept = (line for at, line in enumerate(code) if at not in printed)

@@ -21,7 +21,7 @@ from bisector.builders.base import Build, Builder, BuildRequest
 from bisector.context import Context
 from bisector.environment import index, pip
 from bisector.environment.access import index_access
-from bisector.environment.installer import NoSolution, precompile
+from bisector.environment.installer import NoSolution, precompile, remove_backports
 from bisector.environment.interpreters import choose_python, wheel_pythons
 from bisector.environment.provider import Environment, running_python, running_python_name
 from bisector.errors import BisectorError, UsageError, from_os_error
@@ -182,6 +182,7 @@ def installed(
                 job.install(preferred, [*runner, *filter(index.PACKAGE_NAME.fullmatch, preferred)])
         else:
             job.install_alone()
+        remove_backports(job.python, job.site, keep=package)
         precompile(job.python, job.site)
         facts = [_content_key(job.site), job.runtime, job.notes]
         write_atomically(entry / "facts.json", json.dumps(facts))

@@ -23,7 +23,7 @@ _VALUE = re.compile(
     rf"(?P<value>{_QUOTED}|{_ERROR}|{_BRACKETED}|{_CONSTANT}))",
     re.MULTILINE,
 )
-_CAPTION = re.compile(rf"(?i)(?P<cue>{_CUE}(?: [\w']+){{0,3}})\W*$")
+_CAPTION = re.compile(rf"(?i)(?P<cue>{_CUE}(?: [\w']+){{0,5}})\W*$")
 _FIELD = re.compile(
     r"(?i)(?:\W*|#+ (?:\w+ ){1,3})(?:(?P<right>expect(?:ed)?)|actual\w*|observed)\b"
 )
@@ -87,11 +87,22 @@ def _list_outputs(parts: Parts) -> Iterator[tuple[str, str]]:
             label = "wrong" if label == "outputs" and "Traceback (" in block.text else label
             yield label, without_frames(block.text.split("\n"))
     source = "".join(code.text for code in parts.codes)
-    for label, text in _list_values(parts.prose[:100_000]):
+    for label, text in _list_prose_values(parts.prose[:100_000]):
         if re.fullmatch(r"v?\d+(?:\.\d+)+", text):
             continue
         if label == "right" or text not in source or re.fullmatch(_CONSTANT, text):
             yield label, text
+
+
+def _list_prose_values(prose: str) -> Iterator[tuple[str, str]]:
+    """Under a template's heading such as "Expected", that outweighs a word such as "prints"."""
+    for section in re.split(r"(?m)^(?=#+ |\*\*)", prose):
+        field = _FIELD.match(section)
+        alone = re.findall(r"(?m)^`([^`\n]+)`\.?$", section)
+        is_plain = not re.search(r"(?i)\b(?:not|but|instead|actual\w*|current\w*|got)\b", section)
+        for label, text in _list_values(section):
+            is_field = field and is_plain and (text in alone or label == "wrong")
+            yield ("right" if field[1] else "wrong") if field and is_field else label, text
 
 
 def _list_values(text: str) -> Iterator[tuple[str, str]]:

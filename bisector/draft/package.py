@@ -140,6 +140,10 @@ def find_tool(report: BugReport) -> str:
         with suppress(BisectorError, OSError):
             found = _look_up(name, {name, *report.imports}, report)
             is_command = found and any(name == each[0] for each in found.metadata.scripts)
+            # A plug-in is named after the tool that it requires, and has no command of its own.
+            host = name.partition("-")[0]
+            if found and host in (each.name for each in found.metadata.requirements):
+                return "" if host == "pytest" else f"python3 -m {host}"
             return name if found and is_command and found.provides == {name} else ""
     return ""
 
@@ -155,8 +159,9 @@ def _list_names(report: BugReport, used: list[str]) -> list[str]:
     akin = [n for n in named if any(package_key(each) in package_key(n) for each in used)]
     akin = [name for name in akin if name not in usual]
     own = [report.project] if report.project and report.project not in usual else []
+    logged = [m.name for m in report.mentions if m.sign == "log" and not report.imports]
     by_weight = sorted(used, key=lambda name: -weigh(report.mentions, [name, usual[name]]))
-    names = [*own, *akin, *(usual[name] for name in by_weight), *named]
+    names = [*own, *akin, *(usual[name] for name in by_weight), *named, *logged]
     names = [_PACKAGE_OF.get(name, name) for name in names if PACKAGE_NAME.fullmatch(name)]
     return list({package_key(name): name for name in names if len(name) < 100}.values())
 
@@ -168,7 +173,8 @@ def _look_up(name: str, wanted: set[str], report: BugReport) -> _Candidate | Non
         return None
     metadata = read_metadata(list(releases.values())[-1])
     offered = {*metadata.modules, *(script for script, _, _ in metadata.scripts)}
-    provides = wanted & (offered if report.imports else {*offered, *metadata.definitions})
+    defined = {each.removesuffix(".") for each in metadata.definitions}
+    provides = wanted & (offered if report.imports else offered | defined)
     if not metadata.modules:  # A source distribution or a program need not say.
         names = {package_key(name)}
         provides |= {each for each in wanted if package_key(_PACKAGE_OF.get(each, each)) in names}

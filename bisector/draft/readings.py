@@ -5,6 +5,7 @@ reading needs two points: for what the report shows, the versions it names, or h
 """
 
 import json
+import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -131,7 +132,7 @@ class Reading:
     @cached_property
     def points(self) -> int:
         sign, bad, working = self.sign, self.bad, self.working
-        if not working and not self._stands_alone():
+        if (not working and not self._stands_alone()) or self._is_outdone():
             return 0
         is_shown = sign.match in (Match.SIGNATURE, Match.WRONG_OUTPUT, Match.PARTLY_WRONG_OUTPUT)
         misses_an_error = self.reported.signatures and not bad.errors
@@ -158,10 +159,17 @@ class Reading:
         """Whether the report names this release, or one just before it that cannot be tested."""
         if self.bad.name in self.versions.named:
             return True
-        tested = [run for run in self.runs if not run.errors]
+        tested = [run for run in self.runs if set(run.errors) <= set(self.bad.errors)]
         starts = [self.versions.age(run) for run in tested if self._is_older(run)]
         between = self.versions.all[max(starts, default=0) + 1 : self.versions.age(self.bad)]
         return bool(starts) and not set(between).isdisjoint(self.versions.named)
+
+    def _is_outdone(self) -> bool:
+        """Whether another release prints all the wrong outputs that this one does, and more."""
+        own = self.bad.reproduced
+        others = (run.reproduced for run in self.runs if run.reproduced != own)
+        is_partial = self.sign.match is Match.PARTLY_WRONG_OUTPUT
+        return is_partial and any(all(map(operator.ge, each, own)) for each in others)
 
     def _has_named_good_release(self) -> bool:
         """A named release that is older works only if the report knows of this newer one too."""
@@ -181,9 +189,14 @@ class Reading:
         sign, working = self.sign, self.working
         later = [run for run in working if not self._is_older(run)]
         if sign.match is Match.NAMED_CRASH:
-            # A `raise` or a failed assertion that is new may be the very fix.
-            is_raised = self.bad.steps[min(sign.places)].is_deliberate
-            return bool(later) or not (working or (is_raised and not self.bad.lines("wrong")))
+            # A `raise` or a failed assertion that is new may be the very fix. One that every
+            # release has may come from what the draft lacks.
+            step = self.bad.steps[min(sign.places)]
+            is_shown = self.bad.lines("wrong") or self.bad.has_reported_frame
+            is_shown = is_shown or (
+                step.error in self.reported.mentioned and not step.is_deliberate
+            )
+            return bool(later or (is_shown and not working))
         if any(run.lines("wrong", "quoted", unlike=self.bad) for run in working):
             return False
         if sign.match is Match.PARTLY_WRONG_OUTPUT:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from enum import Enum, auto
+from itertools import chain
 from typing import NamedTuple
 
 from bisector.draft.check import Step, read_steps
@@ -116,7 +117,8 @@ class Reported:
         self.wrong, self.right = Quotes(choices.wrong), Quotes(choices.right)
         self.unlabelled = Quotes(choices.outputs)
         self.mentioned = " ".join([*signatures, *choices.wrong, *choices.outputs])
-        self.frame = f", in {functions[0]}\n" if functions else ""
+        self.frame = f", in {functions[0]}\n" if functions and not signatures else ""
+        """All that is known of an error whose traceback is cut short."""
 
     def read(self, name: str, shown: Shown) -> Run:
         steps = read_steps(shown.output, shown.status)
@@ -175,7 +177,13 @@ class Reported:
                 return None
             lines = [line for line in run.lines() if line[0] == at and line[1].startswith(error)]
             is_named = error in self.mentioned and error not in ("NameError", "error")
-            if error in _ASSERTIONS or (step.is_inside and (is_named or run.has_reported_frame)):
+            is_shown = any(
+                quote.source == step.source != ""
+                and re.search(rf"\b{re.escape(error)}\b", quote.text)
+                for quote in chain(*self.wrong.outputs)
+            )
+            is_inside = step.is_inside and (is_named or run.has_reported_frame)
+            if error in _ASSERTIONS or is_inside or (is_named and is_shown):
                 return Sign(run, Match.NAMED_CRASH, lines[:1])
             if step.is_inside or is_named:
                 return Sign(run, Match.OTHER_CRASH, lines[:1])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bisector.diagnosis.symptoms import symptoms
 
-PROMPT = re.compile(r"\s*(?:(?:>>>|In ?\[\d+\]:?)(?: |$|(?=[A-Za-z_])))+(?!Out)")
+PROMPT = re.compile(r"\s*(?:(?:>>>|In ?\[\d+\]:?)(?: |$|(?=[A-Za-z_]))|>>(?=[\w.]+\())+(?!Out)")
 _GOES_ON = re.compile(r"\s*\.\.\.:?(?: |$)")
 _RESULT = re.compile(r"^\s*(?:(?:>>> )?Out ?\[\d+\]: ?|[-=]+> )")
 _ERROR = re.compile(r"Traceback \(|-{20}|\s*File \"|[\w.]+(?:Error|Exception)(?::|$)")

@@ -1,6 +1,7 @@
 """Runs an installer as a child process that can be stopped, and classifies its failures."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from bisector.errors import DiskFullError, MachineError, TransientError
 from bisector.masking import mask
 from bisector.process import run_child
 from bisector.store.disk import mentions_full_disk
+from bisector.store.files import remove_tree
 from bisector.text import head_and_tail, printable
 
 _UNTRUSTED = re.compile(
@@ -86,6 +88,14 @@ def precompile(python: Path, folder: Path) -> None:
     # Packages ship files for other Pythons, so that other failures are normal.
     if mentions_full_disk(finished.output + finished.stderr):
         raise DiskFullError
+
+
+def remove_backports(python: Path, folder: Path, keep: str) -> None:
+    """On PYTHONPATH they would hide the standard modules, which in `site-packages` they do not."""
+    paths = [path for path in folder.iterdir() if path.stem in sys.stdlib_module_names - {keep}]
+    for path in paths:
+        if not run_installer([python, "-I", "-S", "-c", f"import {path.stem}"], {}).status:
+            remove_tree(path)
 
 
 def _clean_stderr(stderr: str) -> str:

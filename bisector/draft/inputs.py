@@ -16,9 +16,9 @@ _MOST_INPUTS = 4
 def with_inputs(parts: Parts) -> Parts:
     """Return the parts with the likeliest repro first."""
     codes = [each for code in parts.codes[:_MOST_CODES] for each in _with_files(code, parts)]
-    # What a caption calls a file, and one program reads, is no program itself.
+    # What a caption calls a file, and a program reads, is no program itself.
     read = {b.place for b in parts.blocks if any(e.files.get(b.file) == b.text for e in codes)}
-    programs = (code for code in codes if code.place not in read or code.files)
+    programs = [code for code in codes if code.place not in read] or codes
     return replace(parts, codes=sorted(programs, key=_likelihood, reverse=True))
 
 
@@ -36,7 +36,8 @@ def _with_files(code: Code, parts: Parts) -> list[Code]:
         return [code]
     blocks = _list_possible_files(code, parts)
     if code.language is PYTHON:
-        return [replace(code, files={b.file: b.text for b in blocks[::-1] if _opens(code, b.file)})]
+        text = "".join(each.text for each in parts.codes if each.language is PYTHON)
+        return [replace(code, files={b.file: b.text for b in blocks[::-1] if _opens(text, b.file)})]
     files = dict(code.files)
     named = {*_ARGUMENT.findall(code.text)} - {*files, *re.findall(r"(?:> ?|-m )(\S+)", code.text)}
     for block in reversed(blocks):
@@ -69,9 +70,9 @@ def _list_possible_files(code: Code, parts: Parts) -> list[Block]:
     ]
 
 
-def _opens(code: Code, name: str) -> bool:
+def _opens(python: str, name: str) -> bool:
     """Whether Python code imports a file, or has its name as a string."""
     module = re.escape(name.removesuffix(".py").replace("/", "."))
     forms = [rf"""['"](?:\./)?{re.escape(name)}['"]"""]
     forms += [rf"^(?:from|import) {module}\b"] if name.endswith(".py") else []
-    return bool(name and re.search("|".join(forms), code.text, re.MULTILINE))
+    return bool(name and re.search("|".join(forms), python, re.MULTILINE))

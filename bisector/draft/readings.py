@@ -134,6 +134,10 @@ class Reading:
         sign, bad, working = self.sign, self.bad, self.working
         if (not working and not self._stands_alone()) or self._is_outdone():
             return 0
+        if sign.match is Match.OTHER_CRASH and not (
+            self.is_named or self._has_named_good_release()
+        ):
+            return 0  # In a long history, some release crashes for a reason of its own.
         is_shown = sign.match in (Match.SIGNATURE, Match.WRONG_OUTPUT, Match.PARTLY_WRONG_OUTPUT)
         misses_an_error = self.reported.signatures and not bad.errors
         misses_all = (self.reported.signatures or self.reported.wrong.texts) and not (

@@ -101,8 +101,8 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
         for each in versions(lines, {project, *imported})
         if each.name or each.number not in results
     ]
-    # A traceback's paths tell the Python.
-    named += [Version("python", each, True) for each in _PYTHON_IN_PATH.findall(rest)[:1]]
+    if not any(each.name == "python" for each in named):
+        named[:0] = [Version("python", each, True) for each in _PYTHON_IN_PATH.findall(rest)[:1]]
     completed = (complete(code) for code in join_python(parts.codes))
     codes = list({(code.text, *code.files.values()): code for code in completed}.values())
     signs = dict.fromkeys(find_mentions(codes, rest, contents.heading, project, named))

@@ -1,9 +1,11 @@
 """From a report to a table of releases. Each release here is a line of shell or of Python."""
 
+import os
 import subprocess
 import sys
 from contextlib import nullcontext
 from functools import cache
+from pathlib import Path
 
 import pytest
 
@@ -109,6 +111,12 @@ def test_a_regression_in_an_output(text):
         ("1.0 and 2.0 differ in order.", ["echo a; echo b", "echo b; echo a"], "+-"),
         ("1.0 and 2.0.", ["echo E1; exit 1", "echo E1; echo E2; exit 1", TOO_OLD], "+-?"),
         ("1.0 and 2.0.", ["true", "exit 3"], "+-"),
+        (f"1.0 fails.\n{ERROR}", [RAISES, "echo a.py: too long; exit 1"], "-+"),
+        (
+            "1.0 and 2.0. It prints:\n```\nRewriting\n```\nResult:\n```\nsize =\n```",
+            ["true", "echo Rewriting; echo size =", "echo Rewriting; echo size = 3"],
+            "+-+",
+        ),
         ("With 1.0 it gives `a\\nb`.", [r"printf %s \'a\\nb\'", "echo ab"], "-+"),
         (f"It should give `units: error`.\n{ERROR}", [REFUSES, RAISES, REFUSES], "+-+"),
         ("It gives:\n```\na\n\nb\n```", ["echo a; echo; echo b", "echo a; echo b"], "-+"),
@@ -148,6 +156,8 @@ REFUSES = "def read(text):\n    if '-' in text:\n        raise ValueError('a sig
 SIGNED, UNSIGNED = READS.format("int(text)"), READS.format("abs(int(text))")
 NONE = READS.format("None")
 LOOKS_UP = READS.format("{'3': 3}[text]")
+CUT_SHORT = 'Traceback (most recent call last):\n  File "/app/units.py", line 1, in read\n'
+WITH_FIXTURE = "import units\ndef test_sign(tmp_path):\n    assert units.read('-3') < 0\n"
 TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
 
 
@@ -178,9 +188,30 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
         ),
         (f"There is a KeyError.\n{CODE}".replace(" m", ""), ["", LOOKS_UP, SIGNED], "?-+"),
         (f"It fails in 2.0.\n{CODE}".replace(" m", ""), [SIGNED, LOOKS_UP], "+-"),
+        (
+            f"It works in 1.0, and prints `-3`, but not in 2.0.\n{CODE}".replace(" m", ""),
+            [SIGNED, LOOKS_UP],
+            "+-",
+        ),
+        # Python has reworded its message since.
+        (
+            "```\n>>> import units\n>>> units.read('3') < 1\nTypeError: unorderable types\n```",
+            [NONE, SIGNED],
+            "-+",
+        ),
+        (f"{CODE}```\n{CUT_SHORT}".replace(" m", ""), [LOOKS_UP, SIGNED], "-+"),
+        (f"```\n{WITH_FIXTURE}```\nIt fails in 2.0.", ["", UNSIGNED, SIGNED], "?-+"),
+        (
+            "Given `n.txt`:\n```\n-3\n```\n```py\nimport units\n"
+            "assert units.read(open('n.txt').read()) < 0\n```",
+            [UNSIGNED, SIGNED],
+            "-+",
+        ),
         (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], "-+"),
         # With nothing to go by, an old release may crash from its age, and any from a bad draft.
-        (CODE.replace(" m", ""), [LOOKS_UP, SIGNED], None),
+        (CODE.replace(" m", ""), [SIGNED, LOOKS_UP, SIGNED], None),
+        (f"{CODE}Expected: -3".replace(" m", ""), [LOOKS_UP, SIGNED], None),
+        ("```\nimport units\nassert units.read('-3') < 0\n```", [UNSIGNED, UNSIGNED], None),
         (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, LOOKS_UP], None),
     ],
 )
@@ -190,10 +221,16 @@ def test_python_is_judged_by_its_statements(tmp_path, text, modules, marks):
     for name, content in programs.files.items():
         (tmp_path / name).write_text(content)
 
+    env = {
+        "PATH": f"{Path(sys.executable).parent}:{os.defpath}",
+        "PYTHONPATH": str(tmp_path),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+
     def start(command, module):
         (tmp_path / "units.py").write_text(module)
-        argv = [sys.executable, "-SB", *command[1:]]
-        return subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 
     with nullcontext() if marks else pytest.raises(Unconfirmed):
         assert settle(report, programs.commands, modules, start) == marks

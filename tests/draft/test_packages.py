@@ -223,6 +223,34 @@ def test_a_forgotten_name_is_imported_from_the_outermost_module_that_has_it(draf
     assert (made.folder / "repro.py").read_text().startswith(imports)
 
 
+def test_the_trackers_package_supplies_inner_modules_and_its_short_name(draft, index):
+    publish(index, "units", "2.0", {"units/__init__.py": "", "units/fields.py": ""}, SOURCE)
+    made, _ = draft("https://github.com/team/units/issues/2\n```py\nun.read(fields.Size())\n```")
+    imports = "from units import fields\nimport units as un\n"
+    assert (made.folder / "repro.py").read_text().startswith(imports)
+
+
+def test_a_plug_in_is_run_by_the_tool_that_it_is_named_after(draft, index):
+    home = "https://github.com/team/lint-units"
+    publish(index, "lint", "1.0", {"lint.py": ""})
+    publish(
+        index, "lint-units", "2.0", {"rules.py": ""}, "Requires-Dist: lint", f"Home-page: {home}"
+    )
+    made, recipe = draft(f"{home}/issues/2\n```py\nimport a;a.f()\n```")
+    assert recipe["releases"] == {"package": "lint-units"}
+    assert "\npython3 -m lint input.py\n" in (made.folder / "repro.sh").read_text()
+
+
+def test_a_backport_does_not_hide_the_standard_module(draft, index, tmp_path):
+    publish(index, "dataclasses", "0.6", {"dataclasses.py": "raise SystemError"})
+    for version, read in (("1.0", "int"), ("2.0", "len")):
+        files = {"units.py": f"import dataclasses\nread = {read}"}
+        publish(index, "units", version, files, "Requires-Dist: dataclasses", SOURCE)
+    made, _ = draft(f"{CODE}Expected: -3")
+    result = run_json(tmp_path, "--recipe", made.folder, "--steady", "--releases-only")
+    assert [row["verdict"] for row in result["releases"]] == ["good", "bad"]
+
+
 def test_a_tool_is_run_on_an_input_whose_imports_are_not_installed(draft, index):
     publish(index, "a", "1.0", {"a.py": ""})
     scripts = {"tidy-2.0.dist-info/entry_points.txt": "[console_scripts]\ntidy=tidy:main"}

@@ -92,6 +92,40 @@ def test_commands_get_the_files_that_other_blocks_show():
     assert parse_report(text).repro.files == {"a.toml": "x = 1\n", "b.py": "import os\n"}
 
 
+def test_a_command_gets_its_settings_and_the_files_that_its_pattern_matches():
+    text = (
+        "```bash\nlint --strict *.yml\n```\nOn this file (`jobs.yml`):\n```bash\n- a\n```\n"
+        "My `.lintrc`:\n```\nwide\n```"
+    )
+    (program,) = parse_report(text).programs
+    assert program.files == {"jobs.yml": "- a\n", ".lintrc": "wide\n"}
+
+
+def test_a_diff_gives_a_tools_input_and_its_wrong_output():
+    report = parse_report("```diff\n@@ -1,2 +1 @@\n-# note\n x = 1\n```\nI ran `tidy a.py`.")
+    assert (report.repro.files, report.outputs.wrong) == ({"a.py": "# note\nx = 1\n"}, ["x = 1"])
+
+
+def test_a_module_that_the_program_imports_is_a_file_and_no_package():
+    text = "```py\n# mine.py\nsize = 3\n```\n```py\nimport mine, units\nunits.f(mine.size)\n```"
+    report = parse_report(text)
+    assert (list(report.repro.files), report.imports) == (["mine.py"], ["units"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I typed this:\n\n    x = units.read('-3')\n    x.size\n    > 3",
+        "```\n>>>x = units.read('-3')\n>>>x.size\n3\n```",
+        "```\n>> x = units.read('-3')\n>> x.size\n3\n```",
+    ],
+)
+def test_a_session_as_people_type_it(text):
+    report = parse_report(text)
+    assert report.repro.text.endswith("x = units.read('-3')\nx.size\n")
+    assert report.outputs.wrong == [">>> x.size\n3"]
+
+
 def test_each_block_may_be_the_input_that_a_command_names():
     report = parse_report("```\nx: 1\n```\nThen\n```\nlint --strict a.yml\n```\n```\nx is odd\n```")
     assert {each.text for each in report.programs} == {"lint --strict a.yml\n"}
@@ -103,6 +137,8 @@ def test_each_block_may_be_the_input_that_a_command_names():
     [
         (f"{CODE}It prints `3` instead of `-3`.", {"wrong": ["3"], "right": ["-3"]}),
         (f"{CODE}## Actual Behavior\nIt is odd:\n```\n3\n```", {"wrong": ["3"]}),
+        (f"{CODE}### What did you expect?\nOutput to be:\n`-3`", {"right": ["-3"]}),
+        (f"{CODE}I'd expect the output to be:\n```\n-3\n```", {"right": ["-3"]}),
         (f"{CODE}Before and after:\n```\n-3\n```\n```\n3\n```", {"outputs": ["-3", "3"]}),
         (f"{CODE}### Expected behaviour\n```\n-3\n```\nGot: 3", {"right": ["-3"], "wrong": ["3"]}),
         (

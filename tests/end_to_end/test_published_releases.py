@@ -6,6 +6,7 @@ import tarfile
 import pytest
 
 from tests.support.history import History
+from tests.support.registry import serving_registry
 from tests.support.running import bisector, run_json
 from tests.support.wheels import write_wheel
 
@@ -20,11 +21,14 @@ def build_wheel(folder, *_, **__):
 
 
 def write_sdist(folder, wheel, outside):
-    """Its build hands over the wheel, and writes outside its folder if it can see that."""
+    """Its build hands over the wheel, and writes outside its folder if it can see that.
+
+    With no path to write to, the build fails.
+    """
     stem = "-".join(wheel.name.split("-")[:2])
     files = {
         "pyproject.toml": b'[build-system]\nrequires=[]\nbuild-backend="b"\nbackend-path=["."]',
-        "b.py": BACKEND.format(outside=str(outside)).encode(),
+        "b.py": BACKEND.format(outside=outside and str(outside)).encode(),
         wheel.name: wheel.read_bytes(),
     }
     with tarfile.open(folder / f"{stem}.tar.gz", "w:gz") as archive:
@@ -103,3 +107,22 @@ def test_an_unknown_package_and_missing_tags_are_explained(calc, tmp_path):
 
     assert "no release of clac" in unknown.stderr
     assert "git fetch --tags" in no_tags.stderr
+
+
+def test_a_dependency_of_its_day_that_no_longer_builds_gives_way_to_todays(tmp_path):
+    app = History(tmp_path / "calc")
+    app.commit()
+    with serving_registry(tmp_path / "index") as registry:
+        registry.add_wheel("calc", "1.0", "2025-02-01", f"import dep\n{WRONG}", requires=["dep"])
+        registry.add_wheel("dep", "2.0", "2025-03-01")
+        write_sdist(tmp_path, write_wheel(tmp_path, "dep", "1.0"), outside=None)
+        registry.files["/files/dep-1.0.tar.gz"] = (tmp_path / "dep-1.0.tar.gz").read_bytes()
+        old = {"filename": "dep-1.0.tar.gz", "url": "/files/dep-1.0.tar.gz", "hashes": {}}
+        registry.pages["/simple/dep/"]["files"] += [{**old, "upload-time": "2025-01-01T12:00:00Z"}]
+        index = dict.fromkeys(("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), f"{registry.url}/simple")
+        options = ["--repo", app.done(), "--pypi", "calc", "--releases-only", *REPRO]
+
+        result = run_json(tmp_path, *options, no_proxy="*", **index)
+
+    assert [row["verdict"] for row in result["releases"]] == ["bad"]
+    assert "no longer build" in str(result["findings"])

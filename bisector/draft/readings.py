@@ -70,8 +70,8 @@ class Reading:
         return run.name in (self.versions.all[-1], usable.name)
 
     def _is_said_to_work(self, run: Run) -> bool:
-        is_named_before = run.name in self.versions.named and self._is_older(run)
-        return run.name in self.versions.good or is_named_before
+        is_named_first = run.name in self.versions.named[:1] and self._is_older(run)
+        return run.name in self.versions.good or is_named_first
 
     def _works(self, run: Run) -> bool:
         sign, bad = self.sign, self.bad
@@ -119,7 +119,8 @@ class Reading:
         # A change in the very release that the report names first is hardly another one.
         following = self.versions.all[self.versions.age(run) + 1 :][:1]
         is_last_before = bool(following) and list(following) == self.versions.named[:1]
-        if run.lines("quoted", "wrong", unlike=bad) or (is_last_before and not right):
+        shown = {text.strip() for _, text in run.lines("quoted", "wrong")}
+        if shown - {text.strip() for _, text in bad.labels} or (is_last_before and not right):
             return True
         # A fix seldom gives the very text that the reporter has thought of, but it comes nearer.
         # A formatter that is to leave its input alone shows none of it.

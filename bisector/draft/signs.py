@@ -162,12 +162,15 @@ class Reported:
         wrong, quoted = run.lines("wrong"), run.lines("quoted")
         if run.reproduced and all(run.reproduced):
             yield Sign(run, Match.WRONG_OUTPUT, wrong or quoted or run.lines())
-        elif wrong or any(run.reproduced):
+            return
+        if wrong or any(run.reproduced):
             yield Sign(run, Match.PARTLY_WRONG_OUTPUT, wrong or quoted or run.lines())
         elif quoted:
             yield Sign(run, Match.QUOTED_OUTPUT, quoted)
-        elif not crash:
-            yield Sign(run, Match.OTHER_OUTPUT, run.lines())
+        # What the report shows may be only for comparison.
+        others = run.lines("") if wrong or quoted else run.lines()
+        if not crash and (others or not run.labels):
+            yield Sign(run, Match.OTHER_OUTPUT, others)
 
     def _find_crash(self, run: Run) -> Sign | None:
         """Return the error that may be the bug, though it is not the report's word for word."""
@@ -183,8 +186,15 @@ class Reported:
                 for quote in chain(*self.wrong.outputs)
             )
             is_inside = step.is_inside and (is_named or run.has_reported_frame)
-            if error in _ASSERTIONS or is_inside or (is_named and is_shown):
+            if _is_own_assertion(step) or is_inside or (is_named and is_shown):
                 return Sign(run, Match.NAMED_CRASH, lines[:1])
             if step.is_inside or is_named:
                 return Sign(run, Match.OTHER_CRASH, lines[:1])
         return None
+
+
+def _is_own_assertion(step: Step) -> bool:
+    """Whether the repro's check has failed, by itself or in a helper such as `assertEqual`."""
+    function = step.text.rpartition(" in ")[2]
+    is_helper = re.search(r"(?i)assert|fail|raises|__exit__", function)
+    return step.error in _ASSERTIONS and bool(is_helper or not step.is_inside)

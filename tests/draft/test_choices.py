@@ -111,6 +111,7 @@ def test_a_regression_in_an_output(text):
         ("1.0 and 2.0 differ in order.", ["echo a; echo b", "echo b; echo a"], "+-"),
         ("1.0 and 2.0.", ["echo E1; exit 1", "echo E1; echo E2; exit 1", TOO_OLD], "+-?"),
         ("1.0 and 2.0.", ["true", "exit 3"], "+-"),
+        ("1.0, 2.0 and 3.0. It prints `= 3`.", ["echo n", "echo ' = 3'", "echo = 3"], "+?-"),
         (f"1.0 fails.\n{ERROR}", [RAISES, "echo a.py: too long; exit 1"], "-+"),
         (
             "1.0 and 2.0. It prints:\n```\nRewriting\n```\nResult:\n```\nsize =\n```",
@@ -210,6 +211,7 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
         (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], "-+"),
         # With nothing to go by, an old release may crash from its age, and any from a bad draft.
         (CODE.replace(" m", ""), [SIGNED, LOOKS_UP, SIGNED], None),
+        (CODE, ["def read(text): assert not text", READS.format(3)], None),
         (f"{CODE}Expected: -3".replace(" m", ""), [LOOKS_UP, SIGNED], None),
         ("```\nimport units\nassert units.read('-3') < 0\n```", [UNSIGNED, UNSIGNED], None),
         (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, LOOKS_UP], None),

@@ -29,7 +29,7 @@ from bisector.engine.proof import prove, why_untestable
 from bisector.engine.ranges import RangeFinder
 from bisector.engine.releases import ReleaseTable
 from bisector.git.project import Project
-from bisector.model import Grade, Kind, Outcome, Target
+from bisector.model import Grade, Kind, Observation, Outcome, Target
 from bisector.progress import Answered
 from bisector.text import count
 
@@ -49,11 +49,15 @@ class Bisection:
         self._judge = judge
         self._status = status
         self._progress = judge.runs.progress
+        self._release_runs: dict[str, list[Observation]] = {}
 
     def run(self, releases: ReleaseTable | None) -> None:
         """Find where the bug came and where it went, and then follow up on each commit."""
         status = self._status
         status.answers, status.judge, status.ends = [], self._judge, None
+        self._release_runs = (
+            {row.version: row.runs for row in releases.tested()} if releases else {}
+        )
         # The range of a fix can depend on the commit that broke it, so the finder sees the answers.
         found: list[Answer] = []
         for ends in RangeFinder(self._project, self._judge, releases, found, self._begin).find():
@@ -99,7 +103,10 @@ class Bisection:
                 f"Searching {count(size, 'commit')} between {ends.good.name} (good) "
                 f"and {ends.bad.name} (bad)."
             )
-            status.judge = self._judge.learn(Target(ends.good.commit), Target(ends.bad.commit))
+            judge = self._judge
+            if runs := self._release_runs.get(ends.bad.name):
+                judge = replace(judge, release_runs=runs)
+            status.judge = judge.learn(Target(ends.good.commit), Target(ends.bad.commit))
         assert status.judge
         return status.judge
 

@@ -79,7 +79,7 @@ class FailureJudge(Judge):
     _hinted: dict[Target, bool] = field(default_factory=dict, init=False)
 
     def learn(self, good: Target | None, bad: Target) -> Self:
-        judge = replace(self, reference=bad, is_strict=False, has_guessed_bug=False)
+        judge = replace(self, reference=bad, is_strict=False)
         # With room for more, the bad end runs beside the search's first probes.
         is_first = self.runs.width == 1 or self.runs.builder.compiles
         if not self.by_hand and ((self.predicate.counts_any_failure and is_first) or not good):
@@ -91,7 +91,6 @@ class FailureJudge(Judge):
         return replace(
             self,
             reference=refusal.like or self.reference,
-            has_guessed_bug=self.has_guessed_bug or refusal.like not in (None, self.reference),
             is_strict=self.is_strict or refusal.reason.kind == "other message",
             obstacles=self.obstacles | refusal.obstacles,
         )
@@ -117,8 +116,10 @@ class FailureJudge(Judge):
         return replace(seen, outcome=Outcome.UNTESTABLE, detail=str(met[0]), setup_hint=met[0].cure)
 
     def _failures_at(self, target: Target) -> tuple[Failure, ...]:
-        bugs = (seen for seen in self.runs.of(target) if seen.outcome is Outcome.BUG)
-        return tuple(dict.fromkeys(map(failure_of, bugs)))
+        runs: Sequence[Observation] = self.runs.of(target)
+        if runs and target == self.reference and not any(seen.is_usable for seen in runs):
+            runs = self.release_runs
+        return tuple(dict.fromkeys(failure_of(s) for s in runs if s.outcome is Outcome.BUG))
 
     def _grades(self, grade: Grade) -> Collection[Grade]:
         """List the grades of the runs that count in a search of this grade."""
@@ -470,14 +471,19 @@ class FailureJudge(Judge):
         )
         return Difference(good, bad, located.confidence)
 
+    def knows_bug(self) -> bool:
+        if self.by_hand or not (self.predicate.counts_any_failure and self.reference):
+            return True
+        # Among several probes, its own may have been cancelled.
+        self._run_until_judged(self.reference, _RUNS_TO_LEARN_FAILURE)
+        return bool(self._failures_at(self.reference) or tally(self.read(self.reference)).passes)
+
     def why_not_the_bug(self, step: Step, *, is_cured: bool | None) -> Refusal | None:
         if refusal := self._why_mostly_another_failure(step):
             return refusal
-        if not (self.predicate.counts_any_failure and self.reference):
+        if not (self.predicate.counts_any_failure and self.reference and self.knows_bug()):
             return None
-        if not self.by_hand:  # Among several probes, its own may have been cancelled.
-            self._run_until_judged(self.reference, 1)
-        # If the bad end has not failed, the failing revision that is nearest to it stands in.
+        # If the bad end has only passed so far, the nearest failing revision stands in.
         top = step.chain()[0].located
         nearest_first = sorted(top.testable, reverse=top.axis.bug_is_new)
         failing = filter(

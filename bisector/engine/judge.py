@@ -97,7 +97,9 @@ class Located:
         return Step(self, 0, last, axis.bug_is_new, 0, candidates=tuple(axis.candidates(0, last)))
 
     def has(self, step: "Step") -> bool:
-        return any(each.bounds == step.bounds for each in self.steps())
+        """A shorter axis has left out a change that was undone, and numbers its positions anew."""
+        is_same_axis = len(self.axis) == len(step.axis)
+        return is_same_axis and any(each.bounds == step.bounds for each in self.steps())
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,8 +215,8 @@ class Judge(ABC):
     predicate: Predicate
     settings: Settings
     forecast: Forecast
-    has_guessed_bug: bool = False
-    """Whether another revision's failure stands in for that of the bad end, which shows none."""
+    release_runs: Sequence[Observation] = ()
+    """If the bad end is a release, its runs. They show the bug where its source cannot be run."""
     trail: dict[tuple[str | None, str], Located] = field(default_factory=dict, init=False)
     """The latest search of each axis, by its role and label, the one under way included."""
 
@@ -297,6 +299,10 @@ class Judge(ABC):
             self.runs.run_once(target, passes[-1].grade, self.read, watched=passes[-1].watched)
         if any(seen.outcome is Outcome.BUG for seen in alone):
             raise DisturbedRuns(f"{target} passes beside other runs, but fails alone")
+
+    def knows_bug(self) -> bool:
+        """Whether anything says which failure is the bug, such as a run of the bad end."""
+        return True
 
     def doubts(self, located: Located) -> bool:
         """Whether a search of quick builds may have missed a change, which clean ones show."""

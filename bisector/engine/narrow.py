@@ -117,8 +117,6 @@ def _try_last_candidate_alone(step: Step, judge: Judge) -> Step:
     is_hidden = step.after - step.before > 1 and step.is_bounded and step.adds_bug
     if not (is_hidden and step.may_be_blamed and isinstance(axis, CommitAxis)):
         return step
-    if judge.has_guessed_bug:  # The earlier failure may be the bug, and this one what hides it.
-        return step
     passing, parent, last = (axis.hashes[at] for at in (step.before, step.after - 1, step.after))
     hiding = judge.read(axis[step.after - 1])
     is_plain = len(axis.repository.facts(last).parents) == 1

@@ -7,7 +7,7 @@ A proof has four parts, and only `prove` makes one:
 - It differs. Fresh runs of the two sides differ, on clean builds and under equal conditions.
 - It is not our doing. The failing side met no refusal or kill that the passing runs did not, and
   neither side owes its outcome to other runs beside it.
-- It is this bug. It fails as the bad end does.
+- It is this bug. It fails as the bad end does, which takes a signature or a run of that end.
 
 A part that fails gives a `Refusal`, which sends the search on or leaves a range.
 """
@@ -49,6 +49,14 @@ class Proof:
 
 def prove(step: Step, judge: Judge, *, needs_fresh_runs: bool = True) -> Proof | Refusal:
     """Prove a step that the search's runs have made suspect, or a pair that is chosen otherwise."""
+    outcome = _check_parts(step, judge, needs_fresh_runs)
+    if (isinstance(outcome, Refusal) and not outcome.is_final) or judge.knows_bug():
+        return outcome
+    has_failed = any(seen.is_usable for seen in judge.read(step.bad))
+    return _leave_range_to_bad_end(step, outcome, judge) if has_failed else outcome
+
+
+def _check_parts(step: Step, judge: Judge, needs_fresh_runs: bool) -> Proof | Refusal:
     if refusal := why_untestable(step.located, range(step.before, step.after + 1), judge):
         return refusal
     if not step.is_bounded:
@@ -217,3 +225,20 @@ def _fails_with_stand_ins(
         return False
     is_alike = again.status == failed.status and are_alike(failure_of(again), failure_of(failed))
     return is_alike and set(again.obstacles) <= judge.harmless_obstacles(step.bad)
+
+
+# It is this bug
+
+
+def _leave_range_to_bad_end(step: Step, outcome: Proof | Refusal, judge: Judge) -> Refusal:
+    """Any failure may be another one, and hide the bug. So only passes clear a commit."""
+    top = step.chain()[0]
+    end = len(top.axis) - 1 if top.adds_bug else 0
+    if refusal := why_untestable(top.located, [end], judge):
+        return refusal
+    before, after = (top.before, end) if top.adds_bug else (end, top.after)
+    undone = outcome.remaining if isinstance(outcome, Refusal) else None
+    others = undone.levels()[0].candidates if undone else ()
+    candidates = tuple(dict.fromkeys([*top.axis.candidates(before, after), *others]))
+    left = Step(top.located, before, after, top.adds_bug, top.confidence, candidates=candidates)
+    return Refusal(Remark("bug unknown", failing=step.levels()[0].bad), True, left)

@@ -60,6 +60,12 @@ _WORDS = {
     "given up": _Words(
         warning="Searching and verifying keep disagreeing: the repro is not steady."
     ),
+    "bug unknown": _Words(
+        "{failing} fails, but the bad end cannot be tested, so nothing shows that this failure is "
+        "the bug. Another one may hide it.",
+        advice="Give `--bad` a revision that has the bug and can be tested, or say how the bug "
+        "shows with `--signature`.",
+    ),
     "reverted": _Words(
         "The runs change at {commit:.10}, but {by:.10} reverts that commit. The cause of the bad "
         "end's failure came later, where runs cannot show it."

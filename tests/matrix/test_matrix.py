@@ -94,6 +94,10 @@ def test_the_planted_commit_is_named_although(seed, tmp_path):
         pytest.param(2663, id="the bad end is untestable, and another failure precedes it"),
         pytest.param(2722, id="the bad end is untestable, and merges the repair of a failure"),
         pytest.param(3498, id="other failures, each seen once, hide a repair and the next cause"),
+        pytest.param(4471, id="the bad end is untestable, and another failure follows a revert"),
+        pytest.param(4770, id="the bad end is untestable, and only another failure is seen to go"),
+        pytest.param(100651, id="the bad end is untestable, and another failure hides the bug"),
+        pytest.param(113850, id="samples show a change undone, which shortens the axis"),
         pytest.param(849, id="the test is skipped at the good end"),
     ],
 )

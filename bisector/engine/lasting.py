@@ -20,8 +20,10 @@ from bisector.model import Grade, Observation, Outcome, Target
 
 # What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
 # later commits are run. A repair is noticed if it lasts for an eighth of the axis, or a
-# third after a range between two tested commits, which blames nobody.
+# third after a range between two tested commits, which blames nobody. Our own revert notices a
+# shorter one, so where none is tried the samples lie closer.
 _SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
+_SHARE_WITHOUT_REVERT = 1 / 64
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
 _MOST_LEEWAY = 32  # positions by which a sample may move to one that is cheaper
 _MOST_REVERTS = _MOST_CONTRARY = 2
@@ -104,7 +106,8 @@ def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None
     width, start = max(((stop - start, start) for start, stop in pairwise(tried)), default=(0, 0))
     is_range = step.after - step.before > 1 and not step.cherry_picked
     share = _SHARE_AFTER_RANGE if is_range and step.is_bounded else _FINEST_SHARE
-    widest = math.ceil(max(size * share, (size - step.after) / (affordable + 1), 2))
+    finest = max(size * share, 2) if _tries_revert(judge) else size * _SHARE_WITHOUT_REVERT
+    widest = math.ceil(max(finest, (size - step.after) / (affordable + 1)))
     if (pieces := math.ceil(width / widest)) <= 1:
         return None
     middle = start + width * (pieces // 2) // pieces
@@ -245,11 +248,15 @@ def is_revert_cheap(judge: Judge) -> bool:
     return is_whole and is_quick and judge.probes_within(_CHEAP_REVERT_SECONDS) >= 2
 
 
+def _tries_revert(judge: Judge) -> bool:
+    return judge.settings.revert is not False and is_revert_cheap(judge)
+
+
 def try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     """Say whether a revert undoes the step at the newer end. If not, look among later commits."""
     top = step.chain()[0]
     has_later_commits = any(len(each.axis) > 2 for each in step.chain())
-    is_wanted = judge.settings.revert is not False and is_revert_cheap(judge)
+    is_wanted = _tries_revert(judge)
     # Of several steps in a number, no single revert takes it back to where it was.
     if package_step(step) or (judge.adds_up and len(top.located.changes) > 1):
         return None

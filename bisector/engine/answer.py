@@ -26,6 +26,8 @@ class Ends:
     """For ends on two branches, where `kind` is only a guess from their dates."""
     is_reported: bool = True
     """False for a search that only serves to find the ends of the next one."""
+    is_guess: bool = False
+    """Whether a walk back has found the good end, and can go on if that shows the bug."""
     doubted: tuple[str, ...] = ()
     """Those of the ends whose states neither the user nor a release has told us."""
     also_good: tuple[str, ...] = ()
@@ -94,6 +96,10 @@ class Answer:
         step = self.proof and self.proof.step
         is_named = step and step.is_exact and not is_by_date(step)
         return step.levels()[0].candidates[0] if step and is_named else None
+
+    @property
+    def refutes_guess(self) -> bool:
+        return self.ends.is_guess and self.located.verdict == "all-bad"
 
     @property
     def blames_release(self) -> bool:

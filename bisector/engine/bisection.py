@@ -120,7 +120,8 @@ class Bisection:
             answers += [trace_backports(answer, self._project) for answer in news]
             judge = news[0].judge.rest([answer.step for answer in news if answer.step])
             told = _worth_telling(answers, is_complete=not judge)
-            self._status.answers = [*earlier, *(told if ends.is_reported else ())]
+            is_reported = ends.is_reported and not told[-1].refutes_guess
+            self._status.answers = [*earlier, *(told if is_reported else ())]
             self._status.drop_pending()
         found += told
 

@@ -51,7 +51,10 @@ class RangeFinder:
         else:
             say = self._judge.runs.progress.say
             say(f"Looking for a revision without the bug, going back from {bad.name}.")
-            yield WalkBack(self._project, self._judge, bad).find_ends()
+            for ends in WalkBack(self._project, self._judge, bad).find_ends():
+                yield ends
+                if not self._answers[-1].refutes_guess:
+                    break
 
     # The user's ends
 

@@ -85,7 +85,7 @@ class SuiteBisection(Bisection):
                 ends, twins = Ends("first-bad", NamedCommit(known[:10], known), bad), []
             else:
                 judge = self._judge_of(suite, left[0], twins, absent_passes=True)
-                ends = WalkBack(self._project, judge, bad).find_ends()
+                ends = next(WalkBack(self._project, judge, bad).find_ends())
             self._sort(suite, ends, left)
             still_failing = (
                 t for t in left if self._status.tests[ends.kind, t].status == "fails-at-good"

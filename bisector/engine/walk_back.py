@@ -33,7 +33,8 @@ class WalkBack:
         self._has_reached_root = False
         self._states: dict[int, State] = {0: "bad"}
 
-    def find_ends(self) -> Ends:
+    def find_ends(self) -> Iterator[Ends]:
+        """Ask for the next if the good end shows the bug after all, as with a flaky repro."""
         self._list_commits(_GROWTH)
         if len(self._hashes) == 1:
             raise UsageError(
@@ -44,8 +45,9 @@ class WalkBack:
         for distance in self._distances():
             self._states[distance] = judge.contrast(self._axis([distance, self._oldest_bad()]))
             if self._states[distance] == "good":
-                return Ends("first-bad", self._named(distance), self._bad)
-        return self._without_good_end(judge)
+                yield Ends("first-bad", self._named(distance), self._bad, is_guess=True)
+                self._states[distance] = "bad"
+        yield self._without_good_end(judge)
 
     def _distances(self) -> Iterator[int]:
         """Choose what to try next, given the states so far."""

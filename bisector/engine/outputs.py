@@ -13,7 +13,14 @@ from bisector.engine.failures import Counted, FailureJudge
 from bisector.engine.judge import Located, Remark, State, Step
 from bisector.engine.runs import refuse_broken_setup
 from bisector.model import Grade, Observation, Outcome, Target
-from bisector.predicates.comparison import Comparison, Sign, count_sign, shape_of
+from bisector.predicates.comparison import (
+    Comparison,
+    Sign,
+    count_sign,
+    find_leaning_line,
+    shape_of,
+    usual_runs,
+)
 from bisector.predicates.noise import Pattern, Transcript
 
 # What varies by the toss of a coin passes for a steady difference once in 500 times.
@@ -21,6 +28,8 @@ _RUNS = 5
 _RUNS_WHEN_STEADY = 3
 _RUNS_BEFORE_SAME = 12
 _RUNS_WHEN_UNSTEADY = 20
+_RUNS_OF_A_REBUILD = 3
+_PAIRS_FOR_A_LEANING_LINE = 15  # The toss of a coin leans as far once in 2,000 times.
 _MOST_FAILED_TRIES = 3
 _VALUES_OF_A_COUNTER = 4
 _NEAR = 5  # commits on either side of a step, among which those values are looked for
@@ -87,10 +96,11 @@ class OutputJudge(FailureJudge):
             if self._usable(end)[-1].made_at < self._usable(other)[0].made_at:
                 self._collect(end, len(self._usable(end)) + 1)
         rebuilt: dict[Target, list[Observation]] = {good: [], bad: []}
+        leaning: str | None = None
 
         def compare() -> Comparison:
-            sides = ([*self._usable(end), *rebuilt[end]] for end in (good, bad))
-            return Comparison(*(self._transcripts(side) for side in sides))
+            sides = [self._transcripts([*self._usable(end), *rebuilt[end]]) for end in (good, bad)]
+            return Comparison(*(usual_runs(side, leaning) for side in sides))
 
         comparison = compare()
         if not comparison.signs and not self.is_steady and runs_before_same:
@@ -99,13 +109,35 @@ class OutputJudge(FailureJudge):
         if comparison.signs and not comparison.is_steady:
             self._collect(good, _RUNS_WHEN_UNSTEADY)
             comparison = compare()
+        if not comparison.signs and not self.is_steady and runs_before_same:
+            leaning = self._find_leaning_line(good, bad)
+            comparison = compare() if leaning is not None else comparison
         if self.runs.builder.compiles and any(map(_numbered_shape, comparison.signs)):
             # Only another build shows a stamp of the build as varying.
             first = min(good, bad, key=lambda end: self._usable(end)[0].made_at)
-            self._collect(again := self.runs.built_anew(first, 0), 1)
-            rebuilt[first] = self._usable(again)
-            comparison = compare()
+            again = self.runs.built_anew(first, 0)
+            # A stamp is in every run of that build, and an odd run of a flaky repro is not.
+            for made in range(1 if self.is_steady else _RUNS_OF_A_REBUILD):
+                self._collect(again, made + 1)
+                rebuilt[first] = self._usable(again)[made : made + 1]
+                if (comparison := compare()).signs:
+                    break
         return comparison
+
+    def _find_leaning_line(self, good: Target, bad: Target) -> str | None:
+        """Find a line that varies at both ends, but that one prints far more often.
+
+        Only new runs decide that, and they take turns, so that a clock leans to neither end.
+        """
+        first = {good: _RUNS, bad: _RUNS_BEFORE_SAME}
+        earlier = (self._transcripts(self._usable(end)[:made]) for end, made in first.items())
+        if find_leaning_line(*earlier) is None:
+            return None
+        for more in range(1, _PAIRS_FOR_A_LEANING_LINE + 1):
+            for end, made in first.items():
+                self._collect(end, made + more)
+        later = (self._transcripts(self._usable(end)[made:]) for end, made in first.items())
+        return find_leaning_line(*later)
 
     def _usable(self, target: Target) -> list[Observation]:
         """Read the runs that have a transcript. All is judged by them, so they are clean ones."""

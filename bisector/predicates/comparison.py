@@ -19,6 +19,7 @@ from bisector.text import one_line, printable
 _MOST_SIGNS = 100
 _MOST_UNSTEADY_LINES = 50_000
 _MOST_COLUMNS = 16
+_LEANING = 0.6  # by how much more of one side's runs must print a line
 # A word that may be part of a clock reading, which can be steady for minutes and then change.
 _READING = re.compile(
     r"\d|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|[AP]M)\b"
@@ -188,6 +189,24 @@ class Comparison:
             here = set(find_pairs(run))
             pairs = [pair for pair in pairs if pair in here]
         return pairs
+
+
+def find_leaning_line(good: Sequence[Transcript], bad: Sequence[Transcript]) -> str | None:
+    """Find a line that most runs of one side print, and few of the other."""
+    if not (good and bad):
+        return None
+    old, new = (Counter(line for run in side for line in run.counts) for side in (good, bad))
+    leans = {line: abs(old[line] / len(good) - new[line] / len(bad)) for line in old | new}
+    line = max(leans, key=leans.__getitem__)
+    return line if leans[line] > _LEANING else None
+
+
+def usual_runs(runs: Sequence[Transcript], line: str | None) -> Sequence[Transcript]:
+    """Keep the runs that print a line if most do, and else those that do not."""
+    if line is None:
+        return runs
+    with_it = [run for run in runs if run.count(line)]
+    return max(with_it, [run for run in runs if not run.count(line)], key=len)
 
 
 def shape_of(line: Pattern) -> Pattern:

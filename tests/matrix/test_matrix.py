@@ -78,6 +78,12 @@ def test_a_generated_search_blames_nobody_else(seed, tmp_path):
             3118, id="an earlier cause is repaired on a side branch, and no revert may be tried"
         ),
         pytest.param(3862, id="only quick builds, which are later doubted, have shown the repair"),
+        pytest.param(4203, id="a repair lasts for one commit, and no revert may be tried"),
+        pytest.param(4247, id="the same, with runs side by side"),
+        pytest.param(4567, id="a flaky bug passes once on the way back to a good end"),
+        pytest.param(4949, id="the same, and a proof is overturned before that shows"),
+        pytest.param(4141, id="the good end prints the wrong output now and then"),
+        pytest.param(4956, id="a second build of the good end prints the wrong output once"),
         pytest.param(611, id="a line of output goes back and forth, and is no counter"),
     ],
 )

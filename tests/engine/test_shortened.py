@@ -10,14 +10,14 @@ from tests.support.wheels import write_wheel
 BUG, FIX = {"app/bug": "frees the pool twice\n"}, {"app/bug": None}
 
 
-def search_with_releases(home, h, good, bad, tags):
+def search_with_releases(home, h, good, bad, tags, first=""):
     for version, commit in tags.items():
         files = h.trees[h.tag(version, commit)]
         write_wheel(home / "wheels", "app", version, {"app/__init__.py": "", **_packaged(files)})
     script = '[ ! -e app/bug ] && ! ls "$BISECTOR_BUILD/app/bug" >/dev/null 2>&1'
     releases = {"package": "app", "find_links": [home / "wheels"]}
     tables = {"releases": releases, "search": {"steady": True}}
-    return investigate(home, h, good, bad, script, executor=in_memory, **tables)
+    return investigate(home, h, good, bad, first + script, executor=in_memory, **tables)
 
 
 def _packaged(files):
@@ -69,3 +69,19 @@ def test_the_good_end_of_a_fix_is_not_moved_to_a_release_on_another_branch(tmp_p
 
     assert [row.verdict for row in result.releases] == ["bad", "good"]
     assert [finding.commit for finding in result.findings] == [fix]
+
+
+@pytest.mark.parametrize("has_release", [True, False])
+def test_only_its_release_says_how_a_bad_end_that_cannot_be_tested_fails(tmp_path, has_release):
+    h = Stage(tmp_path / "app")
+    tags = {"1.0": h.some()}
+    culprit = h.amid("Pool buffers", BUG)
+    bad = h.commit("Split the header", {"unbuildable": "\n"})
+    tags |= {"1.1": bad} if has_release else {}
+    first = "[ ! -e unbuildable ] || exit 125; "
+
+    (finding,) = search_with_releases(tmp_path, h, h.root, h.some(), tags, first).findings
+
+    assert finding.commit == (culprit if has_release else None)
+    assert finding.candidates[0] == culprit
+    assert (bad in finding.candidates) is not has_release

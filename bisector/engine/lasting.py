@@ -21,7 +21,7 @@ from bisector.model import Grade, Observation, Outcome, Target
 # What may be spent on making sure that a change lasts. Nothing but these seconds decides how many
 # later commits are run. A repair is noticed if it lasts for an eighth of the axis, or a
 # third after a range between two tested commits, which blames nobody. Our own revert notices a
-# shorter one, so where none is tried the samples lie closer.
+# shorter one, so where that is forbidden the samples lie closer.
 _SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
 _SHARE_WITHOUT_REVERT = 1 / 64
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
@@ -96,6 +96,12 @@ def can_sample(judge: Judge) -> bool:
     return judge.probes_within(_SAMPLING_SECONDS) > 0
 
 
+def _samples_closely(judge: Judge) -> bool:
+    """Not with archives: they make probes look cheap, and the commits between them need builds."""
+    kinds = map(judge.runs.builder.kind, judge.runs.cited())
+    return judge.settings.revert is False and "prebuilt" not in kinds
+
+
 def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None:
     """Choose the far end if it was taken on trust, and else divide the widest later stretch."""
     size, affordable = len(step.axis), judge.probes_within(_SAMPLING_SECONDS)
@@ -106,7 +112,7 @@ def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None
     width, start = max(((stop - start, start) for start, stop in pairwise(tried)), default=(0, 0))
     is_range = step.after - step.before > 1 and not step.cherry_picked
     share = _SHARE_AFTER_RANGE if is_range and step.is_bounded else _FINEST_SHARE
-    finest = max(size * share, 2) if _tries_revert(judge) else size * _SHARE_WITHOUT_REVERT
+    finest = size * _SHARE_WITHOUT_REVERT if _samples_closely(judge) else max(size * share, 2)
     widest = math.ceil(max(finest, (size - step.after) / (affordable + 1)))
     if (pieces := math.ceil(width / widest)) <= 1:
         return None
@@ -248,15 +254,11 @@ def is_revert_cheap(judge: Judge) -> bool:
     return is_whole and is_quick and judge.probes_within(_CHEAP_REVERT_SECONDS) >= 2
 
 
-def _tries_revert(judge: Judge) -> bool:
-    return judge.settings.revert is not False and is_revert_cheap(judge)
-
-
 def try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
     """Say whether a revert undoes the step at the newer end. If not, look among later commits."""
     top = step.chain()[0]
     has_later_commits = any(len(each.axis) > 2 for each in step.chain())
-    is_wanted = _tries_revert(judge)
+    is_wanted = judge.settings.revert is not False and is_revert_cheap(judge)
     # Of several steps in a number, no single revert takes it back to where it was.
     if package_step(step) or (judge.adds_up and len(top.located.changes) > 1):
         return None

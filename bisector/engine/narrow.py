@@ -146,6 +146,10 @@ def _enter_parts(step: Step, judge: Judge) -> list[Step]:
             step = replace(step, remarks=(*step.remarks, axis))
         elif axis:
             located = judge.locate(axis, step.located.grade, step)
+            is_quick = judge.may_be_stale and located.grade is Grade.QUICK
+            if is_quick and not located.changes and located.verdict != "untestable":
+                # The part's move makes the change, so builds that show none are stale.
+                located = judge.locate(axis, Grade.CAREFUL, step)
             inner = [narrowed for each in located.steps(step) for narrowed in narrow(each, judge)]
             if exact := [each for each in inner if each.is_exact]:
                 return exact

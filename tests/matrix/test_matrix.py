@@ -84,6 +84,7 @@ def test_a_generated_search_blames_nobody_else(seed, tmp_path):
         pytest.param(4949, id="the same, and a proof is overturned before that shows"),
         pytest.param(4141, id="the good end prints the wrong output now and then"),
         pytest.param(4956, id="a second build of the good end prints the wrong output once"),
+        pytest.param(5177, id="stale builds show no change among a submodule's commits"),
         pytest.param(611, id="a line of output goes back and forth, and is no counter"),
     ],
 )

@@ -211,6 +211,8 @@ class Reading:
     def _stands_alone(self) -> bool:
         """Whether it may be a bug that every release has, which leaves nothing to compare with."""
         sign, bad, reported = self.sign, self.bad, self.reported
+        if any(error == "NameError" and at < min(sign.places) for at, error in bad.errors):
+            return sign.match is Match.SIGNATURE  # The draft lacks something.
         if sign.match in (Match.SIGNATURE, Match.NAMED_CRASH, Match.WRONG_OUTPUT):
             return True
         last = max(bad.labels, default=(0, ""))[0]

@@ -47,10 +47,10 @@ def read_python(lines: list[str]) -> tuple[str, list[Statement]]:
         is_damaged = isinstance(tree, IndentationError) or not 0 <= at < len(code)
         if is_damaged or at in printed or len(printed) > _MOST_DROPPED + len(code) // 2:
             return f"{whole}\n", []
-        code[at], printed[at] = "", re.sub(r"^>+ ", "", code[at])
+        code[at], printed[at] = "", re.sub(r"^>+ ?", "", code[at])
     nodes = tree.body[:1]
     for node in tree.body[1:]:
-        if _is_value(node):
+        if _is_value(node) or (node is tree.body[-1] and _is_shown_object(node, nodes)):
             for at in range(node.lineno - 1, node.end_lineno or 0):
                 code[at], printed[at] = "", code[at]
         else:
@@ -121,3 +121,10 @@ def _is_value(node: ast.stmt) -> bool:
     if not isinstance(node, ast.Expr) or node.col_offset:
         return False
     return not any(isinstance(each, ast.Name | ast.Call) for each in ast.walk(node))
+
+
+def _is_shown_object(node: ast.stmt, earlier: list[ast.stmt]) -> bool:
+    """Whether a last line such as `Size(n=3)`, of a class that nothing else names, is a result."""
+    call = re.fullmatch(r"([A-Z]\w+)\(\w+=.*\)", ast.unparse(node))
+    is_new = call and not any(call[1] in ast.unparse(each) for each in earlier)
+    return bool(is_new) and isinstance(earlier[-1], ast.Expr)

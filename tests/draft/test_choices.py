@@ -211,6 +211,7 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
         (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], "-+"),
         # With nothing to go by, an old release may crash from its age, and any from a bad draft.
         (CODE.replace(" m", ""), [SIGNED, LOOKS_UP, SIGNED], None),
+        ("```\nimport units\nset_up()\nunits.read(3)\n```\nIt returns None.", [NONE, NONE], None),
         (CODE, ["def read(text): assert not text", READS.format(3)], None),
         (f"{CODE}Expected: -3".replace(" m", ""), [LOOKS_UP, SIGNED], None),
         ("```\nimport units\nassert units.read('-3') < 0\n```", [UNSIGNED, UNSIGNED], None),

@@ -126,6 +126,11 @@ def test_a_session_as_people_type_it(text):
     assert report.outputs.wrong == [">>> x.size\n3"]
 
 
+def test_an_object_below_a_call_is_its_result():
+    report = parse_report("```\nunits.read('-3')\nSize(value=3)\n```")
+    assert report.outputs.wrong == [">>> units.read('-3')\nSize(value=3)"]
+
+
 def test_each_block_may_be_the_input_that_a_command_names():
     report = parse_report("```\nx: 1\n```\nThen\n```\nlint --strict a.yml\n```\n```\nx is odd\n```")
     assert {each.text for each in report.programs} == {"lint --strict a.yml\n"}

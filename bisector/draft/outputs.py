@@ -33,7 +33,12 @@ _MOST_OUTPUTS, _MOST_LINES = 20, 60
 
 def find_outputs(parts: Parts) -> Choices:
     found: dict[str, list[str]] = {"outputs": [], "wrong": [], "right": []}
-    for label, text in _list_outputs(parts):
+    shown = list(_list_outputs(parts))
+    # A value in a sentence is more often a mere mention, so it never adds to a wrong output.
+    has_wrong = any(label == "wrong" and text.strip() for label, text in shown)
+    for label, text in _list_mentioned(parts):
+        shown.append(("outputs" if has_wrong and label == "wrong" else label, text))
+    for label, text in shown:
         kept = "\n".join(text.strip("\n").split("\n")[-_MOST_LINES:])
         if kept.strip() and kept not in found[label] and len(found[label]) < _MOST_OUTPUTS:
             found[label].append(kept)
@@ -86,6 +91,9 @@ def _list_outputs(parts: Parts) -> Iterator[tuple[str, str]]:
             label = "outputs" if is_input else _label_under(block.caption, block.heading)
             label = "wrong" if label == "outputs" and "Traceback (" in block.text else label
             yield label, without_frames(block.text.split("\n"))
+
+
+def _list_mentioned(parts: Parts) -> Iterator[tuple[str, str]]:
     source = "".join(code.text for code in parts.codes)
     for label, text in _list_prose_values(parts.prose[:100_000]):
         if re.fullmatch(r"v?\d+(?:\.\d+)+", text):

@@ -73,8 +73,9 @@ def _spellings(line: str) -> list[str]:
     line = line[:LONGEST_LINE].strip()
     plain = _NOTE_OR_PLACE.sub("", line).strip()
     unquoted = ""
-    if re.match(r"u?['\"]", plain):
-        unquoted = plain.removeprefix("u")[1:-1]  # Backticks take the place of the quotes.
+    if re.match(r"[ub]?['\"]", plain):
+        plain = plain.lstrip("ub").replace(r"\r\n", r"\n")
+        unquoted = plain[1:-1]  # Backticks take the place of the quotes.
         with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
             plain = str(ast.literal_eval(plain)).strip("\n")
     if re.match(r"[\w.]*\(|[\[{]", plain):

@@ -38,6 +38,8 @@ def parse_python(text: str) -> ast.Module | SyntaxError:
 def read_python(lines: list[str]) -> tuple[str, list[Statement]]:
     """Return the code alone, and its statements. There are none if the code is damaged."""
     lines = textwrap.dedent("\n".join(lines)).split("\n")
+    if _marks_results(lines):
+        lines = [PROMPT.sub("=> ", line) if PROMPT.match(line) else line for line in lines]
     code, printed = _typed(lines) if any(map(PROMPT.match, lines)) else _pasted(lines)
     whole = "\n".join(line for at, line in enumerate(code) if at not in printed).strip("\n")
     code = [_OLD_PRINT.sub(r"\1(\2)\3", line) for line in code]
@@ -79,6 +81,16 @@ def without_frames(lines: list[str]) -> str:
     if not re.search(r"Traceback \(|File \"", text):
         return text
     return next((each.message for each in symptoms(text)), "")
+
+
+def _marks_results(lines: list[str]) -> bool:
+    """Whether `>>>` stands before the results, and the program is in the other lines."""
+    first = next(filter(str.strip, lines), "")
+    if PROMPT.match(first) or not any(map(PROMPT.match, lines)):
+        return False
+    rest = parse_python("\n".join(line for line in lines if not PROMPT.match(line)))
+    is_typed = any(re.match(r"\s*>>> *(?:print|import |[\w.]+ = |[a-z][\w.]*\()", e) for e in lines)
+    return not is_typed and isinstance(rest, ast.Module) and not all(map(_is_value, rest.body))
 
 
 def _typed(lines: list[str]) -> tuple[list[str], dict[int, str]]:

@@ -10,7 +10,7 @@ _NUMBER = re.compile(
     r"| ?(?:[KMG]i?B|[MG]Hz|ms|s|secs?|seconds|minutes|times)\b)"
 )
 _NAME_BEFORE = re.compile(
-    r"([A-Za-z][\w+-]{0,40}?)(?:'s)?(?:[ _](?i:versions?))?(?::? \([^()]+\))?[*`]*"
+    r"([A-Za-z][\w+-]{0,40}?)(?:'s)?(?:[ ._]_{0,2}(?i:versions?)_{0,2})?(?::? \([^()]+\))?[*`]*"
     r"(?P<mark> ?: ?| ?==? ?|[ -])[*`]*$"
 )
 _SECTION = re.compile(r"-+(\w+) Info-+$|(?i:(macOS|Windows|Ubuntu)\b)")

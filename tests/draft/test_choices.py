@@ -123,6 +123,7 @@ def test_a_regression_in_an_output(text):
         ("It gives:\n```\na\n\nb\n```", ["echo a; echo; echo b", "echo a; echo b"], "-+"),
         ("It gives `Size(n=3)`.", ["echo 'Size(n=3)'", "echo 'Length(n=3, unit=0)'"], "-?"),
         ("It gives `Size(n=3)`.", ["echo 'Size(n=3)'", "echo 'Size(n=-3)'"], "-+"),
+        ("It gives:\n```\na\nb\n```", [r"""printf %s "b'a\r\nb'" """, "echo a"], "-+"),
         ("It gives `a  b`.", ["echo 'a  b'", "echo a b"], "-+"),
         ("1.0 and 2.0:\n```\n' $(x) *\n```", ['echo "\' \\$(x) *"', "echo"], "+-"),
     ],

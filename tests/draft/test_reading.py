@@ -18,6 +18,7 @@ CODE = "```python\nimport units\nprint(units.read('-3 m'))\n```\n"
         ("It works in 1.9 but not in 2.0.", "1.9", "2.0"),
         ("It worked until 2.0.", "", "2.0"),
         ("It works with units<2.0.", "", "2.0"),
+        ("units __version__ = 2.0", "", "2.0"),
         ("Downgrading to 1.9 fixes it.", "1.9", ""),
         ("This is a regression from 1.9 to 2.0.", "", "1.9 2.0"),
         ("It works with Python 3.8.\nnumpy==1.2\nsix 1.16", "", ""),
@@ -117,6 +118,7 @@ def test_a_module_that_the_program_imports_is_a_file_and_no_package():
     [
         "I typed this:\n\n    x = units.read('-3')\n    x.size\n    > 3",
         "```\n>>>x = units.read('-3')\n>>>x.size\n3\n```",
+        "```\nx = units.read('-3')\nx.size\n>>> 3\n```",
         "```\n>> x = units.read('-3')\n>> x.size\n3\n```",
     ],
 )
@@ -144,6 +146,7 @@ def test_each_block_may_be_the_input_that_a_command_names():
         (f"{CODE}## Actual Behavior\nIt is odd:\n```\n3\n```", {"wrong": ["3"]}),
         (f"{CODE}### What did you expect?\nOutput to be:\n`-3`", {"right": ["-3"]}),
         (f"{CODE}I'd expect the output to be:\n```\n-3\n```", {"right": ["-3"]}),
+        (f"{CODE}Result:\n```\n3\n```\nIt gets a `'+'`.", {"wrong": ["3"], "outputs": ["'+'"]}),
         (f"{CODE}Before and after:\n```\n-3\n```\n```\n3\n```", {"outputs": ["-3", "3"]}),
         (f"{CODE}### Expected behaviour\n```\n-3\n```\nGot: 3", {"right": ["-3"], "wrong": ["3"]}),
         (

@@ -141,19 +141,21 @@ def _compare(
 ) -> tuple[Difference, list[Remark]] | Refusal:
     """Compare the later side with the earlier one, and with each merged commit that was cleared."""
     axis, confidence, remarks = step.axis, judge.settings.confidence, []
-    pairs = [step.cherry_picked or step.pair]
+    pairs = [(step.cherry_picked or step.pair, step)]
+    for level in step.levels():  # A merge that moves a part is named along with the part's commit.
+        if isinstance(line := level.axis, CommitAxis):
+            pairs += [(line.between(tip, line.hashes[level.after]), level) for tip in level.cleared]
     if isinstance(axis, CommitAxis):
-        pairs += [axis.between(commit, axis.hashes[step.after]) for commit in step.cleared]
         changed = axis.pair(step.before, step.after).changes[1]
         if step.is_exact and all(map(is_documentation, changed)):
             remarks.append(Remark("documentation"))
             confidence = 1 - (1 - confidence) / 100  # An unlikely culprit needs more evidence.
     differences = []
-    for given in pairs:
+    for given, level in pairs:
         # A range clears what lies outside it, whatever makes the difference inside.
         for pair in _on_equal_settings(given, judge) if step.is_exact else [given]:
             judge.runs.progress.working(f"Verifying {pair[1]} against {pair[0]}")
-            difference = judge.compare(pair, step, confidence, needs_fresh_runs=needs_fresh_runs)
+            difference = judge.compare(pair, level, confidence, needs_fresh_runs=needs_fresh_runs)
             if difference or all(any(s.is_usable for s in judge.read(pair[at])) for at in (0, 1)):
                 break
         if pair is not given and not difference:

@@ -105,6 +105,7 @@ def test_the_planted_commit_is_named_although(seed, tmp_path):
         pytest.param(4770, id="the bad end is untestable, and only another failure is seen to go"),
         pytest.param(100651, id="the bad end is untestable, and another failure hides the bug"),
         pytest.param(113850, id="samples show a change undone, which shortens the axis"),
+        pytest.param(5777, id="a merge moves a submodule, and its branch passes once by luck"),
         pytest.param(849, id="the test is skipped at the good end"),
     ],
 )

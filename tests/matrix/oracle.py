@@ -95,6 +95,7 @@ def _may_miss_the_repair(story, setup, result):
     """
     history, changed = story.history, story.kind == "first-bad"
     tested = {row["revision"] for row in result["evidence"]} & history.parents.keys()
+    tested -= set(setup.skips)  # They are in the evidence, but never ran.
     if not (setup.question == "hand" or setup.steady or setup.is_slow):
         if setup.revert is not False:
             return False

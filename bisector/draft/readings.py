@@ -75,12 +75,12 @@ class Reading:
 
     def _works(self, run: Run) -> bool:
         sign, bad = self.sign, self.bad
-        if len(run.steps) < len(bad.steps) or all(
-            run.steps[e] == bad.steps[e] for e in sign.places
-        ):
+        if len(run.steps) < len(bad.steps):
+            return False
+        if not (changed := {at for at in sign.places if run.steps[at] != bad.steps[at]}):
             return False
         lost = sign.lost_in(run)
-        crashes = {(at, error) for at, error in bad.errors if at in sign.places}
+        crashes = {(at, error) for at, error in bad.errors if at in changed}
         known = set(bad.errors) - {each for each in crashes if not _is_status(each[1])}
         if new := [at for at, e in run.errors if (at, e) not in known and at <= max(sign.places)]:
             return self._works_despite(run, run.steps[new[0]], [bad.steps[e] for e, _ in crashes])
@@ -88,8 +88,11 @@ class Reading:
             return bool(lost) or run.labels.keys() >= bad.labels.keys()
         if sign.is_crash:
             return bool(lost)
-        if any(bad.steps[at].error and bad.labels[at, line] == "error" for at, line in sign.lines):
-            return any(line in lost for line in bad.lines("error"))
+        errors = [line for line in bad.lines("error") if bad.steps[line[0]].error]
+        if any(line in lost for line in errors):
+            return True
+        if any(at == max(sign.places) for at, _ in errors):
+            return False
         return (bool(lost) or sum(run.reproduced) < sum(bad.reproduced)) and self._is_mended(run)
 
     def _works_despite(self, run: Run, failed: Step, crashes: list[Step]) -> bool:
@@ -171,10 +174,12 @@ class Reading:
 
     def _is_outdone(self) -> bool:
         """Whether another release prints all the wrong outputs that this one does, and more."""
-        own = self.bad.reproduced
-        others = (run.reproduced for run in self.runs if run.reproduced != own)
-        is_partial = self.sign.match is Match.PARTLY_WRONG_OUTPUT
-        return is_partial and any(all(map(operator.ge, each, own)) for each in others)
+        own, match = self.bad.reproduced, self.sign.match
+        return match in (Match.SIGNATURE, Match.PARTLY_WRONG_OUTPUT) and any(
+            run.reproduced != own and all(map(operator.ge, run.reproduced, own))
+            for run in self.runs
+            if run.lines("error") or match is not Match.SIGNATURE
+        )
 
     def _has_named_good_release(self) -> bool:
         """A named release that is older works only if the report knows of this newer one too."""
@@ -251,7 +256,10 @@ class Reading:
         lines = self.sign.lines
         if lost := [self.sign.lost_in(run) for run in self.working]:
             lines = [line for line in lines if all(line in each for each in lost)] or lost[0]
-        return ([line for line in lines if self.bad.labels[line] == "error"] or lines)[:_MOST_LINES]
+        errors = [line for line in lines if self.bad.labels[line] == "error"]
+        # An error that all releases have, and that a session goes on from, may be as it should be.
+        is_the_bug = errors and (self.working or errors[-1][0] == lines[-1][0])
+        return (errors if is_the_bug else lines)[:_MOST_LINES]
 
     @property
     def is_error(self) -> bool:

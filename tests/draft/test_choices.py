@@ -195,6 +195,12 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
             [SIGNED, LOOKS_UP],
             "+-",
         ),
+        (
+            "```\n>>> import units\n>>> int('x')\nValueError: invalid literal for int() with base "
+            "10: 'x'\n>>> units.read('-3')\n3\n```",
+            [UNSIGNED, SIGNED],
+            "-+",
+        ),
         # Python has reworded its message since.
         (
             "```\n>>> import units\n>>> units.read('3') < 1\nTypeError: unorderable types\n```",

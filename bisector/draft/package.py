@@ -142,7 +142,10 @@ def find_tool(report: BugReport) -> str:
             is_command = found and any(name == each[0] for each in found.metadata.scripts)
             # A plug-in is named after the tool that it requires, and has no command of its own.
             host = name.partition("-")[0]
-            if found and host in (each.name for each in found.metadata.requirements):
+            required = (
+                [e.name for e in found.metadata.requirements if not e.marker] if found else []
+            )
+            if found and host in required and not found.provides:
                 return "" if host == "pytest" else f"python3 -m {host}"
             return name if found and is_command and found.provides == {name} else ""
     return ""

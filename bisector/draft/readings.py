@@ -218,7 +218,12 @@ class Reading:
         sign, bad, reported = self.sign, self.bad, self.reported
         if any(error == "NameError" and at < min(sign.places) for at, error in bad.errors):
             return sign.match is Match.SIGNATURE  # The draft lacks something.
-        if sign.match in (Match.SIGNATURE, Match.NAMED_CRASH, Match.WRONG_OUTPUT):
+        if sign.match in (Match.SIGNATURE, Match.NAMED_CRASH):
+            return True
+        # An output that all releases print may only lead up to an error, of the report or a run.
+        if reported.frame or any(self._fails_after_sign(run) for run in self.runs):
+            return False
+        if sign.match is Match.WRONG_OUTPUT:
             return True
         last = max(bad.labels, default=(0, ""))[0]
         quotes = reported.wrong if reported.wrong.outputs else reported.unlabelled
@@ -231,6 +236,10 @@ class Reading:
         is_open = any(step.source and step.source == bad.steps[last].source for step in missed)
         is_open |= bad.likeness({last}, [step.text for step in missed]) >= ALIKE
         return not is_open and last in sign.places
+
+    def _fails_after_sign(self, run: Run) -> bool:
+        is_named = run.name in self.versions.named
+        return is_named and any(at > max(self.sign.places) for at, _ in run.errors)
 
     @cached_property
     def contradiction(self) -> Run | None:

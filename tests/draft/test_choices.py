@@ -201,6 +201,12 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
             [UNSIGNED, SIGNED],
             "-+",
         ),
+        (
+            f"In 1.0:\n```\n>>> import units\n>>> units.read('3')\n3\n"
+            f">>> units.read('-3')\n{CUT_SHORT}```",
+            [LOOKS_UP, SIGNED],
+            "-+",
+        ),
         # Python has reworded its message since.
         (
             "```\n>>> import units\n>>> units.read('3') < 1\nTypeError: unorderable types\n```",

@@ -36,7 +36,10 @@ _Item = TypeVar("_Item")
 def why_not_lasting(step: Step, judge: Judge) -> Refusal | None:
     """Sample later revisions and look for reverts, on each axis that led to the step."""
     refusals = (_why_undone(each, step, judge) for each in step.chain())
-    return next(filter(None, refusals), None)
+    refusal = next(filter(None, refusals), None)
+    if refusal or step.is_bounded or not step.located.testable.get(step.after):
+        return refusal
+    return _why_undone_aside(step, step.chain()[0].axis[-1], judge, is_uncured=False)
 
 
 def _why_undone(step: Step, innermost: Step, judge: Judge) -> Refusal | None:
@@ -63,13 +66,13 @@ def _find_contrary_runs(step: Step, judge: Judge) -> list[int]:
     before = Outcome.PASS if step.adds_bug else Outcome.BUG
     return [
         position
-        for position, runs in _read_tried(step.axis, judge).items()
+        for position, runs in read_tried(step.axis, judge).items()
         if position > step.after and position not in step.located.testable
         if any(seen.outcome is before for seen in runs)
     ]
 
 
-def _read_tried(axis: Axis, judge: Judge) -> dict[int, list[Observation]]:
+def read_tried(axis: Axis, judge: Judge) -> dict[int, list[Observation]]:
     tried = {axis.positions.get(seen.revision) for seen in judge.runs.cited()}
     return {at: judge.read(axis[at]) for at in sorted(at for at in tried if at is not None)}
 
@@ -111,8 +114,10 @@ def _choose_sample(step: Step, judge: Judge, tried: Sequence[int]) -> int | None
         return size - 1
     width, start = max(((stop - start, start) for start, stop in pairwise(tried)), default=(0, 0))
     is_range = step.after - step.before > 1 and not step.cherry_picked
-    share = _SHARE_AFTER_RANGE if is_range and step.is_bounded else _FINEST_SHARE
-    finest = size * _SHARE_WITHOUT_REVERT if _samples_closely(judge) else max(size * share, 2)
+    share = _SHARE_AFTER_RANGE if is_range else _FINEST_SHARE
+    # A range that reaches an untestable end has no change to revert either.
+    is_close = _samples_closely(judge) or not step.is_bounded
+    finest = size * _SHARE_WITHOUT_REVERT if is_close else max(size * share, 2)
     widest = math.ceil(max(finest, (size - step.after) / (affordable + 1)))
     if (pieces := math.ceil(width / widest)) <= 1:
         return None
@@ -300,7 +305,7 @@ def try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
 def _why_repair_may_hide(step: Step, newest: Target, judge: Judge) -> Refusal | None:
     """The change may have gone and come back where no run can show it."""
     top = step.chain()[0]
-    tried, last = _read_tried(top.axis, judge), top.axis.positions[newest.key]
+    tried, last = read_tried(top.axis, judge), top.axis.positions[newest.key]
     told = {at for at, runs in tried.items() if any(seen.is_usable for seen in runs)}
     if not (hidden := [at for at in tried.keys() - told if top.before < at < last]):
         return None

@@ -20,7 +20,7 @@ from bisector.diagnosis.failures import are_alike, failure_of
 from bisector.engine.axes import Axis, CommitAxis
 from bisector.engine.dependencies import on_equal_dependencies
 from bisector.engine.judge import Difference, Judge, Located, Refusal, Remark, Step
-from bisector.engine.lasting import try_own_revert, why_not_lasting
+from bisector.engine.lasting import read_tried, try_own_revert, why_not_lasting
 from bisector.git.changes import commit_files
 from bisector.model import Grade, Observation, Obstacle, Outcome, Target
 from bisector.search.priors import is_documentation
@@ -238,7 +238,13 @@ def _leave_range_to_bad_end(step: Step, outcome: Proof | Refusal, judge: Judge) 
     end = len(top.axis) - 1 if top.adds_bug else 0
     if refusal := why_untestable(top.located, [end], judge):
         return refusal
-    before, after = (top.before, end) if top.adds_bug else (end, top.after)
+    before, after = top.before, end
+    if not top.adds_bug:  # The fix follows the last failure of any kind, however rare.
+        tried = read_tried(top.axis, judge)
+        shown = {at: {seen.outcome for seen in runs} for at, runs in tried.items()}
+        last = max((at for at in shown if shown[at] & {Outcome.BUG, Outcome.OTHER}), default=0)
+        passing = (at for at in shown if at > last and Outcome.PASS in shown[at])
+        before, after = end, max(top.after, min(passing, default=len(top.axis) - 1))
     undone = outcome.remaining if isinstance(outcome, Refusal) else None
     others = undone.levels()[0].candidates if undone else ()
     candidates = tuple(dict.fromkeys([*top.axis.candidates(before, after), *others]))

@@ -85,6 +85,7 @@ def test_a_generated_search_blames_nobody_else(seed, tmp_path):
         pytest.param(4141, id="the good end prints the wrong output now and then"),
         pytest.param(4956, id="a second build of the good end prints the wrong output once"),
         pytest.param(5177, id="stale builds show no change among a submodule's commits"),
+        pytest.param(6829, id="an earlier cause beside an untestable good end is briefly repaired"),
         pytest.param(611, id="a line of output goes back and forth, and is no counter"),
     ],
 )
@@ -100,6 +101,8 @@ def test_the_planted_commit_is_named_although(seed, tmp_path):
         pytest.param(2292, id="a fix is undone and made again where other failures hide it"),
         pytest.param(2663, id="the bad end is untestable, and another failure precedes it"),
         pytest.param(2722, id="the bad end is untestable, and merges the repair of a failure"),
+        pytest.param(6077, id="the bad end is untestable, and merged branches undo the fix"),
+        pytest.param(6665, id="the bad end is untestable, and a flaky failure comes back late"),
         pytest.param(3498, id="other failures, each seen once, hide a repair and the next cause"),
         pytest.param(4471, id="the bad end is untestable, and another failure follows a revert"),
         pytest.param(4770, id="the bad end is untestable, and only another failure is seen to go"),

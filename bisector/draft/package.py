@@ -139,6 +139,9 @@ def find_tool(report: BugReport) -> str:
     if name in named and not (code and name in code.text.lower()) and PACKAGE_NAME.fullmatch(name):
         with suppress(BisectorError, OSError):
             found = _look_up(name, {name, *report.imports}, report)
+            classes = {e for e in find_undefined(code.text if code else "") if e[0].isupper()}
+            if found and classes & found.metadata.definitions.keys():
+                return ""  # The code uses the package, and has only left out the import.
             is_command = found and any(name == each[0] for each in found.metadata.scripts)
             # A plug-in is named after the tool that it requires, and has no command of its own.
             host = name.partition("-")[0]

@@ -57,7 +57,10 @@ class Run(NamedTuple):
         step = self.steps[at]
         forms = [f"^{escaped(text[:LONGEST_LINE])}{'$' * (len(text) <= LONGEST_LINE)}"]
         forms += signatures if self.labels[line] == "error" else []
-        if step.error in _ASSERTIONS and not step.is_inside and text.startswith(step.error):
+        # Where the stack runs out is chance, and so is the message.
+        is_known_by_name = step.error == "RecursionError"
+        is_known_by_name |= step.error in _ASSERTIONS and not step.is_inside
+        if is_known_by_name and text.startswith(step.error):
             forms.append(f"^{step.error}")
         elif step.is_inside and text.startswith(step.error):
             forms.append(f"^{escaped(step.text.splitlines()[-1])}$")

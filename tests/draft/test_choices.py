@@ -207,6 +207,11 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
             [LOOKS_UP, SIGNED],
             "-+",
         ),
+        (
+            f"It fails in 2.0.\n{CODE}".replace(" m", ""),
+            ["def f(x): return f(repr([[[1]]]))\nread = f", READS.format("read(text)"), SIGNED],
+            "--+",
+        ),
         # Python has reworded its message since.
         (
             "```\n>>> import units\n>>> units.read('3') < 1\nTypeError: unorderable types\n```",

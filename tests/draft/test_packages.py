@@ -251,6 +251,13 @@ def test_a_backport_does_not_hide_the_standard_module(draft, index, tmp_path):
     assert [row["verdict"] for row in result["releases"]] == ["good", "bad"]
 
 
+def test_code_that_uses_a_packages_class_is_no_input_for_its_command(draft, index):
+    scripts = {"units-2.0.dist-info/entry_points.txt": "[console_scripts]\nunits=units:main"}
+    publish(index, "units", "2.0", {"units.py": "class Size: ...", **scripts}, SOURCE)
+    made, _ = draft("It fails in units 2.0.\n```py\nx = Size(3)\n```")
+    assert (made.folder / "repro.py").read_text().startswith("from units import Size\n")
+
+
 def test_a_tool_is_run_on_an_input_whose_imports_are_not_installed(draft, index):
     publish(index, "a", "1.0", {"a.py": ""})
     scripts = {"tidy-2.0.dist-info/entry_points.txt": "[console_scripts]\ntidy=tidy:main"}

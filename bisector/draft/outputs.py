@@ -109,8 +109,10 @@ def _list_prose_values(prose: str) -> Iterator[tuple[str, str]]:
         alone = re.findall(r"(?m)^`([^`\n]+)`\.?$", section)
         is_plain = not re.search(r"(?i)\b(?:not|but|instead|actual\w*|current\w*|got)\b", section)
         for label, text in _list_values(section):
-            is_field = field and is_plain and (text in alone or label == "wrong")
-            yield ("right" if field[1] else "wrong") if field and is_field else label, text
+            if field and is_plain and (text in alone or label == "wrong"):
+                yield "right" if field["right"] else "wrong", text
+            else:
+                yield label, text
 
 
 def _list_values(text: str) -> Iterator[tuple[str, str]]:

@@ -138,20 +138,23 @@ def find_tool(report: BugReport) -> str:
     name = max(sorted({*named, *report.imports}), key=lambda e: weigh(signs, [e]), default="")
     if name in named and not (code and name in code.text.lower()) and PACKAGE_NAME.fullmatch(name):
         with suppress(BisectorError, OSError):
-            found = _look_up(name, {name, *report.imports}, report)
-            classes = {e for e in find_undefined(code.text if code else "") if e[0].isupper()}
-            if found and classes & found.metadata.definitions.keys():
-                return ""  # The code uses the package, and has only left out the import.
-            is_command = found and any(name == each[0] for each in found.metadata.scripts)
-            # A plug-in is named after the tool that it requires, and has no command of its own.
-            host = name.partition("-")[0]
-            required = (
-                [e.name for e in found.metadata.requirements if not e.marker] if found else []
-            )
-            if found and host in required and not found.provides:
-                return "" if host == "pytest" else f"python3 -m {host}"
-            return name if found and is_command and found.provides == {name} else ""
+            if found := _look_up(name, {name, *report.imports}, report):
+                return _find_command(found, code.text if code else "")
     return ""
+
+
+def _find_command(package: _Candidate, code: str) -> str:
+    """Return the command that runs a package on this code, unless the code uses the package."""
+    name, metadata = package.name, package.metadata
+    if any(each[0].isupper() and each in metadata.definitions for each in find_undefined(code)):
+        return ""  # It has only left out the import of a class.
+    # A plug-in is named after the tool that it requires, and has no command of its own.
+    host = name.partition("-")[0]
+    is_required = any(each.name == host and not each.marker for each in metadata.requirements)
+    if is_required and not package.provides:
+        return "" if host == "pytest" else f"python3 -m {host}"
+    is_command = any(name == each[0] for each in metadata.scripts)
+    return name if is_command and package.provides == {name} else ""
 
 
 def _list_names(report: BugReport, used: list[str]) -> list[str]:

@@ -64,10 +64,14 @@ class Reading:
         named = (*self.versions.good, *self.versions.named)
         return sorted(filter(self._works, self.runs), key=lambda run: run.name not in named)
 
+    @cached_property
+    def _usable(self) -> list[Run]:
+        """List the runs without an error that the bad one lacks, the newest first."""
+        return [run for run in self.runs if set(run.errors) <= set(self.bad.errors)]
+
     def _is_newest(self, run: Run) -> bool:
         """The very newest may have dropped what the repro uses, so the one before counts too."""
-        usable = next(each for each in self.runs if set(each.errors) <= set(self.bad.errors))
-        return run.name in (self.versions.all[-1], usable.name)
+        return run.name in (self.versions.all[-1], self._usable[0].name)
 
     def _is_said_to_work(self, run: Run) -> bool:
         is_named_first = run.name in self.versions.named[:1] and self._is_older(run)
@@ -120,8 +124,8 @@ class Reading:
         if all(one == other or _is_restyled(one, other) for one, other in pairs):
             return False
         # A change in the very release that the report names first is hardly another one.
-        following = self.versions.all[self.versions.age(run) + 1 :][:1]
-        is_last_before = bool(following) and list(following) == self.versions.named[:1]
+        named, age = self.versions.named, self.versions.age(run)
+        is_last_before = bool(named) and self.versions.all.index(named[0]) == age + 1
         shown = {text.strip() for _, text in run.lines("quoted", "wrong")}
         if shown - {text.strip() for _, text in bad.labels} or (is_last_before and not right):
             return True
@@ -167,8 +171,7 @@ class Reading:
         """Whether the report names this release, or one just before it that cannot be tested."""
         if self.bad.name in self.versions.named:
             return True
-        tested = [run for run in self.runs if set(run.errors) <= set(self.bad.errors)]
-        starts = [self.versions.age(run) for run in tested if self._is_older(run)]
+        starts = [self.versions.age(run) for run in self._usable if self._is_older(run)]
         between = self.versions.all[max(starts, default=0) + 1 : self.versions.age(self.bad)]
         return bool(starts) and not set(between).isdisjoint(self.versions.named)
 

@@ -417,7 +417,7 @@ class Hints(Table):
     files: Texts = []
     functions: Texts = []
     paths: Annotated[Texts, Flag("--path PATH", adds=True)] = []
-    """Files, folders or patterns from the checkout's root. Commits that touch them are likelier."""
+    """Files, folders or patterns. Commits that touch them are likelier."""
     versions: Texts = []
     """Releases to try first, when those on the index are searched."""
 

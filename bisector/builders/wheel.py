@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, time
+from importlib.metadata import distributions
 from pathlib import Path
 
 from packaging.specifiers import Specifier
@@ -175,10 +176,11 @@ def installed(
             runner = ["pytest"] * needs_pytest
             try:
                 job.install(preferred, runner if job.runtime else [])
+                has_moved = bool(preferred) and job.leave_rival_plug_ins()
             except _NeedsOtherPython:
-                if releases.versions or not job.take_own_python():
+                if releases.versions or not (has_moved := job.take_own_python()):
                     raise
-                # That Python has none of the environment's packages.
+            if has_moved:  # That Python has none of the environment's packages.
                 job.install(preferred, [*runner, *filter(index.PACKAGE_NAME.fullmatch, preferred)])
         else:
             job.install_alone()
@@ -243,6 +245,22 @@ class _Installation:
         if runtime and not is_running:
             self.runtime, self._environment = runtime, self._context.environments.python(runtime)
         return self.python.resolve() != before
+
+    def leave_rival_plug_ins(self) -> bool:
+        """Go on with a bare Python if the release hides a package that has other plug-ins.
+
+        Python finds the entry points of both versions, and the hidden one's lead nowhere.
+        """
+        prefix = self._environment.prefix
+        site = next(prefix.glob("lib/python3.*/site-packages"), None) if prefix else None
+        if not site or self.runtime:
+            return False
+        own, others = _list_plug_ins(self.site), _list_plug_ins(site.resolve())
+        if all(others.get(name, set()) <= plug_ins for name, plug_ins in own.items()):
+            return False
+        self.runtime = site.resolve().parent.name.removeprefix("python")
+        self._environment = self._context.environments.python(self.runtime)
+        return True
 
     def install_alone(self) -> None:
         self._from_wheels_or_source(lambda run_uv: run_uv(["--no-deps"]), [])
@@ -389,6 +407,16 @@ def _local_files(
             if canonicalize_name(sdist.name.rpartition("-")[0]) == canonicalize_name(package):
                 digests.append(file_digest(sdist))
     return digests
+
+
+def _list_plug_ins(site: Path) -> dict[str, set[tuple[str, str]]]:
+    """Return the group and target of each package's entry points, but for its commands."""
+    return {
+        canonicalize_name(package.name): {
+            (each.group, each.value) for each in package.entry_points if "scripts" not in each.group
+        }
+        for package in distributions(path=[str(site)])
+    }
 
 
 def _may_satisfy(offered: str, wanted: str) -> bool:

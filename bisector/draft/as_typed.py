@@ -1,13 +1,30 @@
-"""Run a Python file as if it were typed: print each value, and go on after an error."""
+"""Run a Python file as if it were typed: print each value, and go on after an error.
+
+Usage: as_typed.py [--seconds=N] FILE. A statement that takes longer than that is stopped.
+"""
 
 import __future__
 
 import ast
 import re
+import signal
 import sys
 import traceback
 import types
 
+
+class StillRunning(BaseException):
+    pass
+
+
+def stop(*_: object) -> None:
+    raise StillRunning
+
+
+seconds = int(sys.argv.pop(1).partition("=")[2]) if sys.argv[1].startswith("--seconds=") else 0
+if seconds:
+    # Unlike the clock, CPU time does not depend on what else the machine does.
+    signal.signal(signal.SIGPROF, stop)
 file = sys.argv[0] = sys.argv.pop(1)
 # Classes and functions are looked up in their module, as when they are pickled.
 this, main = sys.modules["__main__"], types.ModuleType("__main__")
@@ -27,6 +44,7 @@ for statement, end in zip(statements, [*(each.lineno - 1 for each in statements[
         flags |= (
             code.co_flags & getattr(__future__, "annotations", __future__.division).compiler_flag
         )
+        signal.setitimer(signal.ITIMER_PROF, seconds)
         exec(code, vars(main))
         # An assignment is the result if it is the last, or if a comment speaks of it.
         name = re.match(r"(\w+) ?=[^=].*\(", own)
@@ -34,8 +52,10 @@ for statement, end in zip(statements, [*(each.lineno - 1 for each in statements[
             print(repr(vars(main)[name[1]]))
     except BaseException as error:  # pytest's failures are no Exception.
         if not isinstance(error, SystemExit) or error.code:
+            signal.setitimer(signal.ITIMER_PROF, 0)
             frames = traceback.format_tb(error.__traceback__)[1:]
             message = traceback.format_exception_only(type(error), error)
             print("\nTraceback (most recent call last):\n", *frames, *message, sep="", end="")
             status = 1
+signal.setitimer(signal.ITIMER_PROF, 0)
 sys.exit(status)

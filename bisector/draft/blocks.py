@@ -4,10 +4,12 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 _FENCE = re.compile(r"\s*(?P<mark>`{3,}|~{3,})\s*(?P<tag>[\w+#-]*)[^`~]*$")
 _JIRA_MARK = re.compile(r"\{(?:code|noformat)(?::(?:language=)?([\w+#]*)[^}\n]{0,200})?\}")
 _INDENTS = ("    ", "\t")
+_PARAGRAPH = re.compile(r"(?!During handling|The above)(?:#+ |\*\*|[A-Z][a-z']*,? \w+ |\w+[.:!]$)")
 _HUNK = re.compile(r"@@ -\d")
 _FILE_NAME = r"(?:\w[\w-]{0,80}/){0,3}(?:\w[\w-]{0,80}\.[a-z]{1,5}|\.[a-z][\w.-]{2,30})"
 _HEADER = re.compile(rf"\s*(?:#|//|;)+ *(?:[Ff]ile:? )?({_FILE_NAME}):? *$")
@@ -71,8 +73,9 @@ def _split_at_fences(body: str) -> Iterator[Stretch]:
             tag, mark, lines = None, "", []
         else:
             lines.append(line)
-    # A fence that is never closed says nothing of where the code ends.
-    yield None, lines
+    # A fence that is never closed may have prose in it, and then says nothing of where code ends.
+    has_prose = any(not above and _PARAGRAPH.match(line) for above, line in pairwise(lines))
+    yield None if has_prose else tag, lines
 
 
 def _split_at_indents(lines: list[str], is_prose: Callable[[str], bool]) -> Iterator[Stretch]:

@@ -83,16 +83,21 @@ def _read_step(source: str, text: str) -> Step:
     return Step(source, "\n".join(filter(None, lines)), raised[2], is_inside, is_deliberate)
 
 
+def shows_bug(behaviours: str, output: str, status: int) -> bool:
+    steps = read_steps(output, status)
+    return any(Behaviour(*each).fits(steps) for each in json.loads(behaviours)[1])
+
+
 def judge(behaviours: str, output: str, status: int) -> "tuple[int, str]":
     """Return the status to exit with, and the reason."""
-    sign, bad, *good = json.loads(behaviours)
+    sign, bad, good = json.loads(behaviours)
     steps = read_steps(output, status)
-    if Behaviour(*bad).fits(steps):
+    if shows_bug(behaviours, output, status):
         return 1, f"{SHOWS_THE_BUG}{sign}"
     if any(Behaviour(*each).fits(steps) for each in good):
         return 0, ""
     # Later errors may only follow from the first.
-    failed = (e for at, e in enumerate(steps) if e.error and [at, e.error] not in bad[2])
+    failed = (e for at, e in enumerate(steps) if e.error and [at, e.error] not in bad[0][2])
     errors = (line for e in failed for line in e.text.split("\n") if line.startswith(f"{e.error}:"))
     neither = "" if status > 1 else "The output is neither the bug's nor that of a good release."
     return status or 1, next(errors, neither)

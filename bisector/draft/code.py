@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import filterfalse
 
 from bisector.diagnosis.frames import is_frame, log_lines
-from bisector.diagnosis.symptoms import symptoms
+from bisector.diagnosis.symptoms import Kind, symptoms
 from bisector.draft.blocks import Block, split_blocks
 from bisector.draft.sessions import find_prompt, is_set_up, read_session, typed_at
 from bisector.draft.statements import PROMPT, Statement, read_python
@@ -26,6 +26,8 @@ _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*=")
 _LONGEST_LINE = 1000
 _BARE_COMMAND = re.compile(r"[a-z][\w-]*(?: \S+){0,20}? (?:--?[a-z]|\S+\.[a-z]{1,5}(?!\S)).*")
 _PYTEST = re.compile(r"(?:python[\d.]* -m )?py\.?test\b")
+_RUNNER = re.compile(r"(?m)^(?:(?:poetry|uv|pipenv|pdm|hatch) run|uvx) (?!-)")
+"""It only puts a command into the reporter's environment."""
 _BUILT = "$BISECTOR_PREPARED/repro"
 
 
@@ -151,9 +153,7 @@ def separated(body: str, command: str = "") -> Parts:
                 replace(e, place=place, caption=caption, heading=heading) for e in codes
             ]
             parts.blocks.append(Block(place, caption, heading, lines))
-    parts.codes += _find_inline(
-        "\n".join([*parts.rest, f"`{command}`"]), has_code=bool(parts.codes)
-    )
+    parts.codes += _find_inline("\n".join([*parts.rest, f"`{command}`"]), parts.codes)
     return parts
 
 
@@ -164,16 +164,22 @@ def _is_result(code: Code) -> bool:
     return bool(only and is_object and not only.printed and isinstance(only.node, ast.Expr))
 
 
-def _find_inline(prose: str, *, has_code: bool) -> list[Code]:
+def _find_inline(prose: str, found: list[Code]) -> list[Code]:
     """Find one-line repros: `python -c`, and in backticks Python or a command on a file."""
     commands = re.findall(r"python[\d.]* -c (?:\"[^\"\n]{1,500}\"|'[^'\n]{1,500}')", prose)
     lines = re.findall(r"(?<!`)`((?:from [\w.]+ )?import [\w.]+(?:[; ][^`\n]{1,500})?)`", prose)
     calls = re.findall(r"(?m)(?:`|^(?=print\())(\w[\w.]*\([^`\n]{1,300}\))(?:`|$)", prose)
-    lines += [] if has_code else calls[:1]
+    # Blocks may only set up the data, and leave the call to a sentence.
+    set_up = [name for code in found for name in re.findall(r"(?m)^(\w+) = ", code.text)]
+    is_idle = not any(re.search(r"\w\(", code.text) for code in found)
+    uses = [call for call in calls if is_idle and {*re.findall(r"\w+", call)} & {*set_up}]
+    last = max((code.place for code in found), default=0)
+    lines += [] if found else calls[:1]
     quoted = re.findall(r"`([a-z][\w-]* [^`\n]{0,200}\w\.[a-z]{1,5}(?: [^`\n]{1,200})?)`", prose)
     commands += [text for text in quoted if _BARE_COMMAND.fullmatch(text) and not is_set_up(text)]
     codes = [Code(SHELL, f"{text}\n", place=-1) for text in commands]
-    return codes + [replace(_code(PYTHON, [text]), place=-1) for text in lines]
+    codes += [replace(_code(PYTHON, [text]), place=-1) for text in lines]
+    return codes + [replace(_code(PYTHON, [text]), place=last) for text in uses[:1]]
 
 
 def _pasted_output(lines: list[str], rest: set[str]) -> list[str]:
@@ -229,7 +235,9 @@ def _python(lines: list[str]) -> tuple[list[Code], list[str]]:
     code = _code(PYTHON, lines)
     own = set(map(str.strip, code.text.split("\n")))
     rest = [line for line in lines if line.strip() not in own and not PROMPT.match(line)]
-    return [code], rest + [comment for each in code.statements for comment in each.comments]
+    # A comment may quote an exception. Any other talk of failure there is the reporter's own.
+    comments = (comment for each in code.statements for comment in each.comments)
+    return [code], rest + [e for e in comments if all(s.kind < Kind.ERROR for s in symptoms(e))]
 
 
 def _terminal(lines: list[str], prompt: re.Pattern[str]) -> tuple[list[Code], list[str]]:
@@ -239,7 +247,7 @@ def _terminal(lines: list[str], prompt: re.Pattern[str]) -> tuple[list[Code], li
         programs = [text for name, text in session.files.items() if name.endswith(".py")]
         return [_code(PYTHON, text.split("\n")) for text in programs], session.rest
     # A command is often repeated on another release.
-    commands = dict.fromkeys(command.text for command in session.commands)
+    commands = dict.fromkeys(_RUNNER.sub("", command.text) for command in session.commands)
     shown = tuple("\n".join(command.output) for command in session.commands)
     return [Code(SHELL, "\n".join(commands) + "\n", session.files, shown)], session.rest
 
@@ -358,4 +366,5 @@ def _code(language: Language, lines: list[str]) -> Code:
     if language is PYTHON:
         text, statements = read_python(lines)
         return Code(PYTHON, text, statements=tuple(statements))
-    return Code(language, textwrap.dedent("\n".join(lines)).strip("\n") + "\n")
+    text = textwrap.dedent("\n".join(lines)).strip("\n") + "\n"
+    return Code(language, _RUNNER.sub("", text) if language is SHELL else text)

@@ -40,9 +40,11 @@ def _with_files(code: Code, parts: Parts) -> list[Code]:
         return [replace(code, files={b.file: b.text for b in blocks[::-1] if _opens(text, b.file)})]
     files = dict(code.files)
     named = {*_ARGUMENT.findall(code.text)} - {*files, *re.findall(r"(?:> ?|-m )(\S+)", code.text)}
+    reads_folder = bool(re.search(r"(?m) \./?(?: |$)", code.text))
     for block in reversed(blocks):
         # A tool finds its settings without being told.
-        if _SETTINGS.fullmatch(block.file) or any(fnmatch(block.file, each) for each in named):
+        is_read = _SETTINGS.fullmatch(block.file) or (block.file and reads_folder)
+        if is_read or any(fnmatch(block.file, each) for each in named):
             files[block.file] = block.text
         files |= dict.fromkeys(named & {*re.findall(r"[\w.-]*\w", block.caption)}, block.text)
     unknown = [name for name in named if not any(fnmatch(each, name) for each in files)]

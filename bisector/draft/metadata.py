@@ -125,6 +125,8 @@ def _find_definitions(members: dict[str, str], modules: frozenset[str]) -> dict[
             imported = path.endswith("__init__.py") and _IMPORTED.findall(members[path])
             words = re.findall(r"(?m)^(?:class|def) (\w+)", members[path])
             words += re.findall(r"\w+", " ".join(imported or ()))
+            if len(names) == start + 1:
+                words += re.findall(r"(?m)^(\w+) = \w+\.\w+$", members[path])
             found |= dict.fromkeys(words, ".".join(names[start:]))
             found |= {f"{names[-1]}.": ".".join(names[start:-1])} if names[start:-1] else {}
     return {name: name for name in modules} | found

@@ -9,7 +9,7 @@ from bisector.recipe.schema import Choices
 
 _RIGHT = r"expect\w*|should|want|instead of|rather than|used to|previous\w*|correct|desired"
 _WRONG = (
-    r"(?:actual|current|observe|output|result)\w*|g[eo]ts?|instead"
+    r"(?:actual|current|observe|output|result)\w*|g[eo]ts?|instead|(?:wrong|incorrect)(?=:)"
     r"|(?:return|print|give|yield|produce)(?:s|e?d)?"
 )
 _CUE = rf"(?:(?:not|n't) (?:return|raise|throw|print|give)|\b(?:{_RIGHT}|{_WRONG}))\b"
@@ -17,7 +17,7 @@ _DENIAL = re.compile(r"\bnot\b|n't")
 _QUOTED = r"`+[^`\n]{1,300}`+|(?<!\w)\"[^\"\n]{1,300}\"|(?<!\w)'[^'\n]{1,300}'(?!\w)"
 _ERROR = r"\b[A-Z]\w{1,60}(?:Error|Exception)\b"
 _BRACKETED = r"[\[{<].{0,300}?[\]}>](?=\W? [a-z(]|\W?$)"
-_CONSTANT = r"(?:True|False|None|-?\d+)\b(?!\.\d)"
+_CONSTANT = r"(?:True|False|None|-?\d+)\b(?!\.\d)(?!(?<=\n\d)\. )"
 _VALUE = re.compile(
     rf"(?P<cue>(?i:{_CUE})(?: [\w']+){{0,4}}?)(?:\**:[*\s]+(?P<field>[^`\n]{{1,300}}$)|[:*]*\s+"
     rf"(?P<value>{_QUOTED}|{_ERROR}|{_BRACKETED}|{_CONSTANT}))",

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bisector.draft.code import PYTHON, SHELL, Code
-from bisector.draft.signatures import SIGNAL_SIGNATURES
+from bisector.draft.signatures import HANG, SIGNAL_SIGNATURES
 
 _NOT_CODE = re.compile(r"(?s:\"\"\".*?\"\"\"|'''.*?''')|\"[^\"\n]*\"|'[^'\n]*'|#.*")
 _USUAL_IMPORTS = {
@@ -23,8 +23,20 @@ _USUAL_IMPORTS = {
     "pd": "import pandas as pd",
     "dt": "import datetime as dt",
     "pytest": "import pytest",
+    "logger": "import logging\nlogger = logging.getLogger()",
 }
-_USUAL_MODULES = ("typing", "dataclasses", "datetime", "collections", "decimal", "pathlib", "io")
+_USUAL_MODULES = (
+    "typing",
+    "dataclasses",
+    "datetime",
+    "collections",
+    "decimal",
+    "pathlib",
+    "io",
+    "pprint",
+    "enum",
+    "random",
+)
 # On a release the installer has made the command. A checkout has only the function behind it.
 _COMMAND = """{name}() {{
     if [ -x "$BISECTOR_BUILD/bin/{name}" ]; then "$BISECTOR_BUILD/bin/{name}" "$@"; return; fi
@@ -33,6 +45,7 @@ _COMMAND = """{name}() {{
 """
 _RESERVED = re.compile(r"recipe\.toml|report\.txt|repro\W.*|as_t[a-z]+\.py")
 _MOST_PROGRAMS = 6
+_HANG_SECONDS = 5
 
 EntryPoints = Sequence[tuple[str, str, str]]
 
@@ -60,10 +73,12 @@ def write_programs(
         if code.statements:
             runner = "as_tested.py" if _needs_pytest(code) else "as_typed.py"
             programs.files[runner] = Path(__file__).with_name(runner).read_text()
-            command.insert(1, runner)
+            is_limited = HANG in signatures and runner == "as_typed.py"
+            command[1:1] = [runner, *[f"--seconds={_HANG_SECONDS}"] * is_limited]
         if code.language is PYTHON and code.files:
             script = file.replace(".py", "-files.sh")
-            line = 'PYTHONPATH=.:$PYTHONPATH python3 "$here"/' + ' "$here"/'.join(command[1:])
+            words = (word if word.startswith("-") else f'"$here"/{word}' for word in command[1:])
+            line = f"PYTHONPATH=.:$PYTHONPATH python3 {' '.join(words)}"
             programs.files |= _shell_files(replace(code, text=f"{line}\n"), script, entry_points)
             command = ["bash", script]
         # A program dies of a signal in silence: it is the shell that names the signal.
@@ -200,6 +215,9 @@ def _find_import(name: str, text: str, definitions: Mapping[str, str] | None) ->
         return f"import {name}"
     if definitions is None:
         return ""
+    # An object is often named after its class.
+    if is_module and (module := own.get(name.title())) and {name, f"{name}."}.isdisjoint(own):
+        return f"from {module} import {name.title()}\n{name} = {name.title()}()"
     if is_module and (parent := own.get(f"{name}.")):
         return f"from {parent} import {name}"
     usual = [each for each in _USUAL_MODULES if hasattr(importlib.import_module(each), name)]

@@ -10,10 +10,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, product
 
 from bisector.draft.check import Behaviour, Step
-from bisector.draft.signatures import escaped
-from bisector.draft.signs import ALIKE, Line, Match, Reported, Run, Sign
+from bisector.draft.signatures import HANG, escaped
+from bisector.draft.signs import ALIKE, Line, Match, Reported, Run, Sign, place_of
 from bisector.text import one_line
 
 ENOUGH = 2
@@ -27,6 +28,7 @@ POINTS = {
     Match.OTHER_OUTPUT: 0,
 }
 _MOST_LINES = 40
+_WORD = re.compile("[A-Za-z]+")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,45 @@ class Reading:
     def working(self) -> list[Run]:
         """List the releases that are shown to be without the bug, the named ones first."""
         named = (*self.versions.good, *self.versions.named)
-        return sorted(filter(self._works, self.runs), key=lambda run: run.name not in named)
+        cured = Sign(self.bad, self.sign.match, self._cured_errors)
+        working = [run for run in self._changed if cured.lost_in(run) == cured.lines]
+        return sorted(working, key=lambda run: run.name not in named)
+
+    @cached_property
+    def _changed(self) -> list[Run]:
+        return list(filter(self._works, self.runs))
+
+    @cached_property
+    def _cured_errors(self) -> list[Line]:
+        """List each time that the sign's exception is raised, if a release is rid of it there.
+
+        A report may show two ways to the error, and a fix may close only one.
+        """
+        names = {self.bad.steps[at].error for at, _ in self.sign.lines if self._is_raised(at)}
+        if not (names and self._changed and (self.sign.is_crash or self.bad.lines("error"))):
+            return []
+        alike = {at: self.bad.error_line(at) for at, name in self.bad.errors if name in names}
+        sign = Sign(self.bad, self.sign.match, [*filter(None, alike.values())])
+        return max(map(sign.lost_in, self._changed), key=len)
+
+    def _is_raised(self, at: int) -> bool:
+        error = self.bad.steps[at].error
+        return bool(error) and not _is_status(error)
+
+    def state_of(self, name: str) -> str:
+        run = next((run for run in self.runs if run.name == name), None)
+        if run in self.working:
+            return "good"
+        lost = run and Sign(self.bad, self.sign.match, self.lines).lost_in(run)
+        has_it = run and (not lost or (len(self._cured_errors) > 1 and lost != self.lines))
+        return "bad" if has_it else "untestable"
+
+    def list_deciding(self) -> list[str]:
+        """List the bad release, and those on both sides of each change."""
+        states = {run.name: self.state_of(run.name) for run in self.runs}
+        tested = [name for name, state in states.items() if state != "untestable"]
+        changes = [pair for pair in pairwise(tested) if states[pair[0]] != states[pair[1]]]
+        return list(dict.fromkeys([self.bad.name, *(name for pair in changes for name in pair)]))
 
     @cached_property
     def _usable(self) -> list[Run]:
@@ -84,6 +124,8 @@ class Reading:
         if not (changed := {at for at in sign.places if run.steps[at] != bad.steps[at]}):
             return False
         lost = sign.lost_in(run)
+        if self._is_reworded(run, lost):
+            return False
         crashes = {(at, error) for at, error in bad.errors if at in changed}
         known = set(bad.errors) - {each for each in crashes if not _is_status(each[1])}
         if new := [at for at, e in run.errors if (at, e) not in known and at <= max(sign.places)]:
@@ -97,7 +139,28 @@ class Reading:
             return True
         if any(at == max(sign.places) for at, _ in errors):
             return False
+        if lost and self._is_plain_opposite(run, changed):
+            return True
         return (bool(lost) or sum(run.reproduced) < sum(bad.reproduced)) and self._is_mended(run)
+
+    def _is_reworded(self, run: Run, lost: list[Line]) -> bool:
+        """Whether a tool objects to the same place in other words, which the report does not ask."""
+        new = run.lines("", "wrong", "quoted", "error", unlike=self.bad)
+        return run.name not in self.versions.good and any(
+            place_of(one) == place_of(other) != "" and _WORD.findall(one) != _WORD.findall(other)
+            for (_, one), (_, other) in product(lost, new)
+        )
+
+    def _is_plain_opposite(self, run: Run, changed: set[int]) -> bool:
+        """Whether there is no third way: a tool's finding is gone, or the last answer is turned."""
+        if self._is_finding(self.sign.lines):
+            return not run.errors or not any(place_of(e) for _, e in run.lines(unlike=self.bad))
+        last = max(self.sign.places)
+        answers = {run.steps[last].text, self.bad.steps[last].text}
+        return changed == {last} and answers == {"True", "False"} and bool(self.bad.lines("wrong"))
+
+    def _is_finding(self, lines: list[Line]) -> bool:
+        return bool(lines) and all(place_of(line[1]) and self.bad.labels[line] for line in lines)
 
     def _works_despite(self, run: Run, failed: Step, crashes: list[Step]) -> bool:
         """Whether a release that fails in another way is without the bug all the same."""
@@ -166,6 +229,16 @@ class Reading:
             - fails_otherwise
         )
 
+    @property
+    def is_promising(self) -> bool:
+        """Whether it would have enough points, if some release turned out to be without it."""
+        is_shown = self.sign.match not in (Match.OTHER_OUTPUT, Match.QUOTED_OUTPUT)
+        return is_shown and self.is_named and not (self.working or self._is_outdone())
+
+    @property
+    def rank(self) -> tuple[int, bool, int]:
+        return self.points, bool(self.working), POINTS[self.sign.match]
+
     @cached_property
     def is_named(self) -> bool:
         """Whether the report names this release, or one just before it that cannot be tested."""
@@ -222,7 +295,7 @@ class Reading:
         if any(error == "NameError" and at < min(sign.places) for at, error in bad.errors):
             return sign.match is Match.SIGNATURE  # The draft lacks something.
         if sign.match in (Match.SIGNATURE, Match.NAMED_CRASH):
-            return True
+            return all(error != HANG for _, error in bad.errors)  # It may just be slow.
         # An output that all releases print may only lead up to an error, of the report or a run.
         if reported.frame or any(self._fails_after_sign(run) for run in self.runs):
             return False
@@ -256,6 +329,8 @@ class Reading:
             return has_it_too and not (is_error and bad.name in versions.named)
         if bad.is_better_than(run) and not (is_error or bad.lines("wrong")):
             return True
+        if versions.named == [run.name] and not (versions.good or POINTS[self.sign.match]):
+            return True  # A report seldom names only a release that works.
         # The report may show the old behaviour, and be about the newer release that it names.
         is_named_later = run.name in versions.named and not self._is_older(run)
         return is_named_later and not (run.is_better_than(bad) or self._is_temporary())
@@ -265,6 +340,8 @@ class Reading:
     @cached_property
     def lines(self) -> list[Line]:
         """List the lines of the sign that the working releases lack. An error among them wins."""
+        if len(self._cured_errors) > 1:
+            return self._cured_errors[:_MOST_LINES]
         lines = self.sign.lines
         if lost := [self.sign.lost_in(run) for run in self.working]:
             lines = [line for line in lines if all(line in each for each in lost)] or lost[0]
@@ -295,6 +372,9 @@ class Reading:
         good = []
         if self.is_error and not any(run.is_better_than(bad) for run in working):
             good.append(Behaviour([], marks, [e for e in bad.errors if e[0] < min(places)]))
+        if self._is_finding(self.lines):
+            same_places = [(at, f"^ *{escaped(place_of(text))}") for at, text in self.lines]
+            good.append(Behaviour([], same_places, []))
         for run in working:
             own = run.lines("right", unlike=bad) or run.lines(unlike=bad)
             has = [run.pattern_for(line) for line in own if line[0] in places]
@@ -302,7 +382,9 @@ class Reading:
             if lacks := [mark for mark in marks if not run.prints(mark)]:
                 good.append(Behaviour(has[:_MOST_LINES], lacks, run.errors))
         text = self.lines[0][1] if self.lines else "the output is that of a bad release"
-        return json.dumps([one_line(text, 200), Behaviour(marks, [], bad.errors), *good])
+        # Each of several exceptions is the bug, while an output is wrong only as a whole.
+        ways = [[mark] for mark in marks] if len(self._cured_errors) > 1 else [marks]
+        return json.dumps([one_line(text, 200), [Behaviour(e, [], bad.errors) for e in ways], good])
 
 
 def _is_status(error: str) -> bool:

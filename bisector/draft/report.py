@@ -11,7 +11,7 @@ from bisector.draft.inputs import with_inputs
 from bisector.draft.outputs import find_outputs
 from bisector.draft.programs import complete, join_python
 from bisector.draft.quotes import Quotes
-from bisector.draft.signatures import signatures
+from bisector.draft.signatures import HANG, signatures
 from bisector.draft.subjects import Mention, find_imports, find_mentions, project_name
 from bisector.draft.versions import Version, versions
 from bisector.recipe.schema import Choices, Hints
@@ -22,6 +22,7 @@ _TEST = re.compile(
 )
 _VARIABLE = re.compile(r"(?:^|(?<=[ `]))([A-Z][A-Z0-9]*_[A-Z0-9_]+)=([\w./:,+-]*[\w/])")
 _PYTHON_IN_PATH = re.compile(r"/lib/python(3\.\d+)/")
+_HANGS = re.compile(r"(?i)\b(?:hangs?|(?:infinite|endless) loop|never (?:ends|returns)|forever)\b")
 _MOST_MENTIONS = 300
 _FORGE = re.compile(r"(https?://[^/]+/.+?/[^/]+?)(?:/-)?/(?:issues|work_items|pull)/\d+")
 
@@ -112,6 +113,8 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
     errors = signatures(
         "\n".join(e for e in parts.rest if e not in expected), "\n".join(parts.output)
     )
+    if codes and codes[0].statements and _HANGS.search(contents.title):
+        errors = [HANG, *errors]
     return BugReport(
         text=contents.body,
         title="" if any(contents.title in code.text for code in parts.codes) else contents.title,

@@ -4,6 +4,8 @@ import re
 
 from bisector.diagnosis.symptoms import HEAP_MESSAGES, VARYING, Kind, Symptom, gist, symptoms
 
+HANG = "StillRunning"
+"""What `as_typed.py` raises in a statement that does not end."""
 _MOST = 3
 _LONGEST = 100
 _SIGNALS = {
@@ -69,7 +71,7 @@ def _patterns(symptom: Symptom, text: str) -> list[str]:
 
 
 def _stable_part(symptom: Symptom) -> str:
-    message = gist(symptom).partition("\ufffd")[0]
+    message = re.split(r"\ufffd| (?:# ?)?<--", gist(symptom))[0]
     for quote in '`"':
         if symptom.before.endswith(quote):
             message = message.partition(quote)[0]

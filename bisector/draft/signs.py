@@ -2,22 +2,30 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 from enum import Enum, auto
 from itertools import chain
 from typing import NamedTuple
 
+from bisector.diagnosis.symptoms import Kind, symptoms
 from bisector.draft.check import Step, read_steps
 from bisector.draft.quotes import LONGEST_LINE, Quotes, tells
-from bisector.draft.signatures import escaped
+from bisector.draft.signatures import HANG, escaped
 from bisector.recipe.schema import Choices
 
 ALIKE = 0.5
 """The likeness from which two outputs are taken for variants of each other."""
-_ASSERTIONS = ("AssertionError", "Failed")
+_ASSERTIONS = ("AssertionError", "Failed", "SystemExit")
+_PLACE = re.compile(r" *([\w./-]+\.[a-z]+(?::\d+)+)\b")
 
 Line = tuple[int, str]
 """A step's number, and a line that it printed or a pattern for one."""
+
+
+def place_of(line: str) -> str:
+    """Return the file and position with which a tool's finding begins, if it is one."""
+    found = _PLACE.match(line)
+    return found[1] if found else ""
 
 
 class Shown(NamedTuple):
@@ -47,6 +55,15 @@ class Run(NamedTuple):
     def errors(self) -> list[Line]:
         return [(at, step.error) for at, step in enumerate(self.steps) if step.error]
 
+    @property
+    def starts(self) -> bool:
+        """Whether its imports work."""
+        return not any(_is_failed_import(self.steps[at]) for at, _ in self.errors)
+
+    def error_line(self, at: int) -> Line | None:
+        own = (line for line in self.labels if line[0] == at)
+        return next((line for line in own if line[1].startswith(self.steps[at].error)), None)
+
     def is_better_than(self, other: "Run") -> bool:
         """Whether it prints what the report expects, unlike the other."""
         return bool(self.lines("right", unlike=other)) or self.is_as_expected > other.is_as_expected
@@ -58,7 +75,7 @@ class Run(NamedTuple):
         forms = [f"^{escaped(text[:LONGEST_LINE])}{'$' * (len(text) <= LONGEST_LINE)}"]
         forms += signatures if self.labels[line] == "error" else []
         # Where the stack runs out is chance, and so is the message.
-        is_known_by_name = step.error == "RecursionError"
+        is_known_by_name = step.error in ("RecursionError", HANG)
         is_known_by_name |= step.error in _ASSERTIONS and not step.is_inside
         if is_known_by_name and text.startswith(step.error):
             forms.append(f"^{step.error}")
@@ -156,13 +173,15 @@ class Reported:
     def list_signs(self, run: Run) -> Iterator[Sign]:
         if errors := run.lines("error"):
             shown, last = run.lines("error", "wrong"), errors[-1][0]
+            if self._is_mere_heading(run, errors[-1][1]):
+                return
             # An error that a session goes on from may be as it should be.
             is_last = run.steps[last].source and last == shown[-1][0]
             yield Sign(run, Match.SIGNATURE, errors[-1:] if is_last else shown)
             return
         if crash := self._find_crash(run):
             yield crash
-        wrong, quoted = run.lines("wrong"), run.lines("quoted")
+        wrong, quoted = (_findings_among(run.lines(label)) for label in ("wrong", "quoted"))
         if run.reproduced and all(run.reproduced):
             yield Sign(run, Match.WRONG_OUTPUT, wrong or quoted or run.lines())
             return
@@ -175,13 +194,23 @@ class Reported:
         if not crash and (others or not run.labels):
             yield Sign(run, Match.OTHER_OUTPUT, others)
 
+    def _is_mere_heading(self, run: Run, error: str) -> bool:
+        """Whether a tool says only that it has failed, and the report's details are missing."""
+        if any(each.kind < Kind.ERROR for each in symptoms(error)):
+            return False
+        printed = [text[:200] for _, text in run.labels][:200]
+        for lines in (text.split("\n") for text in self.wrong.texts):
+            if len(lines) > 2 and lines[0] == error:
+                return not get_close_matches(lines[1][:200], printed, n=1, cutoff=0.75)
+        return False
+
     def _find_crash(self, run: Run) -> Sign | None:
         """Return the error that may be the bug, though it is not the report's word for word."""
         for at, error in run.errors:
             step = run.steps[at]
-            if step.source.startswith(("import ", "from ")) or re.match("Import|Module", error):
+            if _is_failed_import(step):
                 return None
-            lines = [line for line in run.lines() if line[0] == at and line[1].startswith(error)]
+            lines = [*filter(None, [run.error_line(at)])]
             is_named = error in self.mentioned and error not in ("NameError", "error")
             is_shown = any(
                 quote.source == step.source != ""
@@ -190,10 +219,21 @@ class Reported:
             )
             is_inside = step.is_inside and (is_named or run.has_reported_frame)
             if _is_own_assertion(step) or is_inside or (is_named and is_shown):
-                return Sign(run, Match.NAMED_CRASH, lines[:1])
+                return Sign(run, Match.NAMED_CRASH, lines)
             if step.is_inside or is_named:
-                return Sign(run, Match.OTHER_CRASH, lines[:1])
+                return Sign(run, Match.OTHER_CRASH, lines)
         return None
+
+
+def _findings_among(lines: list[Line]) -> list[Line]:
+    """Around its findings a tool prints headings and totals, which change for other reasons."""
+    return [line for line in lines if place_of(line[1])] or lines
+
+
+def _is_failed_import(step: Step) -> bool:
+    return step.source.startswith(("import ", "from ")) or bool(
+        re.match("Import|Module", step.error)
+    )
 
 
 def _is_own_assertion(step: Step) -> bool:

@@ -29,6 +29,8 @@ _WORKS = re.compile(
 )
 _DENIES = re.compile(r"(?i)n['’]t\b|\b(?:not?|neither|nor|stop\w*|until|before|fail\w*)\b|[<>]")
 _HEDGES = re.compile(r"(?i)\b(?:if|after|once|should|would|patch\w*|revert\w*|sure)\b|\?")
+_EXAMPLE = re.compile(r"[\[(]e\.g\.[^\])]{1,60}[\])](?=.*\d)")
+"""A template's own text, before what the reporter has filled in."""
 _FEW = 8
 
 
@@ -78,7 +80,7 @@ def package_key(name: str) -> str:
 
 def _named(lines: list[str]) -> Iterator[Version]:
     heading = ""
-    for line in (each[:2000].replace("`", "") for each in lines):
+    for line in (_EXAMPLE.sub("", each[:2000].replace("`", "")) for each in lines):
         for sentence in re.split(r"(?<=[.?!]) ", line) if _NUMBER.search(line) else ():
             for clause in re.split(r"[;,] | (?:but|while|whereas) |(?<=\d) and (?!v?\d)", sentence):
                 is_good = _WORKS.search(clause) and not _DENIES.search(clause)

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from bisector import __version__
 from bisector.builders import builder_for
 from bisector.builders.wheel import WheelBuilder
 from bisector.context import Context
@@ -26,8 +27,8 @@ def settle_choices(context: Context, recipe: Recipe) -> Recipe:
     """Return the recipe with the repro that runs bear out. Raises Unconfirmed if none can be."""
     if not recipe.choices or recipe.repro.selected or not recipe.repro.command:
         return recipe
-    # A reading has absolute paths.
-    name = digest(recipe_digest(recipe), recipe.repro.files, check.__file__)
+    # A reading has absolute paths, and is in the format of this version's check.
+    name = digest(recipe_digest(recipe), recipe.repro.files, check.__file__, __version__)
     with Database(context.cache) as database:
         stored = None if context.options.start_over else database.get(_RECORD, name)
         settled = Settled(*stored) if stored else _try_choices(context, recipe, recipe.choices)

@@ -9,7 +9,7 @@ import sys
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time
 from importlib.metadata import distributions
 from pathlib import Path
@@ -86,6 +86,7 @@ class WheelBuilder(Builder):
         if isinstance(wheel, ReleaseUnavailable):
             failure = Run(Outcome.UNTESTABLE, wheel.cause, str(wheel), ran=False)
             return Build(request.workspace, failure=failure, may_work_later=True)
+        packages = self._environment(wheel)
         return Build(
             wheel.folder,
             is_writable=False,
@@ -95,7 +96,8 @@ class WheelBuilder(Builder):
                 **self._releases.run_env,
             },
             commit=wheel.commit or "",
-            environment=self._environment(wheel),
+            # Its commands, and those of its dependencies, come before any other version's.
+            environment=replace(packages, path=(wheel.folder / "bin", *packages.path)),
         )
 
     def key(self, recipe: Recipe, target: Target) -> str:
@@ -104,7 +106,8 @@ class WheelBuilder(Builder):
         if isinstance(wheel, ReleaseUnavailable):
             return ""
         packages = self._environment(wheel)
-        return keys.release_settings_key(packages.key, wheel.key, self._releases.run_env)
+        named = {*recipe.repro.command[:1]} & {each.name for each in wheel.folder.glob("bin/*")}
+        return keys.release_settings_key(packages.key, wheel.key, self._releases.run_env, *named)
 
     def commit_of(self, target: Target) -> str | None:
         wheel = self._install(target)
@@ -163,7 +166,7 @@ def installed(
     identity = digest(
         (package, release.version, may_choose_python, needs_pytest),
         environment.key,
-        environment.python is None and running_python_name(),
+        environment.python or running_python_name(),  # Its commands hold the interpreter's path.
         _local_files(releases, package, release.version),
         preferred,
     )

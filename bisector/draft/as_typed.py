@@ -53,7 +53,8 @@ for statement, end in zip(statements, [*(each.lineno - 1 for each in statements[
     except BaseException as error:  # pytest's failures are no Exception.
         if not isinstance(error, SystemExit) or error.code:
             signal.setitimer(signal.ITIMER_PROF, 0)
-            frames = traceback.format_tb(error.__traceback__)[1:]
+            last = -1 if isinstance(error, StillRunning) else None
+            frames = traceback.format_tb(error.__traceback__)[1:last]
             message = traceback.format_exception_only(type(error), error)
             print("\nTraceback (most recent call last):\n", *frames, *message, sep="", end="")
             status = 1

@@ -28,6 +28,7 @@ POINTS = {
     Match.OTHER_OUTPUT: 0,
 }
 _MOST_LINES = 40
+_MOST_BEHAVIOURS = 12
 _WORD = re.compile("[A-Za-z]+")
 
 
@@ -70,7 +71,18 @@ class Reading:
 
     @cached_property
     def _changed(self) -> list[Run]:
-        return list(filter(self._works, self.runs))
+        sure = list(filter(self._works, self.runs))
+        return [run for run in self.runs if run in sure or any(self._is_like(run, e) for e in sure)]
+
+    def _is_like(self, run: Run, working: Run) -> bool:
+        """Whether a release differs from a working one only a little, and not in the sign."""
+        sign, lost = self.sign, self.sign.lost_in(working)
+        if not lost or sign.lost_in(run) != lost or run.errors != working.errors:
+            return False
+        if len(run.steps) < len(self.bad.steps) or self._is_reworded(run, lost):
+            return False
+        near, far = (run.distance(other, sign.places) for other in (working, self.bad))
+        return 3 * near < far
 
     @cached_property
     def _cured_errors(self) -> list[Line]:
@@ -144,7 +156,7 @@ class Reading:
         return (bool(lost) or sum(run.reproduced) < sum(bad.reproduced)) and self._is_mended(run)
 
     def _is_reworded(self, run: Run, lost: list[Line]) -> bool:
-        """Whether a tool objects to the same place in other words, which the report does not ask."""
+        """Whether a tool objects to the same place in other words, unasked by the report."""
         new = run.lines("", "wrong", "quoted", "error", unlike=self.bad)
         return run.name not in self.versions.good and any(
             place_of(one) == place_of(other) != "" and _WORD.findall(one) != _WORD.findall(other)
@@ -196,7 +208,9 @@ class Reading:
         # A formatter that is to leave its input alone shows none of it.
         before, after = (each.likeness(places, right) for each in (bad, run))
         is_silent = places == {0} and not run.lines("wrong", "quoted")
-        return self._is_newest(run) and (before < ALIKE or after > before or is_silent)
+        only_drops_lines = bool(bad.lines("wrong", unlike=run)) and not run.lines(unlike=bad)
+        is_nearer = before < ALIKE or after > before or only_drops_lines
+        return self._is_newest(run) and (is_nearer or is_silent)
 
     # How well the runs bear it out
 
@@ -384,7 +398,9 @@ class Reading:
         text = self.lines[0][1] if self.lines else "the output is that of a bad release"
         # Each of several exceptions is the bug, while an output is wrong only as a whole.
         ways = [[mark] for mark in marks] if len(self._cured_errors) > 1 else [marks]
-        return json.dumps([one_line(text, 200), [Behaviour(e, [], bad.errors) for e in ways], good])
+        bads = [Behaviour(way, [], bad.errors) for way in ways]
+        goods = [each for at, each in enumerate(good) if each not in good[:at]][:_MOST_BEHAVIOURS]
+        return json.dumps([one_line(text, 200), bads, goods])
 
 
 def _is_status(error: str) -> bool:

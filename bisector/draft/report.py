@@ -110,9 +110,8 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
     mentions = list(signs)[:_MOST_MENTIONS]
     # An error that is expected is not the bug.
     expected = set("\n".join(outputs.right).split("\n")) - set("\n".join(outputs.wrong).split("\n"))
-    errors = signatures(
-        "\n".join(e for e in parts.rest if e not in expected), "\n".join(parts.output)
-    )
+    shown = (re.sub(r"^`([^`]+)`$", r"\1", line) for line in parts.rest if line not in expected)
+    errors = signatures("\n".join(shown), "\n".join(parts.output))
     if codes and codes[0].statements and _HANGS.search(contents.title):
         errors = [HANG, *errors]
     return BugReport(

@@ -87,6 +87,12 @@ class Run(NamedTuple):
         at, text = pattern
         return at < len(self.steps) and bool(re.search(text, self.steps[at].text, re.MULTILINE))
 
+    def distance(self, other: "Run", places: set[int]) -> float:
+        """Say how much of what these steps print differs, from 0 to 1."""
+        texts = ("\n".join(run.steps[at].text for at in sorted(places)) for run in (self, other))
+        one, two = (re.findall(r"\w+|\S", text[:LONGEST_LINE]) for text in texts)
+        return 1 - SequenceMatcher(None, one, two, autojunk=False).ratio()
+
     def likeness(self, places: set[int], outputs: Sequence[str]) -> float:
         """Say how near these steps come to any of the outputs, from 0 to 1."""
         texts = [self.steps[at].text[:LONGEST_LINE] for at in places]

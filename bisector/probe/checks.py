@@ -152,7 +152,7 @@ def check_program(recipe: Recipe) -> None:
     variables = recipe.repro.env | recipe.repro.passed_variables
     sets_path = "PATH" in variables or (build and "PATH" in build.run_env)
     brings_programs = packages.conda or packages.pip or (build and (build.conda or build.eras))
-    installs = recipe.repro.install or recipe.search.dependencies
+    installs = recipe.repro.install or recipe.search.dependencies or recipe.releases
     is_bare = recipe.repro.command and "/" not in program and "$" not in program
     is_found = find_program(program) or (recipe.repro.caller_setup and shutil.which(program))
     if is_bare and not (sets_path or brings_programs or installs or is_found):

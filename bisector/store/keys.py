@@ -23,9 +23,11 @@ def commit_settings_key(
     return digest(build, packages, excluded, *changes)
 
 
-def release_settings_key(packages: str, wheel: str, variables: Mapping[str, str]) -> str:
+def release_settings_key(
+    packages: str, wheel: str, variables: Mapping[str, str], *own_command: str
+) -> str:
     """Changes with all but the repro that a run on a release depends on."""
-    return digest(packages, wheel, variables)
+    return digest(packages, wheel, variables, *own_command)
 
 
 def build_settings_key(settings: Mapping[str, object], toolchain: str) -> str:

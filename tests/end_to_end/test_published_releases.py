@@ -1,6 +1,7 @@
 """--pypi: releases from the index, with no recipe."""
 
 import io
+import os
 import tarfile
 
 import pytest
@@ -126,3 +127,53 @@ def test_a_dependency_of_its_day_that_no_longer_builds_gives_way_to_todays(tmp_p
 
     assert [row["verdict"] for row in result["releases"]] == ["bad"]
     assert "no longer build" in str(result["findings"])
+
+
+def publish(home, package, versions):
+    """Put wheels on an index. Each version has its files and its requirements."""
+    for version, (files, requires) in versions.items():
+        write_wheel(home / "index" / package, package, version, files, requires=requires)
+    folder, index = home / "index" / package, (home / "index").as_uri()
+    links = "".join(f'<a href="{file.name}">{file.name}</a>' for file in folder.iterdir())
+    (folder / "index.html").write_text(links)
+    return {"PIP_INDEX_URL": index, "UV_DEFAULT_INDEX": index}
+
+
+def test_a_release_runs_its_own_command_and_not_the_callers(tmp_path):
+    def program(version, status):
+        return {f"tool-{version}.data/scripts/tool": f"#!/bin/sh\nexit {status}\n"}, ()
+
+    variables = publish(tmp_path, "tool", {"1.0": program("1.0", 0), "2.0": program("2.0", 1)})
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/tool").write_text("#!/bin/sh\nexit 1\n")
+    (tmp_path / "bin/tool").chmod(0o755)
+    variables["PATH"] = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
+    flags = ["--repo", History(tmp_path / "tool").done(), "--pypi", "tool", "--releases-only"]
+
+    result = run_json(tmp_path, *flags, "--steady", "--", "tool", **variables)
+
+    assert [row["verdict"] for row in result["releases"]] == ["good", "bad"]
+
+
+def test_a_release_sees_no_plug_in_of_a_package_that_it_hides(tmp_path):
+    def host(version, module):
+        points = {f"host-{version}.dist-info/entry_points.txt": f"[checks]\nown = host.{module}\n"}
+        return {"host/__init__.py": "", f"host/{module}.py": "", **points}, ()
+
+    publish(tmp_path, "host", {"1.0": host("1.0", "old"), "2.0": host("2.0", "new")})
+    releases = {"1.0": ({"check.py": ""}, ["host<2"]), "2.0": ({"check.py": "1 / 0"}, ["host"])}
+    variables = publish(tmp_path, "check", releases)
+    (tmp_path / "repro.py").write_text(
+        "from importlib.metadata import distributions\n"
+        "[e.load() for d in distributions() for e in d.entry_points.select(group='checks')]\n"
+        "import check\n"
+    )
+    (tmp_path / "recipe.toml").write_text(
+        'source.repo = "http://127.0.0.1:9/check"\nreleases.package = "check"\n'
+        'environment.pip = ["host"]\nrepro.command = ["python3", "repro.py"]\n'
+        'repro.signatures = ["ZeroDivisionError"]\n'
+    )
+
+    result = run_json(tmp_path, "--recipe", ".", "--releases-only", "--steady", **variables)
+
+    assert [row["verdict"] for row in result["releases"]] == ["good", "bad"]

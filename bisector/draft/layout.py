@@ -43,7 +43,7 @@ def recipe_text(
         [_assign(key, value) for key, value in top.items() if value],
         [f"# Versions named: {named_versions(report)}"] if report.versions else [],
         [] if extends else list(_source(report, package)),
-        list(_repro(report, programs)),
+        list(_repro(report, programs, package)),
         list(_choices(report, programs, package)),
         *(_package_tables(package) if package else ()),
         _table("hints", hints),
@@ -104,7 +104,7 @@ def _table(name: str, values: Mapping[str, str | list[str]]) -> list[str]:
     return [f"[{name}]", *lines] if lines else []
 
 
-def _repro(report: BugReport, programs: Programs) -> Iterator[str]:
+def _repro(report: BugReport, programs: Programs, package: Package | None) -> Iterator[str]:
     yield "[repro]"
     if code := report.repro:
         if code.language.prepare:
@@ -115,6 +115,8 @@ def _repro(report: BugReport, programs: Programs) -> Iterator[str]:
     else:
         yield _assign("pytest", report.test) if report.test else '# command = ["./repro.sh"]'
     yield _assign("signatures", report.signatures)
+    if package and not package.metadata.is_compiled:
+        yield "timeout = 60  # An old release may hang on a newer Python."
     for name, value in report.variables.items():
         yield f"# env.{_assign(name, value)}"
 

@@ -196,9 +196,13 @@ def _look_up(name: str, wanted: set[str], report: BugReport) -> _Candidate | Non
 
 def _look_up_by_repo(wanted: set[str], report: BugReport) -> _Candidate | None:
     """A repository's name often adds the language. The package must then name that repository."""
-    name = re.sub(r"^py(?:thon)?[-_.]|[-_.]py(?:thon)?$", "", report.project)
+    name = _without_language(report.project)
     found = _look_up(name, wanted, report) if name != report.project else None
     return found if found and _is_tracked(found.metadata, report) else None
+
+
+def _without_language(project: str) -> str:
+    return re.sub(r"^py(?:thon)?[-_.]|[-_.]py(?:thon)?$", "", project)
 
 
 def _is_tracked(metadata: Metadata, report: BugReport) -> bool:
@@ -235,6 +239,8 @@ def _is_subject(
     subject: _Candidate, report: BugReport, used: list[str], candidates: list[_Candidate]
 ) -> bool:
     """Whether it is more than a helper of a project that is not on the index."""
+    if _without_language(report.project) in subject.provides:
+        return True
     absent = {report.project, *used}.difference({""}, *map(_names_of, candidates))
     own = weigh(report.mentions, _names_of(subject))
     return all(weigh(report.mentions, [name]) <= own for name in absent)
@@ -271,7 +277,10 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
         bad=bad,
         python="" if minor == sys.version_info.minor else f"3.{minor}",
         absent=absent,
-        requirements=[*needed, *(o.name for o in others if package_key(o.name) not in listed)],
+        requirements=[
+            *dict.fromkeys(needed),
+            *(o.name for o in others if package_key(o.name) not in listed),
+        ],
         provided=subject.provides.union(*(other.provides for other in others)),
     )
 
@@ -294,7 +303,9 @@ def _read_or(files: list[PublishedFile], otherwise: Metadata) -> Metadata:
 
 def _find_extras(package: str, text: str) -> list[str]:
     found = re.search(rf"(?i)install .{{0,40}}\b{re.escape(package)}\[([\w, -]+)\]", text)
-    return re.findall(r"[\w-]+", found[1]) if found else []
+    # An extra is often named after the inner module that needs it.
+    inner = re.findall(rf"(?m)(?:from|import) {re.escape(package)}\.([\w.]+)", text)
+    return re.findall(r"[\w-]+", " ".join([found[1] if found else "", *inner]))
 
 
 def _if_needed(requirement: Requirement, minor: int, extras: list[str]) -> str:

@@ -77,12 +77,22 @@ class Reading:
     def _is_like(self, run: Run, working: Run) -> bool:
         """Whether a release differs from a working one only a little, and not in the sign."""
         sign, lost = self.sign, self.sign.lost_in(working)
-        if not lost or sign.lost_in(run) != lost or run.errors != working.errors:
+        if not lost or sign.lost_in(run) != lost or len(run.steps) < len(self.bad.steps):
             return False
-        if len(run.steps) < len(self.bad.steps) or self._is_reworded(run, lost):
+        if self.bad.errors and all(map(self._refuses_since, (run, working))):
+            return True
+        if run.errors != working.errors or self._is_reworded(run, lost):
             return False
         near, far = (run.distance(other, sign.places) for other in (working, self.bad))
         return 3 * near < far
+
+    def _refuses_since(self, run: Run) -> bool:
+        """Whether a later release gives a message of its own where the bad one has crashed."""
+        places = [at for at, _ in self.bad.errors]
+        steps = (run.steps[at] for at in places)
+        is_meant = all(step.is_deliberate or _is_status(step.error) for step in steps)
+        is_later = not self._is_older(run) and all(map(self._is_raised, places))
+        return is_later and is_meant and [at for at, _ in run.errors] == places
 
     @cached_property
     def _cured_errors(self) -> list[Line]:

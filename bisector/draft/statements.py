@@ -4,6 +4,7 @@ import ast
 import re
 import textwrap
 import warnings
+from itertools import chain
 from typing import NamedTuple
 
 from bisector.diagnosis.symptoms import symptoms
@@ -12,6 +13,8 @@ PROMPT = re.compile(r"\s*(?:(?:>>>|In ?\[\d+\]:?)(?: |$|(?=[A-Za-z_]))|>>(?=[\w.
 _GOES_ON = re.compile(r"\s*\.\.\.:?(?: |$)")
 _RESULT = re.compile(r"^\s*(?:(?:>>> )?Out ?\[\d+\]: ?|[-=]+> )")
 _ERROR = re.compile(r"Traceback \(|-{20}|\s*File \"|[\w.]+(?:Error|Exception)(?::|$)")
+_IPYTHON_ERROR = re.compile(r"(?m)^(\w+) +Traceback \(")
+_LAST = re.compile(r"[A-Z][\w.]*(?:: |$)")
 _ANOTHER_RUN = re.compile(r"(?m)^(?:\S{0,40} ?\$ (?:pip|python)|Python \d\.\d+\.\d)")
 _OLD_PRINT = re.compile(r"^(\s*print) +([^(=\s][^#]*?)(\s+#.*)?$")
 _MOST_DROPPED = 40
@@ -80,7 +83,7 @@ def without_frames(lines: list[str]) -> str:
     text = _ANOTHER_RUN.split("\n".join(lines))[0].strip("\n")
     if not re.search(r"Traceback \(|File \"", text):
         return text
-    return next((each.message for each in symptoms(text)), "")
+    return next(chain((each.message for each in symptoms(text)), _IPYTHON_ERROR.findall(text)), "")
 
 
 def _marks_results(lines: list[str]) -> bool:
@@ -121,9 +124,11 @@ def _pasted(lines: list[str]) -> tuple[list[str], dict[int, str]]:
     """Like `_typed`, for code without prompts. Here only marks and tracebacks show an output."""
     printed: dict[int, str] = {}
     if isinstance(parse_python("\n".join(lines)), SyntaxError) or any(map(_RESULT.match, lines)):
+        is_inside = False  # IPython's traceback quotes code, and is not indented.
         for at, line in enumerate(lines):
-            is_frame = at - 1 in printed and line.startswith(" ")
-            if is_frame or _RESULT.match(line) or _ERROR.match(line):
+            is_frame = is_inside or (at - 1 in printed and line.startswith(" "))
+            is_inside = bool(_IPYTHON_ERROR.match(line) or (is_inside and not _LAST.match(line)))
+            if is_frame or is_inside or _RESULT.match(line) or _ERROR.match(line):
                 printed[at] = _RESULT.sub("", line)
     return ["" if at in printed else line for at, line in enumerate(lines)], printed
 

@@ -66,20 +66,21 @@ def _try_choices(outer: Context, recipe: Recipe, choices: Choices) -> Settled | 
             workspace = workspace_for(command)
             if releases:
                 target = Target(release=(listed.get(name, releases.package), name))
-                return _run_twice(workspace, Probe(target, Grade.QUICK))
+                return _run_twice(workspace, Probe(target, Grade.QUICK), recipe)
             project = Project(context.mirrors, recipe, context.progress)
             commit = project.resolve(name).commit
             probe = Probe(Target(commit), Grade.CAREFUL, project.eras_of(commit))
-            return _run_twice(workspace, probe)
+            return _run_twice(workspace, probe, recipe)
 
         commands = [recipe.repro.command, *choices.commands]
         reported = Reported(choices, recipe.repro.signatures, recipe.hints.functions)
         return Trial(choices, commands, reported, revisions, show).settle()
 
 
-def _run_twice(workspace: Workspace, probe: Probe) -> Shown | None:
+def _run_twice(workspace: Workspace, probe: Probe, recipe: Recipe) -> Shown | None:
     first = workspace.probe(probe)
-    if first.observation.outcome is Outcome.UNTESTABLE:
+    has_timed_out = first.observation.seconds >= recipe.repro.timeout
+    if first.observation.outcome is Outcome.UNTESTABLE or has_timed_out:
         return None
     return Shown(first.observation.status, first.output, workspace.probe(probe).output)
 

@@ -80,4 +80,6 @@ def _spellings(line: str) -> list[str]:
             plain = str(ast.literal_eval(plain)).strip("\n")
     if re.match(r"[\w.]*\(|[\[{]", plain):
         plain = _STYLE_OF_OBJECT.sub("", plain)
+    elif re.search(r"\w \w+ \w", plain):
+        plain = plain.removesuffix(".")  # A sentence is often quoted without its end.
     return [each for each in (line, unquoted, plain) if each]

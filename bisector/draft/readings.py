@@ -218,7 +218,9 @@ class Reading:
         # A formatter that is to leave its input alone shows none of it.
         before, after = (each.likeness(places, right) for each in (bad, run))
         is_silent = places == {0} and not run.lines("wrong", "quoted")
-        only_drops_lines = bool(bad.lines("wrong", unlike=run)) and not run.lines(unlike=bad)
+        only_drops_lines = bool(bad.lines("wrong", "error", unlike=run)) and not run.lines(
+            unlike=bad
+        )
         is_nearer = before < ALIKE or after > before or only_drops_lines
         return self._is_newest(run) and (is_nearer or is_silent)
 

@@ -58,7 +58,8 @@ class Trial:
         self._run = cache(self._read)
         good = [each for each in revisions if each in choices.good]
         named = [each for each in revisions if each in choices.bad and each not in good]
-        self._versions = Versions(revisions, good, named)
+        latest = [each for each in revisions if each == choices.latest and each not in good]
+        self._versions = Versions(revisions, good, named, latest)
         self._open: tuple[Run, Run] | None = None
         self._showing: set[Command] = set()
         """Those that have printed the report's error."""
@@ -77,7 +78,7 @@ class Trial:
             )
         if self._reported.signatures and not self._showing:
             return None
-        name = [self._versions.all[-1], *self._versions.named][-1]
+        name = [self._versions.all[-1], *self._versions.latest, *self._versions.named][-1]
         shown = self._show(self._commands[0], name)
         last = shown and shown.output.strip().rpartition("\n")[2]
         raise Unconfirmed(
@@ -89,7 +90,9 @@ class Trial:
     def _find_readings(self) -> Iterator[tuple[Command, Reading]]:
         """Yield the readings that are borne out, running ever more releases."""
         versions, reported = self._versions, self._reported
-        tried = self._around([*versions.good, *versions.named] or versions.all[-1:])
+        tried = self._around(
+            [*versions.good, *versions.named, *versions.latest] or versions.all[-1:]
+        )
         for command in self._commands:
             if (lead := self._find_lead(command, tried)) and lead.is_named:
                 yield from self._follow(command, tried)
@@ -183,9 +186,13 @@ class Trial:
             yield name
 
     def _spread(self) -> Iterator[str]:
-        """Yield all revisions, in ever smaller steps back from the newest."""
-        for power in reversed(range(len(self._versions.all).bit_length())):
-            yield from self._versions.all[:: -(1 << power)]
+        """Yield the revisions that the report may know, in ever smaller steps backwards."""
+        revisions = self._versions.all
+        for latest in self._versions.latest:
+            # The reporter may have run what became the next release.
+            revisions = revisions[: revisions.index(latest) + 2]
+        for power in reversed(range(len(revisions).bit_length())):
+            yield from revisions[:: -(1 << power)]
 
     def _read(self, command: Command, name: str) -> Run | None:
         shown = self._show(command, name)

@@ -47,7 +47,10 @@ def draft_recipe(issue: str, origin: str, suite: Path | None = None) -> Draft:
     if not shared and (tool := find_tool(report)):
         is_python = report.repro or re.search(r"\b(?:import|def|class) \w", report.text)
         file = "input.py" if is_python else "input.txt"
-        report = parse_report(report.text, report.url, f"{tool} {file}")
+        # Its text has lost the envelope, and with that the date.
+        report = replace(
+            parse_report(report.text, report.url, f"{tool} {file}"), opened=report.opened
+        )
     package = None if shared else find_package(report)
     definitions = package.metadata.definitions if package else {}
     report = replace(report, codes=[complete(code, definitions) for code in report.codes])

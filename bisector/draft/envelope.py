@@ -4,9 +4,12 @@ import email
 import email.policy
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date, datetime
 from email.errors import MessageError
 from email.message import EmailMessage
+from itertools import takewhile
 
 from bs4 import BeautifulSoup
 
@@ -36,6 +39,12 @@ _SECTION = re.compile(
     r"(?i)(?:(?:bug |issue |problem )?(?:description|report|summary)|describe the bug|environment"
     r"|(?:steps )?to reproduce|what happened|hi|hello|dear)\b"
 )
+_DATED = re.compile(
+    r"(?i)(?:^\W*(?:date|opened|created|reported|sent)\W+(?:on |at )?"
+    r"|\b(?:opened|posted|created|reported|commented|by)\b.{0,150}? (?:on|at) )(?:[a-z]{3,9}, )?"
+    r"(\d{4}[-/]\d\d[-/]\d\d|[a-z]{3,9}\.? \d\d?, \d{4}|\d\d?[ /][a-z]{3,9}[ /]\d{4})"
+)
+_LINES_OF_HEAD = 12
 ISSUE_URL = re.compile(
     r"https?://[^\s<>\"'()\[\]]{1,200}?/(?:(?:issues|work_items|pull)/\d+(?:#issuecomment-\d+)?"
     r"|browse/[A-Z][A-Z0-9_]*-\d+|show_bug\.cgi\?id=\d+)"
@@ -50,16 +59,33 @@ class Contents:
     body: str
     heading: str
     """The title with its tags, which may name a project or a version."""
+    opened: date | None
 
 
 def unwrap(text: str) -> Contents:
     if _HTML.match(text):
         text = _page_text(text)
+    headers = _HEADERS.match(text.lstrip("\n")[:65536])
     text = (_mail_text(text.lstrip("\n")) or text).replace("\0", "")
     lines = list(_unquote(printable(text).translate(_SPACES).split("\n")))
     body = "\n".join(line for line in lines if not _ARCHIVE_BANNER.match(line)).strip("\n") + "\n"
     title, heading = _title(body)
-    return Contents(title, _own_url(body), body, heading)
+    head = takewhile(lambda line: "```" not in line, lines[:_LINES_OF_HEAD])
+    opened = _find_day([*(headers[0].split("\n") if headers else ()), *head])
+    return Contents(title, _own_url(body), body, heading, opened)
+
+
+def _find_day(lines: list[str]) -> date | None:
+    """Return the earliest day in these lines, as a report may have moved between trackers."""
+    days = []
+    for found in filter(None, (_DATED.search(line[:400]) for line in lines)):
+        text = " ".join(
+            word[:3] if word.isalpha() else word for word in re.findall(r"\w+", found[1])
+        )
+        for form in ("%Y %m %d", "%b %d %Y", "%d %b %Y"):
+            with suppress(ValueError):
+                days.append(datetime.strptime(text, form).date())
+    return min(days, default=None)
 
 
 def _unquote(lines: list[str]) -> Iterator[str]:

@@ -61,26 +61,32 @@ def _through_api(url: str) -> str:
 def _github(issues: str, number: str, fragment: str) -> str:
     issue = json.loads(_get(f"{issues}/{number}"))
     if comment := re.fullmatch(r"issuecomment-(\d+)", fragment):
-        return _joined(issue["title"], json.loads(_get(f"{issues}/comments/{comment[1]}"))["body"])
+        own = json.loads(_get(f"{issues}/comments/{comment[1]}"))
+        return _joined(issue["title"], own.get("created_at"), own["body"])
     listing = f"{issues}/{number}/comments?per_page=100"
     comments = json.loads(_get(listing)) if issue["comments"] else []
-    return _joined(issue["title"], issue["body"], *(each["body"] for each in comments))
+    texts = (each["body"] for each in (issue, *comments))
+    return _joined(issue["title"], issue.get("created_at"), *texts)
 
 
 def _gitlab(address: str) -> str:
     issue = json.loads(_get(address))
-    return _joined(issue["title"], issue["description"])
+    return _joined(issue["title"], issue.get("created_at"), issue["description"])
 
 
 def _jira(address: str) -> str:
-    fields = json.loads(_get(f"{address}?fields=summary,description,versions,comment"))["fields"]
+    wanted = "summary,created,description,versions,comment"
+    fields = json.loads(_get(f"{address}?fields={wanted}"))["fields"]
     affected = [f"Affects Version/s: {each['name']}" for each in fields.get("versions") or ()]
     comments = [each["body"] for each in fields.get("comment", {}).get("comments", ())]
-    return _joined(fields["summary"], *affected, fields["description"], *comments)
+    return _joined(
+        fields["summary"], fields.get("created"), *affected, fields["description"], *comments
+    )
 
 
-def _joined(title: str, *texts: str | None) -> str:
-    return "\n\n".join([f"Title: {title}", *filter(None, texts)])
+def _joined(title: str, opened: str | None, *texts: str | None) -> str:
+    day = opened and f"Opened: {opened[:10]}"
+    return "\n\n".join([f"Title: {title}", *filter(None, [day, *texts])])
 
 
 def _get(url: str) -> str:

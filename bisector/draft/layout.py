@@ -64,12 +64,13 @@ def _choices(report: BugReport, programs: Programs, package: Package | None) -> 
     if not programs.commands:
         return
     good, bad = (package.good, package.bad) if package else _own_versions(report)
+    latest = package.latest if package else ""
     yield from _ABOUT_CHOICES
     yield "[choices]"
     if others := programs.commands[1:]:
         yield from ["commands = [", *(f"    {_array(each).as_string()}," for each in others), "]"]
     shown = report.outputs.model_dump(include={"outputs", "wrong", "right"})
-    yield from _table("choices", {"good": good, "bad": bad, **shown})[1:]
+    yield from _table("choices", {"good": good, "bad": bad, "latest": latest, **shown})[1:]
 
 
 def _source(report: BugReport, package: Package | None) -> Iterator[str]:

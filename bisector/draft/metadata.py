@@ -41,6 +41,8 @@ class Metadata:
     """What it can be imported as. Empty when that is not known."""
     scripts: tuple[tuple[str, str, str], ...] = ()
     """The name, module and function of each of its commands."""
+    groups: frozenset[str] = frozenset()
+    """The first word of each group of its entry points, such as the tool that it plugs into."""
     is_compiled: bool = False
     needs_installing: bool = False
     """Whether a bare checkout cannot be imported, since it does not know its own version."""
@@ -80,6 +82,7 @@ def read_metadata(files: list[PublishedFile]) -> Metadata:
         requires_python=str(headers.get("Requires-Python", "")),
         modules=modules,
         scripts=_parse_scripts(member("entry_points.txt")),
+        groups=frozenset(re.findall(r"(?m)^\[(\w+)\.", member("entry_points.txt"))),
         is_compiled=not pure and (bool(wheels) or has_c),
         needs_installing=bool(_NEEDS_INSTALLING.search(sources)),
         definitions=_find_definitions(members, modules),

@@ -1,8 +1,10 @@
 """The outputs that a report shows, sorted by the word before them. Runs must confirm each."""
 
+import builtins
 import re
 from collections.abc import Iterator
 
+from bisector.draft.check import read_steps
 from bisector.draft.code import SHELL, Parts
 from bisector.draft.statements import without_frames
 from bisector.recipe.schema import Choices
@@ -28,12 +30,15 @@ _FIELD = re.compile(
     r"(?i)(?:\W*|#+ (?:\w+ ){1,3})(?:(?P<right>expect(?:ed)?)|actual\w*|observed)\b"
 )
 """The heading or field of an issue's template."""
+_EXCEPTIONS = [name for name in dir(builtins) if name.endswith("Error")]
 _MOST_OUTPUTS, _MOST_LINES = 20, 60
 
 
 def find_outputs(parts: Parts) -> Choices:
     found: dict[str, list[str]] = {"outputs": [], "wrong": [], "right": []}
     shown = list(_list_outputs(parts))
+    if _disagree([text for label, text in shown if label == "wrong"]):
+        shown = [("outputs" if label == "wrong" else label, text) for label, text in shown]
     # A value in a sentence is more often a mere mention, so it never adds to a wrong output.
     has_wrong = any(label == "wrong" and text.strip() for label, text in shown)
     for label, text in _list_mentioned(parts):
@@ -43,6 +48,16 @@ def find_outputs(parts: Parts) -> Choices:
         if kept.strip() and kept not in found[label] and len(found[label]) < _MOST_OUTPUTS:
             found[label].append(kept)
     return Choices(**found)
+
+
+def _disagree(sessions: list[str]) -> bool:
+    """Whether two sessions have the same statements and other results, so that one is right."""
+    results: dict[tuple[str, ...], set[tuple[str, ...]]] = {}
+    for steps in ([step for step in read_steps(text) if step.text] for text in sessions):
+        if steps and all(step.source for step in steps):
+            sources, texts = zip(*(step[:2] for step in steps), strict=True)
+            results.setdefault(sources, set()).add(texts)
+    return any(len(each) > 1 for each in results.values())
 
 
 def _label_under(caption: str, heading: str) -> str:
@@ -95,6 +110,9 @@ def _list_outputs(parts: Parts) -> Iterator[tuple[str, str]]:
 
 def _list_mentioned(parts: Parts) -> Iterator[tuple[str, str]]:
     source = "".join(code.text for code in parts.codes)
+    words = re.sub(r"\s", "", parts.prose[:100_000].lower())
+    # Such as "a zero division error".
+    yield from (("outputs", name) for name in _EXCEPTIONS if name.lower() in words)
     for label, text in _list_prose_values(parts.prose[:100_000]):
         if re.fullmatch(r"v?\d+(?:\.\d+)+", text):
             continue
@@ -119,7 +137,9 @@ def _list_values(text: str) -> Iterator[tuple[str, str]]:
     labelled = set()
     for cue in _VALUE.finditer(text):
         labelled.add(value := (cue["field"] or cue["value"]).strip('`"'))
-        is_mention = _label(cue) == "wrong" and re.fullmatch(_ERROR, value)
+        # "To print" may follow "expect" as well as "seems".
+        is_open = re.fullmatch(_ERROR, value) or text[: cue.start()].endswith(("to ", "To "))
+        is_mention = _label(cue) == "wrong" and is_open
         yield "outputs" if is_mention else _label(cue), value
     values = (each.strip('`"') for each in re.findall(f"{_QUOTED}|{_ERROR}", text))
     yield from (("outputs", value) for value in values if value not in labelled)

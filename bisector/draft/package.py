@@ -4,7 +4,7 @@ import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import packages_distributions
 
 from packaging.requirements import Requirement
@@ -67,6 +67,8 @@ class Package:
     good: list[str] = field(default_factory=list)
     """The releases that the report names and that seem to work; `bad` has the others."""
     bad: list[str] = field(default_factory=list)
+    latest: str = ""
+    """The newest release on the report's day, if it names no bad one."""
     absent: str = ""
     """The report's newest version, if the index does not offer it."""
     python: str = ""
@@ -148,10 +150,11 @@ def _find_command(package: _Candidate, code: str) -> str:
     name, metadata = package.name, package.metadata
     if any(each[0].isupper() and each in metadata.definitions for each in find_undefined(code)):
         return ""  # It has only left out the import of a class.
-    # A plug-in is named after the tool that it requires, and has no command of its own.
-    host = name.partition("-")[0]
-    is_required = any(each.name == host and not each.marker for each in metadata.requirements)
-    if is_required and not package.provides:
+    # A plug-in registers with a tool that it requires, or is named after it.
+    required = [each.name for each in metadata.requirements if not each.marker]
+    hosts = [each for each in required if each in (*metadata.groups, name.partition("-")[0])]
+    if hosts and not package.provides:
+        host = hosts[0]
         return "" if host == "pytest" else f"python3 -m {host}"
     is_command = any(name == each[0] for each in metadata.scripts)
     return name if is_command and package.provides == {name} else ""
@@ -263,9 +266,13 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
     (good, _), (bad, absent) = (_find_published(each, published) for each in named)
     bad = [version for version in bad if version not in good]
     # The commits to search are of the bad release's time. The newest knows where they are now.
-    then = _read_or(subject.releases[bad[-1]], subject.metadata) if bad else subject.metadata
-    typical = [published[len(published) // 2], *good, *bad][-1]
-    minor = _choose_python(subject.releases[typical], then if bad else None, report)
+    latest = "" if bad else _find_latest(subject.releases, report.opened)
+    own = bad[-1] if bad else latest
+    then = _read_or(subject.releases[own], subject.metadata) if own else subject.metadata
+    typical = own or [published[len(published) // 2], *good][-1]
+    minor = _choose_python(subject.releases[typical], then if own else None, report)
+    if not own and (suited := _find_suited(subject.releases, minor)) != published[-1]:
+        then = _read_or(subject.releases[suited], then)
     extras = _find_extras(subject.name, report.text)
     needed = [text for each in then.requirements if (text := _if_needed(each, minor, extras))]
     listed = {package_key(Requirement(text).name) for text in needed}
@@ -275,6 +282,7 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
         metadata=replace(then, repo=repo),
         good=good,
         bad=bad,
+        latest=latest,
         python="" if minor == sys.version_info.minor else f"3.{minor}",
         absent=absent,
         requirements=[
@@ -282,6 +290,22 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
             *(o.name for o in others if package_key(o.name) not in listed),
         ],
         provided=subject.provides.union(*(other.provides for other in others)),
+    )
+
+
+def _find_latest(releases: dict[str, list[PublishedFile]], day: date | None) -> str:
+    """A release of that very day may be the fix already."""
+    times = {version: released_at(files) for version, files in releases.items()}
+    earlier = [version for version, time in times.items() if day and time and time.date() < day]
+    return earlier[-1] if earlier else ""
+
+
+def _find_suited(releases: dict[str, list[PublishedFile]], minor: int) -> str:
+    """Return the newest release that allows a Python, since its requirements then do too."""
+    now, versions = datetime.now(UTC), list(releases)
+    pythons = {v: choose_python(now, releases[v][0].requires_python, (), minor) for v in versions}
+    return next(
+        (each for each in reversed(versions) if pythons[each] == f"3.{minor}"), versions[-1]
     )
 
 

@@ -39,6 +39,8 @@ class Versions:
     all: Sequence[str]
     good: list[str]
     named: list[str]
+    latest: list[str]
+    """The newest on the report's day, if that is known. The reporter may have had an older one."""
 
     def age(self, run: Run) -> int:
         return self.all.index(run.name)
@@ -84,7 +86,7 @@ class Reading:
         if run.errors != working.errors or self._is_reworded(run, lost):
             return False
         near, far = (run.distance(other, sign.places) for other in (working, self.bad))
-        return 3 * near < far
+        return 2 * near < far
 
     def _refuses_since(self, run: Run) -> bool:
         """Whether a later release gives a message of its own where the bad one has crashed."""
@@ -268,11 +270,12 @@ class Reading:
     @cached_property
     def is_named(self) -> bool:
         """Whether the report names this release, or one just before it that cannot be tested."""
-        if self.bad.name in self.versions.named:
+        named = {*self.versions.named, *self.versions.latest}
+        if self.bad.name in named:
             return True
         starts = [self.versions.age(run) for run in self._usable if self._is_older(run)]
         between = self.versions.all[max(starts, default=0) + 1 : self.versions.age(self.bad)]
-        return bool(starts) and not set(between).isdisjoint(self.versions.named)
+        return bool(starts) and not named.isdisjoint(between)
 
     def _is_outdone(self) -> bool:
         """Whether another release prints all the wrong outputs that this one does, and more."""
@@ -311,9 +314,17 @@ class Reading:
             return bool(later or (is_shown and not working))
         if any(run.lines("wrong", "quoted", unlike=self.bad) for run in working):
             return False
+        if sign.match is Match.OTHER_OUTPUT:
+            return self.is_named and bool(later) and self._changes_once()
         if sign.match is Match.PARTLY_WRONG_OUTPUT:
             return any(self.bad.reproduced) and any(map(sign.lost_in, working))
         return sign.match is Match.QUOTED_OUTPUT and any(map(sign.lost_in, later))
+
+    def _changes_once(self) -> bool:
+        """Whether all later releases print what this one does up to a point, and then one thing."""
+        later = [run for run in reversed(self.runs) if run.starts and not self._is_older(run)]
+        shown = [list(run.labels) for run in later if not run.errors or run is self.bad]
+        return not self.bad.errors and sum(one != other for one, other in pairwise(shown)) == 1
 
     def _stands_alone(self) -> bool:
         """Whether it may be a bug that every release has, which leaves nothing to compare with."""
@@ -350,6 +361,10 @@ class Reading:
 
     def _contradicts(self, run: Run) -> bool:
         bad, versions, is_error = self.bad, self.versions, self.sign.match is Match.SIGNATURE
+        # Only what the report shows outweighs its date.
+        is_by_date = run.name in versions.latest and POINTS[self.sign.match] < ENOUGH
+        if is_by_date and run in self.working and not run.is_better_than(bad):
+            return not self._is_older(run) or not bad.lines("wrong", "quoted")
         if run not in self.working:
             has_it_too = run.name in versions.good and not self.sign.lost_in(run)
             return has_it_too and not (is_error and bad.name in versions.named)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import date
 
 from bisector.diagnosis.frames import is_frame, log_lines, stack_frames
 from bisector.diagnosis.hints import crash_hints
@@ -52,6 +53,7 @@ class BugReport:
     mentions: list[Mention]
     variables: dict[str, str]
     has_blocks: bool
+    opened: date | None
 
     @property
     def repro(self) -> Code | None:
@@ -132,6 +134,7 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
         mentions=mentions,
         variables=dict(_VARIABLE.findall("\n".join(lines))[:10]),
         has_blocks=bool(parts.blocks),
+        opened=contents.opened,
     )
 
 

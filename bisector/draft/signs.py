@@ -90,7 +90,7 @@ class Run(NamedTuple):
     def distance(self, other: "Run", places: set[int]) -> float:
         """Say how much of what these steps print differs, from 0 to 1."""
         texts = ("\n".join(run.steps[at].text for at in sorted(places)) for run in (self, other))
-        one, two = (re.findall(r"\w+|\S", text[:LONGEST_LINE]) for text in texts)
+        one, two = (re.findall(r"\w+|\S", text[:LONGEST_LINE].lower()) for text in texts)
         return 1 - SequenceMatcher(None, one, two, autojunk=False).ratio()
 
     def likeness(self, places: set[int], outputs: Sequence[str]) -> float:

@@ -431,6 +431,8 @@ class Choices(Table):
     """Releases that the report names, and that may have the bug."""
     good: Texts = []
     """Releases that the report seems to say work."""
+    latest: Text | None = None
+    """The newest release on the day of a report that names no bad one."""
     outputs: Texts = []
     """What the report shows a run to print, with the bug or without it."""
     wrong: Texts = []

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 SHOWS_THE_BUG = "It shows the bug: "
 _TRACEBACK = re.compile(r"(?m)^Traceback \(.*\n((?:[ \t].*\n|\n)*)(?:\w+\.)*([\w<>.]+)(.*)(?s:.*)")
+_LOGGED = re.compile(r'(?m)^Traceback \(.*\n(?!  File "[^"]*repro[^"/]*")(?:[ \t].*\n)+')
+"""The frames of an exception that the package has caught, and only reports."""
 _FRAME = re.compile(r'File "(.*)", line \d+, in (.*)\n(?:    (.*))?')
 _WARNING = re.compile(r"(?m)^\S+:\d+: (\w+Warning: .*)(?:\n  .*)?")
 _VARYING = re.compile(r"(?<= at )0x[0-9a-fA-F]+|\t\d{4}-\d\d-\d\d \d\d:.*")
@@ -53,6 +55,8 @@ class Behaviour(NamedTuple):
 
 def read_steps(output: str, status: int = 0) -> "list[Step]":
     pieces = ["", *re.split(r"(?m)^>>> (.*)\n?", output)]
+    if not status and len(pieces) > 2:
+        pieces[1::2] = [_LOGGED.sub("", text) for text in pieces[1::2]]
     steps = [_read_step(*pieces[at : at + 2]) for at in range(0, len(pieces), 2)]
     if status and not steps[-1].error and (status > 1 or not steps[-1].source):
         error = f"exit status {status}"

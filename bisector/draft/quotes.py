@@ -9,7 +9,7 @@ from contextlib import suppress
 from bisector.draft.check import Step, read_steps
 
 LONGEST_LINE = 2000
-_NOTE_OR_PLACE = re.compile(r"\s+(?:#|<-+) .*|^[\w./-]+(?::\d+)+:?(?= )|^(?:\w+\.)+(?=\w+: )")
+_NOTE_OR_PLACE = re.compile(r" +(?:#|<-+) .*|^[\w./-]+(?::\d+)+:?(?= )|^(?:\w+\.)+(?=\w+: )")
 _STYLE_OF_OBJECT = re.compile(r"\bu(?=['\"])|\b(?:[a-z_]\w*\.)+(?=\w+\()|['\"\s]|,(?=\s*[])}])")
 
 

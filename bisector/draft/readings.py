@@ -79,11 +79,13 @@ class Reading:
     def _is_like(self, run: Run, working: Run) -> bool:
         """Whether a release differs from a working one only a little, and not in the sign."""
         sign, lost = self.sign, self.sign.lost_in(working)
-        if not lost or sign.lost_in(run) != lost or len(run.steps) < len(self.bad.steps):
+        if not lost or len(run.steps) < len(self.bad.steps):
             return False
         if self.bad.errors and all(map(self._refuses_since, (run, working))):
-            return True
-        if run.errors != working.errors or self._is_reworded(run, lost):
+            return all(self.bad.error_line(at) in sign.lost_in(run) for at, _ in self.bad.errors)
+        if sign.lost_in(run) != lost or run.errors != working.errors:
+            return False
+        if self._is_reworded(run, lost):
             return False
         near, far = (run.distance(other, sign.places) for other in (working, self.bad))
         return 2 * near < far
@@ -213,8 +215,7 @@ class Reading:
         # A change in the very release that the report names first is hardly another one.
         named, age = self.versions.named, self.versions.age(run)
         is_last_before = bool(named) and self.versions.all.index(named[0]) == age + 1
-        shown = {text.strip() for _, text in run.lines("quoted", "wrong")}
-        if shown - {text.strip() for _, text in bad.labels} or (is_last_before and not right):
+        if self._shows_more(run) or (is_last_before and not right):
             return True
         # A fix seldom gives the very text that the reporter has thought of, but it comes nearer.
         # A formatter that is to leave its input alone shows none of it.
@@ -225,6 +226,11 @@ class Reading:
         )
         is_nearer = before < ALIKE or after > before or only_drops_lines
         return self._is_newest(run) and (is_nearer or is_silent)
+
+    def _shows_more(self, run: Run) -> bool:
+        """Whether it prints a line of the report that the bad release prints nowhere."""
+        shown = {text.strip() for _, text in run.lines("quoted", "wrong")}
+        return not shown <= {text.strip() for _, text in self.bad.labels}
 
     # How well the runs bear it out
 
@@ -240,7 +246,7 @@ class Reading:
         is_shown = sign.match in (Match.SIGNATURE, Match.WRONG_OUTPUT, Match.PARTLY_WRONG_OUTPUT)
         misses_an_error = self.reported.signatures and not bad.errors
         misses_all = (self.reported.signatures or self.reported.wrong.texts) and not (
-            is_shown or sign.match is Match.NAMED_CRASH
+            is_shown or sign.match is Match.NAMED_CRASH or self._is_paraphrased()
         )
         fails_otherwise = sign.match is Match.OTHER_OUTPUT and any(
             not _is_status(error) and (at, error) not in working[0].errors
@@ -256,6 +262,12 @@ class Reading:
             - bool(misses_all or (misses_an_error and sign.match is not Match.WRONG_OUTPUT))
             - fails_otherwise
         )
+
+    def _is_paraphrased(self) -> bool:
+        """Whether a wrong output has this release's very words, as `{a: 1}` for `Map(a=1)`."""
+        printed = (re.findall(r"\b\w+\b(?!\()", text) for _, text in self.sign.lines)
+        quoted = [re.findall(r"\w+", text) for text in self.reported.wrong.texts]
+        return any(words and words in quoted for words in printed)
 
     @property
     def is_promising(self) -> bool:
@@ -312,7 +324,7 @@ class Reading:
                 step.error in self.reported.mentioned and not step.is_deliberate
             )
             return bool(later or (is_shown and not working))
-        if any(run.lines("wrong", "quoted", unlike=self.bad) for run in working):
+        if any(map(self._shows_more, working)):
             return False
         if sign.match is Match.OTHER_OUTPUT:
             return self.is_named and bool(later) and self._changes_once()

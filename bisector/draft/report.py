@@ -114,6 +114,10 @@ def parse_report(text: str, url: str = "", command: str = "") -> BugReport:
     expected = set("\n".join(outputs.right).split("\n")) - set("\n".join(outputs.wrong).split("\n"))
     shown = (re.sub(r"^`([^`]+)`$", r"\1", line) for line in parts.rest if line not in expected)
     errors = signatures("\n".join(shown), "\n".join(parts.output))
+    # A log may have several exceptions, or be cut short. A title has the one that matters.
+    name = re.match(r"(\w+Error): \S+ \S+ \S", contents.title)
+    if name and errors and re.match(r"[\w\\.]+Error:", errors[0]) and name[1] not in errors[0]:
+        errors = signatures(contents.title, contents.title)
     if codes and codes[0].statements and _HANGS.search(contents.title):
         errors = [HANG, *errors]
     return BugReport(

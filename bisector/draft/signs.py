@@ -148,7 +148,7 @@ class Reported:
 
     def read(self, name: str, shown: Shown) -> Run:
         steps = read_steps(shown.output, shown.status)
-        again = {line for step in read_steps(shown.again) for line in step.text.split("\n")}
+        again = {e for step in read_steps(shown.again, shown.status) for e in step.text.split("\n")}
         own_name = re.compile(rf"(?<![\d.]){re.escape(name)}(?!\.?\d)")
         labels: dict[Line, str] = {}
         for at, step in enumerate(steps):

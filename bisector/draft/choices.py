@@ -21,6 +21,7 @@ from bisector.search.releases import next_release
 from bisector.text import one_line
 
 _OLDER_BY = (1, 3, 9)
+_NEAR = 5
 _FIRST_SPREAD = 16
 _MOST_SCANNED = 48
 _MOST_FOLLOWED = 30
@@ -94,7 +95,8 @@ class Trial:
             [*versions.good, *versions.named, *versions.latest] or versions.all[-1:]
         )
         for command in self._commands:
-            if (lead := self._find_lead(command, tried)) and lead.is_named:
+            lead = self._find_lead(command, tried)
+            if lead and lead.is_named and (versions.named or not lead.misses_all):
                 yield from self._follow(command, tried)
         # The report names no release, or the wrong one. The bug may have been in few.
         most = _MOST_SCANNED // (3 if versions.named else 1)
@@ -186,11 +188,11 @@ class Trial:
             yield name
 
     def _spread(self) -> Iterator[str]:
-        """Yield the revisions that the report may know, in ever smaller steps backwards."""
+        """Yield those near the report's day, and then all, in ever smaller steps backwards."""
         revisions = self._versions.all
-        for latest in self._versions.latest:
-            # The reporter may have run what became the next release.
-            revisions = revisions[: revisions.index(latest) + 2]
+        for at in map(revisions.index, self._versions.latest):
+            # The reporter may have run an older release, or what became a later one.
+            yield from revisions[max(at - _NEAR, 0) : at + _NEAR][::-1]
         for power in reversed(range(len(revisions).bit_length())):
             yield from revisions[:: -(1 << power)]
 

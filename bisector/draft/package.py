@@ -276,10 +276,12 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
     extras = _find_extras(subject.name, report.text)
     needed = [text for each in then.requirements if (text := _if_needed(each, minor, extras))]
     listed = {package_key(Requirement(text).name) for text in needed}
-    repo = subject.metadata.repo or then.repo
+    newest = subject.metadata
+    repo = newest.repo or then.repo
     return Package(
         name=subject.name,
-        metadata=replace(then, repo=repo),
+        # An old source distribution may not say what it holds.
+        metadata=replace(then, repo=repo, definitions=then.definitions or newest.definitions),
         good=good,
         bad=bad,
         latest=latest,

@@ -243,11 +243,9 @@ class Reading:
             self.is_named or self._has_named_good_release()
         ):
             return 0  # In a long history, some release crashes for a reason of its own.
-        is_shown = sign.match in (Match.SIGNATURE, Match.WRONG_OUTPUT, Match.PARTLY_WRONG_OUTPUT)
+        if self.misses_all and sign.is_crash and not (self.versions.named or self.versions.good):
+            return 0  # A date does not say which release the reporter had.
         misses_an_error = self.reported.signatures and not bad.errors
-        misses_all = (self.reported.signatures or self.reported.wrong.texts) and not (
-            is_shown or sign.match is Match.NAMED_CRASH or self._is_paraphrased()
-        )
         fails_otherwise = sign.match is Match.OTHER_OUTPUT and any(
             not _is_status(error) and (at, error) not in working[0].errors
             for at, error in bad.errors
@@ -259,9 +257,16 @@ class Reading:
             + 2 * any(run.is_better_than(bad) for run in working)
             + self._is_temporary()
             + self._is_singled_out()
-            - bool(misses_all or (misses_an_error and sign.match is not Match.WRONG_OUTPUT))
+            - bool(self.misses_all or (misses_an_error and sign.match is not Match.WRONG_OUTPUT))
             - fails_otherwise
         )
+
+    @property
+    def misses_all(self) -> bool:
+        """Whether the report shows an error or a wrong output, and this sign is none of them."""
+        is_other = self.sign.match in (Match.QUOTED_OUTPUT, Match.OTHER_CRASH, Match.OTHER_OUTPUT)
+        shows_any = self.reported.signatures or self.reported.wrong.texts
+        return bool(is_other and shows_any) and not self._is_paraphrased()
 
     def _is_paraphrased(self) -> bool:
         """Whether a wrong output has this release's very words, as `{a: 1}` for `Map(a=1)`."""
@@ -335,7 +340,9 @@ class Reading:
     def _changes_once(self) -> bool:
         """Whether all later releases print what this one does up to a point, and then one thing."""
         later = [run for run in reversed(self.runs) if run.starts and not self._is_older(run)]
-        shown = [list(run.labels) for run in later if not run.errors or run is self.bad]
+        # To refuse the input is one thing, in whatever words. Other errors tell nothing.
+        meant = (run for run in later if all(run.steps[at].is_deliberate for at, _ in run.errors))
+        shown = [None if run.errors else list(run.labels) for run in meant]
         return not self.bad.errors and sum(one != other for one, other in pairwise(shown)) == 1
 
     def _stands_alone(self) -> bool:

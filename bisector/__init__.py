@@ -5,7 +5,7 @@ The names in `__all__` are the whole public API. Every module of this package is
 
 import sys
 
-__version__ = "2.0.0"
+__version__ = "2.1.0"
 __all__ = ["BisectorError", "MachineError", "UsageError", "__version__", "investigate"]
 
 

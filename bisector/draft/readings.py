@@ -157,7 +157,8 @@ class Reading:
         if new := [at for at, e in run.errors if (at, e) not in known and at <= max(sign.places)]:
             return self._works_despite(run, run.steps[new[0]], [bad.steps[e] for e, _ in crashes])
         if self._is_said_to_work(run) or run.is_better_than(bad):
-            return bool(lost) or run.labels.keys() >= bad.labels.keys()
+            has_more = run.labels.keys() >= bad.labels.keys()
+            return bool(lost) or (has_more and not self._is_finding(sign.lines))
         if sign.is_crash:
             return bool(lost)
         errors = [line for line in bad.lines("error") if bad.steps[line[0]].error]

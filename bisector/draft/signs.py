@@ -205,7 +205,7 @@ class Reported:
         if any(each.kind < Kind.ERROR for each in symptoms(error)):
             return False
         printed = [text[:200] for _, text in run.labels][:200]
-        for lines in (text.split("\n") for text in self.wrong.texts):
+        for lines in (text.split("\n") for text in (*self.wrong.texts, *self.unlabelled.texts)):
             if len(lines) > 2 and lines[0] == error:
                 return not get_close_matches(lines[1][:200], printed, n=1, cutoff=0.75)
         return False

@@ -30,14 +30,16 @@ RIGHT, WRONG = "echo -3", "echo 3"
 RAISES = f"echo '{TRACEBACK.format('ValueError: no sign')}'; exit 1"
 TOO_OLD = f"echo '{TRACEBACK.format('AttributeError: read')}'; exit 1"
 REFUSES = "echo units: error: give a sign; exit 2"
+FINDS, REWORDED = "echo a.py:1: no unit; exit 1", "echo a.py:1: unit missing; exit 1"
+FINDING = "```\na.py:1: no unit\nscore 0\n```"
 MARKS = {Outcome.PASS: "+", Outcome.BUG: "-", Outcome.OTHER: "?"}
 
 
-def settle(report, commands, releases, start):
+def settle(report, commands, releases, start, latest=None):
     """Settle a report on releases 1.0, 2.0 and so on, and mark each good (+), bad (-) or ?."""
     releases = {f"{number}.0": each for number, each in enumerate(releases, 1)}
     good, bad = own_versions(report.versions, ["units"], [])
-    choices = report.outputs.model_copy(update={"good": good, "bad": bad})
+    choices = report.outputs.model_copy(update={"good": good, "bad": bad, "latest": latest})
 
     @cache
     def run(command, name):
@@ -54,13 +56,13 @@ def settle(report, commands, releases, start):
     return "".join(MARKS[judged(each, reading.signatures).outcome] for each in checked)
 
 
-def table(text, *scripts):
+def table(text, *scripts, latest=None):
     def start(command, script):
         output = f"echo \">>> units.read('-3')\"; {script}" if ">>>" in text else script
         return subprocess.run(command, env={"RELEASE": output}, capture_output=True, text=True)
 
     commands = [["sh", "-c", "exit 1"], ["sh", "-c", 'eval "$RELEASE"']]
-    return settle(parse_report(f"A report\n{CODE}{text}"), commands, scripts, start)
+    return settle(parse_report(f"A report\n{CODE}{text}"), commands, scripts, start, latest)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +127,20 @@ def test_a_regression_in_an_output(text):
         ("It gives `Size(n=3)`.", ["echo 'Size(n=3)'", "echo 'Size(n=-3)'"], "-+"),
         ("It gives:\n```\na\nb\n```", [r"""printf %s "b'a\r\nb'" """, "echo a"], "-+"),
         ("It gives `a  b`.", ["echo 'a  b'", "echo a b"], "-+"),
+        (f"2.0 prints:\n{FINDING}", ["true", FINDS, REWORDED], "+-?"),
+        (f"Version [e.g. 1.0] 2.0 prints:\n{FINDING}", [REWORDED, FINDS, "true"], "?-+"),
+        (f"2.0 prints:\n{FINDING}", ["true", f"echo score 0; {FINDS}", FINDS], "+--"),
+        (f"30.0 prints:\n{FINDING}", ["true", *[FINDS] * 29], "+" + "-" * 29),
+        ("It gives `no unit found`.", ["echo no unit found.", RIGHT], "-+"),
+        ("It gives:\n```\n# a\n\n# a\n```", ["echo '# a'; echo; echo '# a'", "echo '# a'"], "-+"),
+        (
+            "It gives `3 ft`.",
+            ["echo 3 ft", "echo a way of 5 KM, or so", "echo a way of 5 km"],
+            "-++",
+        ),
+        (SESSION.replace("\n3", "\nFalse"), ["echo True", "echo False"], "+-"),
+        (f"1.0 fails.\n{ERROR}", [RAISES, REFUSES, "echo give a sign; exit 1"], "-++"),
+        (f"In 1.0:\n{NO_RESULT}In 2.0:\n{SESSION}", ["echo None", WRONG], "+-"),
         ("1.0 and 2.0:\n```\n' $(x) *\n```", ['echo "\' \\$(x) *"', "echo"], "+-"),
     ],
 )
@@ -146,6 +162,8 @@ def test_each_kind_of_sign(text, scripts, marks):
         (f"It used to work in 1.0:\n{SESSION}", [WRONG, RIGHT]),
         (f"In 1.0:\n{SESSION}On main:\n{NO_RESULT}", [WRONG, WRONG]),
         ("In 1.0 and 2.0.", ["echo units 1.0", "echo units 2.0"]),
+        ("With 1.0.\nExpected: 3", [WRONG, RIGHT]),
+        ("1.0:\n```\na.py FAIL\nit does not parse\nend\n```", ["echo a.py FAIL; exit 1", "true"]),
     ],
 )
 def test_no_verdict_without_agreeing_witnesses(text, scripts):
@@ -153,11 +171,35 @@ def test_no_verdict_without_agreeing_witnesses(text, scripts):
         table(text, *scripts)
 
 
+@pytest.mark.parametrize(
+    ("text", "scripts", "marks"),
+    [
+        ("The sign is lost.", [TOO_OLD, WRONG, WRONG, RIGHT], "?--+"),
+        ("It prints `{a: 3}`.", [TOO_OLD, "echo 'Map(a=3)'", "echo 'Map(a=-3)'"], "?-+"),
+        # The reporter had an older release, or a later one.
+        (ERROR, [RAISES, RIGHT, RIGHT], "-++"),
+        (LABELLED, ["echo 0", RAISES, WRONG, RIGHT], "??-+"),
+        # Nothing says which of two changes is the fix, or that an earlier change is the bug.
+        ("The sign is lost.", [TOO_OLD, WRONG, RIGHT, "echo -3 m"], None),
+        ("The sign is lost.", [RIGHT, WRONG, WRONG], None),
+    ],
+)
+def test_the_release_of_the_reports_day_stands_in_for_a_named_one(text, scripts, marks):
+    with nullcontext() if marks else pytest.raises(Unconfirmed):
+        assert table(text, *scripts, latest="2.0") == marks
+
+
+def test_a_bug_of_one_release_is_found_where_a_lasting_change_was_made():
+    scripts = ["echo minus 3"] * 100 + [RAISES] + [RIGHT] * 100
+    assert table(ERROR, *scripts) == "+" * 100 + "-" + "+" * 100
+
+
 READS = "def read(text): return {}"
 REFUSES = "def read(text):\n    if '-' in text:\n        raise ValueError('a sign')\n    return 3"
 SIGNED, UNSIGNED = READS.format("int(text)"), READS.format("abs(int(text))")
 NONE = READS.format("None")
 LOOKS_UP = READS.format("{'3': 3}[text]")
+LOGS = "import logging\ntry: open('list')\nexcept OSError: logging.exception('no list')\n"
 CUT_SHORT = 'Traceback (most recent call last):\n  File "/app/units.py", line 1, in read\n'
 WITH_FIXTURE = "import units\ndef test_sign(tmp_path):\n    assert units.read('-3') < 0\n"
 TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
@@ -227,6 +269,14 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
             "-+",
         ),
         (f"It is wrong in 1.0.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], "-+"),
+        (f"A key error.\n{CODE}".replace(" m", ""), [LOOKS_UP, SIGNED], "-+"),
+        (
+            "```\nimport units\nunits.read('-3')\nunits.read('4')\n```\n1.0: both raise KeyError.",
+            [LOOKS_UP, READS.format("{'-3': 3}[text]"), SIGNED],
+            "--+",
+        ),
+        (f"1.0 and 2.0:\n```\n{TWO}\n```", [LOGS + SIGNED, LOGS + UNSIGNED], "+-"),
+        ("```\nimport units\nx = '-3'\n```\n`units.read(x)` gives `3`.", [UNSIGNED, SIGNED], "-+"),
         # With nothing to go by, an old release may crash from its age, and any from a bad draft.
         (CODE.replace(" m", ""), [SIGNED, LOOKS_UP, SIGNED], None),
         ("```\nimport units\nset_up()\nunits.read(3)\n```\nIt returns None.", [NONE, NONE], None),
@@ -237,7 +287,11 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
     ],
 )
 def test_python_is_judged_by_its_statements(tmp_path, text, modules, marks):
-    report = parse_report(f"A report\n{text}")
+    with nullcontext() if marks else pytest.raises(Unconfirmed):
+        assert run_python(tmp_path, parse_report(f"A report\n{text}"), modules) == marks
+
+
+def run_python(tmp_path, report, modules):
     programs = write_programs(report.programs, report.signatures, None)
     for name, content in programs.files.items():
         (tmp_path / name).write_text(content)
@@ -253,9 +307,14 @@ def test_python_is_judged_by_its_statements(tmp_path, text, modules, marks):
         (tmp_path / "units.py").write_text(module)
         return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
 
-    with nullcontext() if marks else pytest.raises(Unconfirmed):
-        assert settle(report, programs.commands, modules, start) == marks
+    return settle(report, programs.commands, modules, start)
 
 
 def test_an_error_that_does_not_show_at_once_is_left_to_the_search():
     assert table(f"2.0 fails now and then.\n{ERROR}", RIGHT, RIGHT) is None
+
+
+def test_a_statement_that_never_ends_is_the_hang_that_the_title_names(tmp_path, monkeypatch):
+    monkeypatch.setattr("bisector.draft.programs._HANG_SECONDS", 1)
+    report = parse_report(f"# It hangs on a sign\n{CODE}".replace(" m", ""))
+    assert run_python(tmp_path, report, ["def read(text):\n    while 1: pass", SIGNED]) == "-+"

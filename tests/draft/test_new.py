@@ -168,7 +168,7 @@ def tracker():
 
 
 API = "/api/v3/repos/team/app/issues"
-ISSUE = {"title": "Pool crashes", "body": None, "comments": 1}
+ISSUE = {"title": "Pool crashes", "body": None, "comments": 1, "created_at": "2020-08-02T10:00Z"}
 JIRA = {"summary": "Pool crashes", "description": None, "comment": {"comments": [{"body": BODY}]}}
 
 
@@ -205,6 +205,7 @@ def test_an_issues_url(tracker, monkeypatch, path, served):
     assert (report.repro.text, report.signatures) == (CODE, ["KeyError: 'pool'"])
     assert not any(pages["logins"])
     if "/-/" in path:
+        assert str(report.opened) == "2020-08-02"
         assert report.repo == f"{site}/team/app"
 
 

@@ -230,14 +230,14 @@ def test_the_trackers_package_supplies_inner_modules_and_its_short_name(draft, i
     assert (made.folder / "repro.py").read_text().startswith(imports)
 
 
-def test_a_plug_in_is_run_by_the_tool_that_it_is_named_after(draft, index):
-    home = "https://github.com/team/lint-units"
+@pytest.mark.parametrize(("name", "points"), [("lint-units", ""), ("rules", "[lint.extension]")])
+def test_a_plug_in_is_run_by_its_tool(draft, index, name, points):
+    home = f"https://github.com/team/{name}"
     publish(index, "lint", "1.0", {"lint.py": ""})
-    publish(
-        index, "lint-units", "2.0", {"rules.py": ""}, "Requires-Dist: lint", f"Home-page: {home}"
-    )
+    files = {"own.py": "", f"{name.replace('-', '_')}-2.0.dist-info/entry_points.txt": points}
+    publish(index, name, "2.0", files, "Requires-Dist: lint", f"Home-page: {home}")
     made, recipe = draft(f"{home}/issues/2\n```py\nimport a;a.f()\n```")
-    assert recipe["releases"] == {"package": "lint-units"}
+    assert recipe["releases"] == {"package": name}
     assert "\npython3 -m lint input.py\n" in (made.folder / "repro.sh").read_text()
 
 
@@ -344,3 +344,32 @@ def test_an_index_that_cannot_be_reached_is_named(draft, monkeypatch):
     assert recipe["releases"] == {"package": "units"}
     assert any("index could not be reached" in item for item in made.todo)
     assert "secret" not in (made.folder / "recipe.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "latest", "needed"),
+    [
+        ("Opened: 2021-01-01", "1.0", "for1"),
+        ("Opened: 2021-01-02", "2.0", "for2"),
+        ("", None, "for2"),
+    ],
+)
+def test_the_settings_suit_the_release_of_the_reports_day(draft, index, text, latest, needed):
+    links = []
+    for major, python in ((1, "3.6"), (2, "3.6"), (3, "3.11")):
+        publish(index, "units", f"{major}.0", {"units.py": ""}, f"Requires-Dist: for{major}")
+        facts = (
+            f'data-upload-time="{2019 + major}-01-01T12:00Z" data-requires-python="&gt;={python}"'
+        )
+        links.append(f'<a href="units-{major}.0-py3-none-any.whl" {facts}></a>')
+    (index / "units/index.html").write_text("".join(links))
+    _, recipe = draft(f"{text}\n{CODE}")
+    assert (recipe["choices"].get("latest"), recipe["environment"]["pip"]) == (latest, [needed])
+
+
+def test_the_code_gets_its_extra_and_the_object_that_it_leaves_out(draft, index):
+    files = {"units/__init__.py": "class Meter: pass", "units/yaml.py": ""}
+    publish(index, "units", "1.0", files, "Requires-Dist: yamlish; extra == 'yaml'")
+    made, recipe = draft("```py\nimport units.yaml\nmeter.read()\n```")
+    assert recipe["environment"]["pip"] == ["yamlish"]
+    assert "from units import Meter\nmeter = Meter()\n" in (made.folder / "repro.py").read_text()

@@ -1,5 +1,7 @@
 """What is read out of a report's prose and sessions: ends, titles, errors, commands, outputs."""
 
+from datetime import date
+
 import pytest
 
 from bisector.draft.report import parse_report
@@ -146,6 +148,9 @@ def test_each_block_may_be_the_input_that_a_command_names():
         (f"{CODE}## Actual Behavior\nIt is odd:\n```\n3\n```", {"wrong": ["3"]}),
         (f"{CODE}### What did you expect?\nOutput to be:\n`-3`", {"right": ["-3"]}),
         (f"{CODE}I'd expect the output to be:\n```\n-3\n```", {"right": ["-3"]}),
+        ("```\nimport a\na.f()  # wrong: 3\n```", {"wrong": [">>> a.f()\n3"]}),
+        (f"{CODE}Expected behavior:\n\n1. See `[]`", {"outputs": ["[]"]}),
+        (f"{CODE}I hoped for it to print `-3`.", {"outputs": ["-3"]}),
         (f"{CODE}Result:\n```\n3\n```\nIt gets a `'+'`.", {"wrong": ["3"], "outputs": ["'+'"]}),
         (f"{CODE}Before and after:\n```\n-3\n```\n```\n3\n```", {"outputs": ["-3", "3"]}),
         (f"{CODE}### Expected behaviour\n```\n-3\n```\nGot: 3", {"right": ["-3"], "wrong": ["3"]}),
@@ -187,3 +192,39 @@ def test_code_gets_its_earlier_blocks_its_imports_and_a_call_of_its_test():
 def test_only_a_report_about_a_project_gets_its_shared_settings(tmp_path, text, is_about):
     shared = find_shared_settings(parse_report(text).mentions, tmp_path)
     assert (shared and shared.path.name) == ("mxnet.toml" if is_about else None)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "Title: It breaks\n\nOpened: 2020-08-02",
+        "# It breaks\nann opened this issue on Aug 2, 2020 · 3 comments",
+        "# It breaks\nbob commented on May 1, 2021\nIn GitLab by @ann on August 2, 2020, 05:01",
+        "From: ann@example.org\nDate: Sun, 2 Aug 2020 10:00:00 +0000\nSubject: It breaks",
+        "Posted to dev@example.org by Ann <ann@example.org> on 2020/08/02 05:30:46 UTC",
+        "It breaks\nCREATED: 02/Aug/2020",
+    ],
+)
+def test_the_day_of_a_report(head):
+    assert parse_report(f"{head}\n\n{CODE}Date: 2019-01-01").opened == date(2020, 8, 2)
+
+
+@pytest.mark.parametrize(
+    "head", ["It fails on 2020-08-02.", "Date: 2020-13-45", "Date: 02/08/2020"]
+)
+def test_what_is_not_the_day_of_a_report(head):
+    assert parse_report(f"{head}\n\n{CODE}").opened is None
+
+
+def test_a_command_on_a_folder_gets_every_named_file_and_no_runner():
+    report = parse_report("```\n# a/b.py\nimport os\n```\n```\n$ poetry run lint --all .\n```")
+    assert (report.repro.text, [*report.repro.files]) == ("lint --all .\n", ["a/b.py"])
+
+
+def test_an_ipython_traceback_below_code_is_its_output():
+    frames = "<ipython-input-1> in <module>\n----> 2 a.f()\n\n/lib/a.py in f(x, y)\n   11 x=y,"
+    report = parse_report(f"```\nimport a\na.f()\nKeyError   Traceback (most recent)\n{frames}")
+    assert (report.repro.text, report.outputs.wrong) == (
+        "import a\na.f()\n",
+        [">>> a.f()\nKeyError"],
+    )

@@ -203,6 +203,10 @@ def test_unfenced_code_goes_on_past_bare_expressions():
         ("I get `KeyError: 'pool'` at once.", ["KeyError: 'pool'"]),
         ("It prints `Check failed: ok()` and stops.", [r"Check failed: ok\(\)"]),
         ("It says:\n\nheap corrupted at 0x1\n\nAny idea?", [r"heap corrupted at \w+"]),
+        ("It ends with\n\n`E   KeyError: 'pool'`", ["KeyError: 'pool'"]),
+        ("```\nbad token Error  # <-- this one\n```", ["bad token Error"]),
+        ("```\nimport a\na.f()  # This should fail, but goes on\n```", []),
+        ("# KeyError: no such pool\n```\nOSError: no file\n```", ["KeyError: no such pool"]),
         ("```\nheap corrupted\n```", ["heap corrupted"]),
     ],
 )

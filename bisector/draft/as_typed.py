@@ -34,7 +34,8 @@ with open(file, encoding="utf-8") as source:  # noqa: PTH123
 # Old Pythons print only ASCII where no locale is set.
 sys.stdout = sys.stderr = open(1, "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
 status = flags = 0
-lines, statements = text.split("\n"), ast.parse(text).body
+tree = ast.parse(text)
+lines, statements, main.__doc__ = text.split("\n"), tree.body, ast.get_docstring(tree, clean=False)
 for statement, end in zip(statements, [*(each.lineno - 1 for each in statements[1:]), None]):  # noqa: B905
     own = "\n".join(lines[statement.lineno - 1 : end]).partition("\n\n")[0]
     # A comment may quote the error, which must not pass for the error itself.

@@ -40,6 +40,11 @@ class Block:
         named = _HEADER.match("".join(self.lines[:1])) or _CAPTION.search(self.caption[-200:])
         return named[1] if named else ""
 
+    @property
+    def is_excerpt(self) -> bool:
+        """Whether it is cut out of a method, as when a report quotes the project's source."""
+        return bool(re.search(r"\bself\.(?!assert)", self.text)) and "(self" not in self.text
+
     def split_diff(self) -> tuple["Block", "Block"] | None:
         """If it is a diff, return the text before and after."""
         hunks = [at for at, line in enumerate(self.lines) if _HUNK.match(line)]
@@ -62,12 +67,12 @@ def _split_at_fences(body: str) -> Iterator[Stretch]:
     lines: list[str] = []
     for line in body.split("\n"):
         fence = _FENCE.match(line) if len(line) < 200 else None
-        if fence and (not mark or (fence["mark"].startswith(mark) and not fence["tag"])):
-            yield tag, lines
-            tag, mark, lines = (None, "", []) if mark else (fence["tag"], fence["mark"], [])
-        elif not mark and re.match(r"```(?:import|from|>>>) [^`]*$", line):
+        if not mark and re.match(r"```(?:import|from|>>>) [^`]*$", line):
             yield tag, lines
             tag, mark, lines = "", "```", [line[3:]]
+        elif fence and (not mark or (fence["mark"].startswith(mark) and not fence["tag"])):
+            yield tag, lines
+            tag, mark, lines = (None, "", []) if mark else (fence["tag"], fence["mark"], [])
         elif mark and line.endswith(mark) and "`" in mark:
             yield tag, [*lines, line.rstrip("`")]
             tag, mark, lines = None, "", []

@@ -25,6 +25,8 @@ _FRAGMENT = re.compile(r"(?!(?:[a-z]+ ){3})[a-z_\"'(].*(?<![.:?!])$")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*=")
 _LONGEST_LINE = 1000
 _BARE_COMMAND = re.compile(r"[a-z][\w-]*(?: \S+){0,20}? (?:--?[a-z]|\S+\.[a-z]{1,5}(?!\S)).*")
+_WITH_ARGUMENTS = re.compile(r"python[\d.]* +\S+\.py +\S")
+_SCRIPT = re.compile(r"^[\w./-]+\.py -")
 _PYTEST = re.compile(r"(?:python[\d.]* -m )?py\.?test\b")
 _RUNNER = re.compile(r"(?m)^(?:(?:poetry|uv|pipenv|pdm|hatch) run|uvx) (?!-)")
 """It only puts a command into the reporter's environment."""
@@ -148,11 +150,11 @@ def separated(body: str, command: str = "") -> Parts:
             caption = next(filter(str.strip, reversed(lines)), "")[-_LONGEST_LINE:]
             heading = next((e for e in reversed(lines) if e.startswith(("#", "**"))), "")[:200]
         else:
-            codes = [code for code in codes if not (parts.codes and _is_result(code))]
+            parts.blocks.append(block := Block(place, caption, heading, lines))
+            codes = [e for e in codes if not (parts.codes and (_is_result(e) or block.is_excerpt))]
             parts.codes += [
                 replace(e, place=place, caption=caption, heading=heading) for e in codes
             ]
-            parts.blocks.append(Block(place, caption, heading, lines))
     parts.codes += _find_inline("\n".join([*parts.rest, f"`{command}`"]), parts.codes)
     return parts
 
@@ -200,8 +202,7 @@ def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
     language = tagged(tag)
     if any(line.startswith("E   ") for line in lines):
         return [], lines  # pytest's account of a failure, which quotes the test.
-    if short := re.match(r"(>>? ?)(?:import |from |[\w.]+(?:\(| = ))", "".join(lines[:1])):
-        lines = [re.sub(f"^{short[1]}", ">>> ", line) for line in lines]
+    lines = _with_usual_prompts(lines)
     if any(map(PROMPT.match, lines)):
         return _python(lines)
     prompt = find_prompt(lines, tag)
@@ -213,7 +214,8 @@ def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
     first = next(filter(str.strip, lines), "").strip()
     if language in (None, PYTHON) and marked(lines) in (None, PYTHON) and not first.endswith(";"):
         codes, rest = _python(lines)
-        is_start = (language or _is_code(first, first=False)) and not is_log(first)
+        is_start = language or first.startswith('"""') or _is_code(first, first=False)
+        is_start = is_start and not is_log(first)
         if is_start and codes[0].statements and re.search(r"\w\(|import | = ", codes[0].text):
             return codes, rest
     # People tag logs and sessions too, for the colours.
@@ -226,9 +228,20 @@ def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
             return [_code(language, kept)] if any(kept) else [], set_up
         if found and not tag and _is_code(first, first=False):
             return [_code(found, lines)], []
-        if len(lines) == 1 and _BARE_COMMAND.fullmatch(lines[0]) and not _is_code(lines[0]):
-            return ([], lines) if is_set_up(lines[0]) else ([_code(SHELL, lines)], [])
+        command = _SCRIPT.sub(r"python3 \g<0>", lines[0])
+        if len(lines) == 1 and _BARE_COMMAND.fullmatch(command) and not _is_code(lines[0]):
+            return ([], lines) if is_set_up(command) else ([_code(SHELL, [command])], [])
     return _loose(lines, fenced=True)
+
+
+def _with_usual_prompts(lines: list[str]) -> list[str]:
+    """Mend a session whose prompts are shortened or left out."""
+    first, second = [*lines, "", ""][:2]
+    if short := re.match(r"(>>? ?)(?:import |from |[\w.]+(?:\(| = ))", first):
+        return [re.sub(f"^{short[1]}", ">>> ", line) for line in lines]
+    if second and _WITH_ARGUMENTS.match(_RUNNER.sub("", first)) and is_log(second):
+        return [f"$ {first}", *lines[1:]]
+    return lines
 
 
 def _python(lines: list[str]) -> tuple[list[Code], list[str]]:

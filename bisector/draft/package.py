@@ -173,7 +173,7 @@ def _list_names(report: BugReport, used: list[str]) -> list[str]:
     own = [report.project] if report.project and report.project not in usual else []
     logged = [m.name for m in report.mentions if m.sign == "log" and not report.imports]
     by_weight = sorted(used, key=lambda name: -weigh(report.mentions, [name, usual[name]]))
-    names = [*own, *akin, *(usual[name] for name in by_weight), *named, *logged]
+    names = [*akin, *own, *(usual[name] for name in by_weight), *named, *logged]
     names = [_PACKAGE_OF.get(name, name) for name in names if PACKAGE_NAME.fullmatch(name)]
     return list({package_key(name): name for name in names if len(name) < 100}.values())
 
@@ -274,7 +274,9 @@ def _describe(subject: _Candidate, others: list[_Candidate], report: BugReport) 
     if not own and (suited := _find_suited(subject.releases, minor)) != published[-1]:
         then = _read_or(subject.releases[suited], then)
     extras = _find_extras(subject.name, report.text)
-    needed = [text for each in then.requirements if (text := _if_needed(each, minor, extras))]
+    # An extra may ask for another extra of the package itself.
+    required = [e for e in then.requirements if package_key(e.name) != package_key(subject.name)]
+    needed = [text for each in required if (text := _if_needed(each, minor, extras))]
     listed = {package_key(Requirement(text).name) for text in needed}
     newest = subject.metadata
     repo = newest.repo or then.repo

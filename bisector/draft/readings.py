@@ -83,9 +83,13 @@ class Reading:
             return False
         if self.bad.errors and all(map(self._refuses_since, (run, working))):
             return all(self.bad.error_line(at) in sign.lost_in(run) for at, _ in self.bad.errors)
-        if sign.lost_in(run) != lost or run.errors != working.errors:
+        if run.errors != working.errors or self._is_reworded(run, lost):
             return False
-        if self._is_reworded(run, lost):
+        # An example builds up to the bug, so what it prints before may change for other reasons.
+        last = max(lost)[0]
+        if not self._is_older(run) and run.steps[last] == working.steps[last]:
+            return True
+        if sign.lost_in(run) != lost:
             return False
         near, far = (run.distance(other, sign.places) for other in (working, self.bad))
         return 2 * near < far
@@ -353,8 +357,8 @@ class Reading:
             return sign.match is Match.SIGNATURE  # The draft lacks something.
         if sign.match in (Match.SIGNATURE, Match.NAMED_CRASH):
             return all(error != HANG for _, error in bad.errors)  # It may just be slow.
-        # An output that all releases print may only lead up to an error, of the report or a run.
-        if reported.frame or any(self._fails_after_sign(run) for run in self.runs):
+        # An output that all releases print may only lead up to an error.
+        if any(self._fails_after_sign(run) for run in self.runs):
             return False
         if sign.match is Match.WRONG_OUTPUT:
             return True

@@ -143,7 +143,8 @@ class Reported:
         self.wrong, self.right = Quotes(choices.wrong), Quotes(choices.right)
         self.unlabelled = Quotes(choices.outputs)
         self.mentioned = " ".join([*signatures, *choices.wrong, *choices.outputs])
-        self.frame = f", in {functions[0]}\n" if functions and not signatures else ""
+        is_cut_short = functions and not (signatures or symptoms("\n".join(choices.right)))
+        self.frame = f", in {functions[0]}\n" if is_cut_short else ""
         """All that is known of an error whose traceback is cut short."""
 
     def read(self, name: str, shown: Shown) -> Run:
@@ -187,6 +188,8 @@ class Reported:
             return
         if crash := self._find_crash(run):
             yield crash
+        if self.frame:
+            return  # The report is about an error, and any output only leads up to that.
         wrong, quoted = (_findings_among(run.lines(label)) for label in ("wrong", "quoted"))
         if run.reproduced and all(run.reproduced):
             yield Sign(run, Match.WRONG_OUTPUT, wrong or quoted or run.lines())

@@ -13,6 +13,7 @@ _NAME_BEFORE = re.compile(
     r"([A-Za-z][\w+-]{0,40}?)(?:'s)?(?:[ ._]_{0,2}(?i:versions?)_{0,2})?(?::? \([^()]+\))?[*`]*"
     r"(?P<mark> ?: ?| ?==? ?|[ -])[*`]*$"
 )
+_NAME_AFTER = re.compile(r" of (?!the|this|your|it\b)([A-Za-z][\w-]{1,40})")
 _SECTION = re.compile(r"-+(\w+) Info-+$|(?i:(macOS|Windows|Ubuntu)\b)")
 _FIELD = re.compile(r"(?i)\W*(?:affects )?(?:version(?:s|/s)?|release)\W*$")
 _NO_NAME = re.compile(
@@ -88,6 +89,8 @@ def _named(lines: list[str]) -> Iterator[Version]:
                 for number in _NUMBER.finditer(clause):
                     before = clause[max(0, number.start() - 80) : number.start()]
                     name, is_foreign = _name_in(before, heading, line)
+                    if not name and (after := _NAME_AFTER.match(clause, number.end())):
+                        name = after[1].lower()
                     yield Version(name, number[1], is_foreign, bool(is_good))
         # "Version: 3.6" is of whatever the heading above names.
         if above := _SECTION.match(line):

@@ -277,6 +277,18 @@ TWO = ">>> import units\n>>> units.read('3')\n3\n>>> units.read('-3')\n3"
         ),
         (f"1.0 and 2.0:\n```\n{TWO}\n```", [LOGS + SIGNED, LOGS + UNSIGNED], "+-"),
         ("```\nimport units\nx = '-3'\n```\n`units.read(x)` gives `3`.", [UNSIGNED, SIGNED], "-+"),
+        (
+            f"In 2.0:\n```\n>>> import units\n>>> units.read('3')\n3\n"
+            f">>> units.read('-3')\n{CUT_SHORT}```",
+            [READS.format("0"), LOOKS_UP, SIGNED],
+            "+-+",
+        ),
+        (f"```\n{TWO}\n```", [UNSIGNED, SIGNED, READS.format("-3 if '-' in text else 3.0")], "-++"),
+        (
+            '```\n"""-3"""\nimport units\nunits.read(__doc__)  # got 3\n```',
+            [UNSIGNED, SIGNED],
+            "-+",
+        ),
         # With nothing to go by, an old release may crash from its age, and any from a bad draft.
         (CODE.replace(" m", ""), [SIGNED, LOOKS_UP, SIGNED], None),
         ("```\nimport units\nset_up()\nunits.read(3)\n```\nIt returns None.", [NONE, NONE], None),

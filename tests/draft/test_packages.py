@@ -373,3 +373,11 @@ def test_the_code_gets_its_extra_and_the_object_that_it_leaves_out(draft, index)
     made, recipe = draft("```py\nimport units.yaml\nmeter.read()\n```")
     assert recipe["environment"]["pip"] == ["yamlish"]
     assert "from units import Meter\nmeter = Meter()\n" in (made.folder / "repro.py").read_text()
+
+
+def test_the_reports_name_for_a_package_beats_its_repositorys(draft, index):
+    publish(index, "units", "0.2", {"units.py": ""})
+    publish(index, "pyunits", "1.3", {"units.py": ""}, SOURCE)
+    _, recipe = draft(f"https://github.com/team/units/issues/2\n{CODE}In version 1.3 of pyunits.")
+    assert (recipe["releases"], recipe["choices"]["bad"]) == ({"package": "pyunits"}, ["1.3"])
+    assert "environment" not in recipe

@@ -228,3 +228,25 @@ def test_an_ipython_traceback_below_code_is_its_output():
         "import a\na.f()\n",
         [">>> a.f()\nKeyError"],
     )
+
+
+def test_a_script_that_is_started_by_its_name_gets_python_and_its_files():
+    report = parse_report(
+        f"In `a.py`\n{CODE}In `b.yaml`\n```\nb: 1\n```\n```\na.py --from b.yaml\n```"
+    )
+    assert report.repro.text == "python3 a.py --from b.yaml\n"
+    assert sorted(report.repro.files) == ["a.py", "b.yaml"]
+
+
+def test_quoted_source_is_no_part_of_the_repro():
+    report = parse_report(f"{CODE}See units.py line 7\n```\nif not self.sign:\n    x = f(x)\n```")
+    assert ("self" in report.repro.text, report.repro.files) == (False, {})
+
+
+def test_a_session_that_begins_on_the_line_of_its_fence():
+    assert parse_report("```>>> units.read(1)\n3```\n```").repro.text == "units.read(1)\n"
+
+
+def test_a_command_above_its_traceback_needs_no_prompt():
+    report = parse_report(f"{CODE}```\npython3 ./a.py -v\nTraceback (most recent call last):\n```")
+    assert (report.repro.text, [*report.repro.files]) == ("python3 ./a.py -v\n", ["a.py"])

@@ -40,11 +40,6 @@ class Block:
         named = _HEADER.match("".join(self.lines[:1])) or _CAPTION.search(self.caption[-200:])
         return named[1] if named else ""
 
-    @property
-    def is_excerpt(self) -> bool:
-        """Whether it is cut out of a method, as when a report quotes the project's source."""
-        return bool(re.search(r"\bself\.(?!assert)", self.text)) and "(self" not in self.text
-
     def split_diff(self) -> tuple["Block", "Block"] | None:
         """If it is a diff, return the text before and after."""
         hunks = [at for at, line in enumerate(self.lines) if _HUNK.match(line)]

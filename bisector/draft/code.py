@@ -150,13 +150,20 @@ def separated(body: str, command: str = "") -> Parts:
             caption = next(filter(str.strip, reversed(lines)), "")[-_LONGEST_LINE:]
             heading = next((e for e in reversed(lines) if e.startswith(("#", "**"))), "")[:200]
         else:
-            parts.blocks.append(block := Block(place, caption, heading, lines))
-            codes = [e for e in codes if not (parts.codes and (_is_result(e) or block.is_excerpt))]
+            parts.blocks.append(Block(place, caption, heading, lines))
+            codes = [
+                e for e in codes if not (parts.codes and (_is_result(e) or is_excerpt(e.text)))
+            ]
             parts.codes += [
                 replace(e, place=place, caption=caption, heading=heading) for e in codes
             ]
     parts.codes += _find_inline("\n".join([*parts.rest, f"`{command}`"]), parts.codes)
     return parts
+
+
+def is_excerpt(text: str) -> bool:
+    """Whether code is cut out of a method, as when a report quotes the project's source."""
+    return bool(re.search(r"\bself\.(?!assert)", text)) and not re.search(r"\(\s*self\b[,):]", text)
 
 
 def _is_result(code: Code) -> bool:
@@ -236,7 +243,7 @@ def _fenced(tag: str, lines: list[str]) -> tuple[list[Code], list[str]]:
 
 def _with_usual_prompts(lines: list[str]) -> list[str]:
     """Mend a session whose prompts are shortened or left out."""
-    first, second = [*lines, "", ""][:2]
+    first, second = [*lines[:1], *filter(None, lines[1:]), "", ""][:2]
     if short := re.match(r"(>>? ?)(?:import |from |[\w.]+(?:\(| = ))", first):
         return [re.sub(f"^{short[1]}", ">>> ", line) for line in lines]
     if second and _WITH_ARGUMENTS.match(_RUNNER.sub("", first)) and is_log(second):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatch
 
 from bisector.draft.blocks import Block
-from bisector.draft.code import PYTHON, SHELL, Code, Parts, is_log
+from bisector.draft.code import PYTHON, SHELL, Code, Parts, is_excerpt, is_log
 
 _ARGUMENT = re.compile(r"(?:(?<= )|(?<= \./))[\w*][\w-]{0,80}\.[a-z]{1,5}(?![^\s;])")
 _SETTINGS = re.compile(r"\.[a-z][\w.-]*|pyproject\.toml|setup\.cfg|\w+\.ini")
@@ -37,7 +37,7 @@ def _with_files(code: Code, parts: Parts) -> list[Code]:
     blocks = _list_possible_files(code, parts)
     if code.language is PYTHON:
         text = "".join(each.text for each in parts.codes if each.language is PYTHON)
-        read = [block for block in blocks if _opens(text, block.file) and not block.is_excerpt]
+        read = [each for each in blocks if _opens(text, each.file) and not is_excerpt(each.text)]
         return [replace(code, files={block.file: block.text for block in reversed(read)})]
     files = dict(code.files)
     named = {*_ARGUMENT.findall(code.text)} - {*files, *re.findall(r"(?:> ?|-m )(\S+)", code.text)}

@@ -82,7 +82,8 @@ class Reading:
         if not lost or len(run.steps) < len(self.bad.steps):
             return False
         if self.bad.errors and all(map(self._refuses_since, (run, working))):
-            return all(self.bad.error_line(at) in sign.lost_in(run) for at, _ in self.bad.errors)
+            errors = filter(None, (self.bad.error_line(at) for at, _ in self.bad.errors))
+            return not any(run.prints(self.bad.pattern_for(line)) for line in errors)
         if run.errors != working.errors or self._is_reworded(run, lost):
             return False
         # An example builds up to the bug, so what it prints before may change for other reasons.

@@ -34,7 +34,8 @@ _SYSTEM_COMMAND = re.compile(
     r"|gdb|curl|wget|tar|docker|npm|node|cargo|go|for|do|done|if|then|else|fi|while|true|exit)$"
 )
 _COMMAND = re.compile(
-    r"(?m)(?:^|[|;] *|&& *)(?:\w+=\S* +)*(?:time +)?(?:python[\d.]* +-m +)?([a-z][\w-]*)(?=[ .]|$)"
+    r"(?m)(?:^|[|;] *|&& *)(?:\w+=\S* +)*(?:time +)?(?:python[\d.]* +-m +)?"
+    r"([a-z][\w-]*)(?= |$|\.[a-z])"
 )
 _INCLUDE = re.compile(r"(?m)^ *# ?include *[<\"](\w+)[/.]")
 _IN_LOG = re.compile(

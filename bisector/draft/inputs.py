@@ -37,8 +37,7 @@ def _with_files(code: Code, parts: Parts) -> list[Code]:
     blocks = _list_possible_files(code, parts)
     if code.language is PYTHON:
         text = "".join(each.text for each in parts.codes if each.language is PYTHON)
-        read = [each for each in blocks if _opens(text, each.file) and not is_excerpt(each.text)]
-        return [replace(code, files={block.file: block.text for block in reversed(read)})]
+        return [replace(code, files=_find_opened(text, blocks))]
     files = dict(code.files)
     named = {*_ARGUMENT.findall(code.text)} - {*files, *re.findall(r"(?:> ?|-m )(\S+)", code.text)}
     reads_folder = bool(re.search(r"(?m) \./?(?: |$)", code.text))
@@ -71,6 +70,18 @@ def _list_possible_files(code: Code, parts: Parts) -> list[Block]:
         # A caption that quotes the command introduces its result.
         if not any(map(is_log, block.lines)) and code.text.strip() not in block.caption
     ]
+
+
+def _find_opened(python: str, blocks: list[Block]) -> dict[str, str]:
+    """Return the files that code opens, and those that they include. A caption may be a name."""
+    named = {
+        name: block.text
+        for block in reversed(blocks)
+        if (name := block.file or "".join(re.findall(r"^\W*(\w+_\w+)\W*$", block.caption)))
+        if not is_excerpt(block.text)
+    }
+    opened = [named[name] for name in named if _opens(python, name)]
+    return {name: named[name] for name in named if _opens("\n".join([python, *opened]), name)}
 
 
 def _opens(python: str, name: str) -> bool:

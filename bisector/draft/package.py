@@ -153,6 +153,7 @@ def _find_command(package: _Candidate, code: str) -> str:
     # A plug-in registers with a tool that it requires, or is named after it.
     required = [each.name for each in metadata.requirements if not each.marker]
     hosts = [each for each in required if each in (*metadata.groups, name.partition("-")[0])]
+    hosts += metadata.groups & {name.partition("-")[0]} - {name}
     if hosts and not package.provides:
         host = hosts[0]
         return "" if host == "pytest" else f"python3 -m {host}"

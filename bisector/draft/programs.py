@@ -226,6 +226,10 @@ def _find_import(name: str, text: str, definitions: Mapping[str, str] | None) ->
     # An abbreviation, such as `nx`, begins as its module does.
     short = (each for each in own if own[each] == each and re.match(".*".join(name), each))
     module = next(short, "") if is_module and 1 < len(name) <= 3 else ""
+    # Or all that the code takes from it lies at the top of one package.
+    homes = {own.get(each, "") for each in re.findall(rf"(?<![\w.]){name}\.(\w+)", text)}
+    if len(name) <= 3 and len(homes) == 1 and (home := homes.pop()) in own:
+        module = module or home
     return module and f"import {module} as {name}"
 
 

@@ -41,6 +41,9 @@ def parse_python(text: str) -> ast.Module | SyntaxError:
 def read_python(lines: list[str]) -> tuple[str, list[Statement]]:
     """Return the code alone, and its statements. There are none if the code is damaged."""
     lines = textwrap.dedent("\n".join(lines)).split("\n")
+    # A selection often starts at the first word. After a whole statement that is no guess.
+    if len(lines) > 1 and lines[0].endswith(")") and isinstance(parse_python(lines[0]), ast.Module):
+        lines[1:] = textwrap.dedent("\n".join(lines[1:])).split("\n")
     if _marks_results(lines):
         lines = [PROMPT.sub("=> ", line) if PROMPT.match(line) else line for line in lines]
     code, printed = _typed(lines) if any(map(PROMPT.match, lines)) else _pasted(lines)

@@ -381,3 +381,9 @@ def test_the_reports_name_for_a_package_beats_its_repositorys(draft, index):
     _, recipe = draft(f"https://github.com/team/units/issues/2\n{CODE}In version 1.3 of pyunits.")
     assert (recipe["releases"], recipe["choices"]["bad"]) == ({"package": "pyunits"}, ["1.3"])
     assert "environment" not in recipe
+
+
+def test_a_short_name_is_the_package_that_has_all_its_attributes(draft, index):
+    publish(index, "units", "1.0", {"units.py": "def read(): pass\ndef show(): pass"}, SOURCE)
+    made, _ = draft("https://github.com/team/units/issues/2\n```\n>>> Q.show(Q.read())\n3\n```")
+    assert (made.folder / "repro.py").read_text().startswith("import units as Q\n")

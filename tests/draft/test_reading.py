@@ -250,3 +250,14 @@ def test_a_session_that_begins_on_the_line_of_its_fence():
 def test_a_command_above_its_traceback_needs_no_prompt():
     report = parse_report(f"{CODE}```\npython3 ./a.py -v\nTraceback (most recent call last):\n```")
     assert (report.repro.text, [*report.repro.files]) == ("python3 ./a.py -v\n", ["a.py"])
+
+
+def test_a_first_line_that_was_copied_without_its_indentation():
+    report = parse_report("```py\nsize = read(1)\n    if size:\n        print(size)\n```")
+    assert report.repro.text == "size = read(1)\nif size:\n    print(size)\n"
+
+
+def test_a_file_without_an_ending_and_the_one_that_it_includes():
+    blocks = "page_a:\n```\n<< 'page_b' >>\n```\npage_b:\n```\n!\n```\npage_c:\n```\n?\n```\n"
+    report = parse_report(f"{blocks}```py\nimport units\nunits.load('page_a')\n```")
+    assert sorted(report.repro.files) == ["page_a", "page_b"]

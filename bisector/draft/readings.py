@@ -386,17 +386,23 @@ class Reading:
 
     def _contradicts(self, run: Run) -> bool:
         bad, versions, is_error = self.bad, self.versions, self.sign.match is Match.SIGNATURE
-        # Only what the report shows outweighs its date.
-        is_by_date = run.name in versions.latest and POINTS[self.sign.match] < ENOUGH
-        if is_by_date and run in self.working and not run.is_better_than(bad):
+        # Only an error or an output that it calls wrong outweighs a report's version or date.
+        is_weak = POINTS[self.sign.match] < ENOUGH
+        if (
+            is_weak
+            and run.name in versions.latest
+            and run in self.working
+            and not run.is_better_than(bad)
+        ):
             return not self._is_older(run) or not bad.lines("wrong", "quoted")
         if run not in self.working:
             has_it_too = run.name in versions.good and not self.sign.lost_in(run)
             return has_it_too and not (is_error and bad.name in versions.named)
         if bad.is_better_than(run) and not (is_error or bad.lines("wrong")):
             return True
-        if versions.named == [run.name] and not (versions.good or POINTS[self.sign.match]):
-            return True  # A report seldom names only a release that works.
+        is_doubtful = not POINTS[self.sign.match] or (is_weak and run.is_better_than(bad))
+        if versions.named == [run.name] and not versions.good and is_doubtful:
+            return True  # A report seldom names only a release that works, unless by luck.
         # The report may show the old behaviour, and be about the newer release that it names.
         is_named_later = run.name in versions.named and not self._is_older(run)
         return is_named_later and not (run.is_better_than(bad) or self._is_temporary())

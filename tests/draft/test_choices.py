@@ -163,6 +163,7 @@ def test_each_kind_of_sign(text, scripts, marks):
         (f"In 1.0:\n{SESSION}On main:\n{NO_RESULT}", [WRONG, WRONG]),
         ("In 1.0 and 2.0.", ["echo units 1.0", "echo units 2.0"]),
         ("With 1.0.\nExpected: 3", [WRONG, RIGHT]),
+        ("With 2.0, by chance:\n```\n3\n```\nExpected: -3", [WRONG, RIGHT]),
         ("1.0:\n```\na.py FAIL\nit does not parse\nend\n```", ["echo a.py FAIL; exit 1", "true"]),
     ],
 )

@@ -8,7 +8,6 @@ that tells most for each second that it costs, builds included.
 
 import math
 import time
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -51,6 +50,7 @@ _FEWEST_RUNS_OF_BAD_END = 5
 _PASSES_BEFORE_OUTPUT_HINT = 4
 # A crash that shows in one run of five is missed once in 200 times.
 PASSES_BEFORE_STOPPING = 24
+_RUNS_FOR_A_SHARE = 12
 _RUNS_TO_LEARN_FAILURE = 3
 _MOST_RUNS_OF_MADE_REVISION = 400
 _LOW_CONFIDENCE = 0.6  # To be this sure that neither end has the bug takes 17 runs.
@@ -498,12 +498,23 @@ class FailureJudge(Judge):
 
     def _why_mostly_another_failure(self, step: Step) -> Refusal | None:
         """Other failures count for neither side, so false alarms among them look like a bug."""
-        outcomes = Counter(seen.outcome for seen in self.read(step.bad))
-        has_alarms = any(seen.outcome is Outcome.BUG for seen in self.read(step.good))
-        if not has_alarms or outcomes[Outcome.OTHER] <= outcomes[Outcome.BUG]:
+        top, here = step.chain()[0].located, tally(self.read(step.bad))
+        if not here.other or here.other < here.bugs:
             return None
-        left = step.chain()[0].located.whole()
-        return Refusal(Remark("mostly other failure", revision=step.bad), True, left)
+        has_alarms = any(seen.outcome is Outcome.BUG for seen in self.read(step.good))
+        if not (has_alarms and here.other > here.bugs):
+            # Alarms may be too rare to have shown. The bug is as common here as at the bad end.
+            if self.by_hand or not here.bugs or not tally(self.read(top.axis.bad_end)).bugs:
+                return None
+            if 2 * self._bug_share(step.bad) >= self._bug_share(top.axis.bad_end):
+                return None
+        return Refusal(Remark("mostly other failure", revision=step.bad), True, top.whole())
+
+    def _bug_share(self, target: Target) -> float:
+        """Measure how often the bug shows among all runs, those that fail otherwise included."""
+        for _ in range(_RUNS_FOR_A_SHARE - len(self.read(target))):
+            self._run_once(target, self.read(target)[-1].grade)
+        return tally(self.read(target)).bugs / len(self.read(target))
 
     def confirm(self, located: Located, step: Step | None) -> Iterator[Remark]:
         """A key cannot hold everything: a library may have been upgraded, or the machine busy."""

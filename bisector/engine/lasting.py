@@ -25,6 +25,7 @@ from bisector.model import Grade, Observation, Outcome, Target
 _SAMPLING_SECONDS, _FINEST_SHARE, _SHARE_AFTER_RANGE = 20, 1 / 8, 1 / 3
 _SHARE_WITHOUT_REVERT = 1 / 64
 _SECONDS_WHEN_UNCURED, _MOST_WHEN_UNCURED, _MOST_AFTER_CONFLICT = 60, 32, 8
+_MOST_CLEAN_SAMPLES = 8
 _MOST_LEEWAY = 32  # positions by which a sample may move to one that is cheaper
 _MOST_REVERTS = _MOST_CONTRARY = 2
 _MOST_TRACED = 16  # candidates of a range whose reverts are looked for
@@ -296,17 +297,29 @@ def try_own_revert(step: Step, judge: Judge) -> bool | Refusal | None:
             return Refusal(Remark("undone"))
     if not is_uncured:
         return None
-    refusal = _why_undone_aside(step, newest, judge, is_uncured=True)
+    refusal = _why_repair_was_missed(step, judge)
+    refusal = refusal or _why_undone_aside(step, newest, judge, is_uncured=True)
     return (
         refusal or _why_repair_may_hide(step, newest, judge) or (False if step.adds_bug else None)
     )
+
+
+def _why_repair_was_missed(step: Step, judge: Judge) -> Refusal | None:
+    """A stale build may keep the bug through its repair, so quick runs cannot rule one out."""
+    top = step.chain()[0]
+    if top.located.grade is not Grade.QUICK or not judge.runs.builder.may_be_stale:
+        return None
+    later = _spread(range(top.after + 1, len(top.axis) - 1), _MOST_CLEAN_SAMPLES)
+    is_repaired = any(judge.shows(top.axis[at], step, Grade.CAREFUL) is False for at in later)
+    return Refusal(Remark("stale build")) if is_repaired else None
 
 
 def _why_repair_may_hide(step: Step, newest: Target, judge: Judge) -> Refusal | None:
     """The change may have gone and come back where no run can show it."""
     top = step.chain()[0]
     tried, last = read_tried(top.axis, judge), top.axis.positions[newest.key]
-    told = {at for at, runs in tried.items() if any(seen.is_usable for seen in runs)}
+    # One that no longer builds is out of the search, whatever its earlier runs showed.
+    told = {at for at, runs in tried.items() if any(e.is_usable for e in runs) and runs[-1].ran}
     if not (hidden := [at for at in tried.keys() - told if top.before < at < last]):
         return None
     stop = min(at for at in {*told, last} if at > max(hidden))

@@ -45,8 +45,8 @@ _WORDS = {
     "undone": _Words(),
     "unbounded": _Words(),
     "mostly other failure": _Words(
-        "{revision} mostly fails in another way, and the repro has false alarms, so the runs that "
-        "showed the bug there prove nothing."
+        "{revision} mostly fails in another way, so the runs that showed the bug there may be "
+        "false alarms."
     ),
     "other failure": _Words(),
     "other message": _Words(),

@@ -86,6 +86,7 @@ def test_a_generated_search_blames_nobody_else(seed, tmp_path):
         pytest.param(4956, id="a second build of the good end prints the wrong output once"),
         pytest.param(5177, id="stale builds show no change among a submodule's commits"),
         pytest.param(6829, id="an earlier cause beside an untestable good end is briefly repaired"),
+        pytest.param(7031, id="stale builds keep an earlier cause through its repair"),
         pytest.param(611, id="a line of output goes back and forth, and is no counter"),
     ],
 )
@@ -109,6 +110,8 @@ def test_the_planted_commit_is_named_although(seed, tmp_path):
         pytest.param(100651, id="the bad end is untestable, and another failure hides the bug"),
         pytest.param(113850, id="samples show a change undone, which shortens the axis"),
         pytest.param(5777, id="a merge moves a submodule, and its branch passes once by luck"),
+        pytest.param(7531, id="false alarms among other failures, and none yet at a good commit"),
+        pytest.param(7751, id="the commit that undoes an earlier fix stops building"),
         pytest.param(849, id="the test is skipped at the good end"),
     ],
 )

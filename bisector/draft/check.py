@@ -87,16 +87,11 @@ def _read_step(source: str, text: str) -> Step:
     return Step(source, "\n".join(filter(None, lines)), raised[2], is_inside, is_deliberate)
 
 
-def shows_bug(behaviours: str, output: str, status: int) -> bool:
-    steps = read_steps(output, status)
-    return any(Behaviour(*each).fits(steps) for each in json.loads(behaviours)[1])
-
-
 def judge(behaviours: str, output: str, status: int) -> "tuple[int, str]":
     """Return the status to exit with, and the reason."""
     sign, bad, good = json.loads(behaviours)
     steps = read_steps(output, status)
-    if shows_bug(behaviours, output, status):
+    if any(Behaviour(*each).fits(steps) for each in bad):
         return 1, f"{SHOWS_THE_BUG}{sign}"
     if any(Behaviour(*each).fits(steps) for each in good):
         return 0, ""

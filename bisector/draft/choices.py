@@ -213,8 +213,10 @@ class Trial:
         if self._is_native(reading):
             return Settled(list(command), self._reported.signatures, reading.describe(), names)
         behaviours, shown = reading.write_behaviours(), self._show(command, reading.bad.name)
-        # An output that varies from run to run may leave nothing to know the bug by.
-        if not (behaviours and shown and check.shows_bug(behaviours, shown.output, shown.status)):
+        if not (behaviours and shown):
             return None
+        _, verdict = check.judge(behaviours, shown.output, shown.status)
+        if not verdict.startswith(check.SHOWS_THE_BUG):
+            return None  # An output that varies from run to run has left nothing to know it by.
         checked = ["python3", check.__file__, behaviours, *command]
         return Settled(checked, [f"^{check.SHOWS_THE_BUG}"], reading.describe(), names)
